@@ -1,0 +1,147 @@
+package egress
+
+import (
+	"encoding/binary"
+	"net"
+	"net/netip"
+	"net/url"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/net/idna"
+)
+
+const (
+	errMalformed   refusal = "the URL is malformed: write it like https://example.com/hooks, with spaces and other special characters percent-encoded"
+	errScheme      refusal = "the URL must start with https:// or http://"
+	errNoHost      refusal = "the URL has no host: write it like https://example.com/hooks"
+	errHost        refusal = "the URL's host is neither a valid name nor a valid IP address"
+	errPort        refusal = "the URL's port must be from 1 to 65535"
+	errCredentials refusal = "the URL must not hold a user name or password: put credentials in headers"
+)
+
+const (
+	maxNameLength  = 253
+	maxLabelLength = 63
+)
+
+// hostNames maps names as browsers do, which lets underscores through.
+var hostNames = idna.New(idna.MapForLookup(), idna.BidiRule(), idna.StrictDomainName(false), idna.CheckHyphens(false))
+
+// target is a URL whose host is spelled canonically, so that the policy, the
+// resolver and a proxy all read the same host from it.
+type target struct {
+	url   *url.URL
+	addr  netip.Addr // valid if the host is a literal address
+	plain bool       // http, not https
+}
+
+func parseTarget(rawURL string) (target, error) {
+	u, err := url.Parse(rawURL)
+	switch {
+	case err != nil, strings.Contains(rawURL, " "):
+		return target{}, errMalformed // url.Parse's own error quotes the whole URL
+	case u.Scheme != "https" && u.Scheme != "http":
+		return target{}, errScheme
+	case u.User != nil:
+		return target{}, errCredentials
+	}
+	written, port := u.Hostname(), u.Port()
+	if written == "" {
+		return target{}, errNoHost
+	}
+	if port != "" {
+		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
+			return target{}, errPort
+		}
+	}
+	host, addr, ok := parseHost(written)
+	if !ok {
+		return target{}, errHost
+	}
+	if host != written {
+		u.Host = strings.TrimSuffix(net.JoinHostPort(host, port), ":")
+	}
+	return target{url: u, addr: addr, plain: u.Scheme == "http"}, nil
+}
+
+// parseHost returns a host's canonical spelling, and its address if it is one.
+func parseHost(host string) (canonical string, addr netip.Addr, ok bool) {
+	if strings.Contains(host, ":") {
+		addr, err := netip.ParseAddr(host)
+		addr = addr.WithZone("").Unmap()
+		return addr.String(), addr, err == nil
+	}
+	if strings.ContainsFunc(host, func(r rune) bool { return r >= utf8.RuneSelf }) {
+		// Punycode takes quadratic time, so the length is bounded first.
+		if len(host) > maxNameLength*utf8.UTFMax {
+			return "", addr, false
+		}
+		var err error
+		if host, err = hostNames.ToASCII(host); err != nil {
+			return "", addr, false
+		}
+	}
+	host = strings.ToLower(host)
+	name := strings.TrimSuffix(host, ".")
+	if !endsInNumber(name) {
+		return host, addr, isName(name)
+	}
+	if addr, err := netip.ParseAddr(name); err == nil {
+		return name, addr, true
+	}
+	addr, ok = parseLooseIPv4(name)
+	return addr.String(), addr, ok
+}
+
+// endsInNumber is how the WHATWG URL standard tells IPv4 from a name.
+func endsInNumber(name string) bool {
+	last := name[strings.LastIndexByte(name, '.')+1:]
+	if hex, ok := strings.CutPrefix(last, "0x"); ok {
+		return strings.Trim(hex, "0123456789abcdef") == ""
+	}
+	return last != "" && strings.Trim(last, "0123456789") == ""
+}
+
+// parseLooseIPv4 reads what inet_aton does: up to four decimal, octal or
+// hexadecimal numbers, of which the last fills all the bytes that are left.
+func parseLooseIPv4(name string) (netip.Addr, bool) {
+	if strings.Count(name, ".") > 3 {
+		return netip.Addr{}, false
+	}
+	parts := strings.Split(name, ".")
+	var octets [4]byte
+	for i, part := range parts {
+		base, size := 10, 1
+		if hex, ok := strings.CutPrefix(part, "0x"); ok {
+			base, part = 16, "0"+hex
+		} else if strings.HasPrefix(part, "0") {
+			base = 8
+		}
+		if i == len(parts)-1 {
+			size = 4 - i
+		}
+		n, err := strconv.ParseUint(part, base, 8*size)
+		if err != nil {
+			return netip.Addr{}, false
+		}
+		copy(octets[i:], binary.BigEndian.AppendUint64(nil, n)[8-size:])
+	}
+	return netip.AddrFrom4(octets), true
+}
+
+func isName(name string) bool {
+	for label := range strings.SplitSeq(name, ".") {
+		if label == "" || len(label) > maxLabelLength || strings.Trim(label, "abcdefghijklmnopqrstuvwxyz0123456789-_") != "" {
+			return false
+		}
+	}
+	return len(name) <= maxNameLength
+}
+
+// isLocalhost reports whether RFC 6761 reserves a canonical name for loopback.
+func isLocalhost(name string) bool {
+	name = strings.TrimSuffix(name, ".")
+	return name == "localhost" || strings.HasSuffix(name, ".localhost")
+}

@@ -1,0 +1,50 @@
+package egress
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// TLS is one endpoint's private CA and client certificate, all in PEM. The
+// zero value trusts the system's roots and presents no certificate.
+type TLS struct {
+	// CA holds the certificates to trust in place of the system's.
+	CA string
+	// Certificate and Key are presented to a receiver that asks for them.
+	Certificate, Key string
+}
+
+// Validate reports why t cannot be used. The error holds no key material.
+func (t TLS) Validate() error {
+	_, err := t.config()
+	return err
+}
+
+func (t TLS) config() (*tls.Config, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if t.CA != "" {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(pemBytes(t.CA)) {
+			return nil, errors.New("the CA holds no certificate: give it in PEM, from -----BEGIN CERTIFICATE----- on")
+		}
+	}
+	if (t.Certificate == "") != (t.Key == "") {
+		return nil, errors.New("a client certificate and its key go together: give both or neither")
+	}
+	if t.Certificate != "" {
+		pair, err := tls.X509KeyPair(pemBytes(t.Certificate), pemBytes(t.Key))
+		if err != nil {
+			return nil, fmt.Errorf("the client certificate and key must be a matching, unencrypted pair in PEM: %w", err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
+}
+
+// pemBytes drops what editors put before the first block, which would hide it.
+func pemBytes(text string) []byte {
+	return []byte(strings.TrimLeft(text, "\ufeff \t"))
+}
