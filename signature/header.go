@@ -1,0 +1,94 @@
+package signature
+
+import (
+	"crypto/ed25519"
+	"encoding/base64"
+	"encoding/hex"
+	"strings"
+)
+
+const (
+	// maxEntries bounds the work that one unverified header can ask for. It
+	// leaves room for two full keyrings signing into one list.
+	maxEntries = 2*maxSecrets + 1
+	// maxSignature is the size of the longest signature: Ed25519 or HMAC-SHA512.
+	maxSignature = 64
+)
+
+type encoding string
+
+const (
+	encodingHex    encoding = "hex"
+	encodingBase64 encoding = "base64"
+)
+
+// strictBase64 gives each signature one spelling.
+var strictBase64 = base64.StdEncoding.Strict()
+
+func (e encoding) appendEncoded(dst, signature []byte) []byte {
+	if e == encodingHex {
+		return hex.AppendEncode(dst, signature)
+	}
+	return strictBase64.AppendEncode(dst, signature)
+}
+
+// decode reads text into e if it is a signature of size bytes.
+func (e *entry) decode(text string, enc encoding, size int) bool {
+	var err error
+	switch {
+	case enc == encodingHex && len(text) == hex.EncodedLen(size):
+		e.size, err = hex.Decode(e.buf[:], []byte(text))
+	case enc == encodingBase64 && len(text) == strictBase64.EncodedLen(size):
+		e.size, err = strictBase64.Decode(e.buf[:], []byte(text))
+	default:
+		return false
+	}
+	return err == nil && e.size == size
+}
+
+// An entry is one decoded signature from the signature header.
+type entry struct {
+	buf     [maxSignature + 2]byte // base64 decodes in threes
+	size    int
+	ed25519 bool
+}
+
+func (e *entry) signature() []byte { return e.buf[:e.size] }
+
+// parseSignatures appends the header's signatures to entries, and returns the
+// timestamp if the scheme keeps it there. Unknown and unreadable entries are
+// skipped, as the providers' libraries do, so long as one signature remains.
+func (p *plan) parseSignatures(entries []entry, header string, f *family) (_ []entry, timestamp string, _ error) {
+	sawTimestamp := false
+	for n := 0; header != ""; n++ {
+		if n == maxEntries {
+			return nil, "", refuse(MalformedHeader, "%s has more than %d entries", f.signature, maxEntries)
+		}
+		var text string
+		if p.separator == "" {
+			text, header = header, ""
+		} else {
+			text, header, _ = strings.Cut(header, p.separator)
+		}
+		text = strings.TrimSpace(text)
+
+		if key, value, _ := strings.Cut(text, "="); f.timestamp == (ref{inSignature, key}) {
+			if sawTimestamp {
+				return nil, "", refuse(RepeatedHeader, "%s holds more than one timestamp; send it once", f.signature)
+			}
+			timestamp, sawTimestamp = value, true
+			continue
+		}
+		var e entry
+		if value, ok := strings.CutPrefix(text, p.prefix); ok && e.decode(value, p.encoding, p.size) {
+			entries = append(entries, e)
+		} else if value, ok := strings.CutPrefix(text, p.ed25519Prefix); ok && p.ed25519Prefix != "" && e.decode(value, p.encoding, ed25519.SignatureSize) {
+			e.ed25519 = true
+			entries = append(entries, e)
+		}
+	}
+	if len(entries) == 0 {
+		return nil, "", refuse(MalformedHeader, "%s holds no signature of the form %s<%s of %s>", f.signature, p.prefix, p.encoding, p.algorithm)
+	}
+	return entries, timestamp, nil
+}

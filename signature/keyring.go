@@ -1,0 +1,117 @@
+package signature
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+)
+
+const maxSecrets = 16
+
+// A Request is the parts of an HTTP request that a scheme may read.
+type Request struct {
+	Method string
+	// URL is the URL as the sender wrote it. Unless the scheme signs {url},
+	// only its query is read.
+	URL string
+	// Header has canonical keys, as net/http gives them.
+	Header http.Header
+	// Body is the bytes as they were sent. They are neither changed nor kept.
+	Body []byte
+}
+
+// A Keyring is a scheme bound to its secrets. It is safe for concurrent use,
+// and meant to be made once and kept.
+type Keyring struct {
+	*plan
+	keys []*key
+}
+
+// New binds a scheme to its secrets: one, or up to 16 during a rotation. The
+// scheme "none" takes no secret. A mistake in the scheme is a [*SchemeError],
+// and one in a secret a [*SecretError]. No error quotes a secret.
+func New(s Scheme, secrets ...string) (*Keyring, error) {
+	p, err := compile(s)
+	if err != nil {
+		return nil, err
+	}
+	k := &Keyring{plan: p}
+	switch {
+	case p.algorithm == algorithmNone:
+		if i := slices.IndexFunc(secrets, func(s string) bool { return s != "" }); i >= 0 {
+			return nil, &SecretError{i, errors.New("would never be checked, since none accepts every request; remove it or name the provider")}
+		}
+		return k, nil
+	case len(secrets) == 0:
+		return nil, errors.New("no secret is set; give the one that the provider shows")
+	case len(secrets) > maxSecrets:
+		return nil, fmt.Errorf("%d secrets are set, and the limit is %d; remove the retired ones", len(secrets), maxSecrets)
+	}
+	for i, secret := range secrets {
+		parsed, err := p.parseKey(secret)
+		if err != nil {
+			return nil, &SecretError{i, err}
+		}
+		k.keys = append(k.keys, parsed)
+	}
+	return k, nil
+}
+
+// CanSign is false if the keyring holds only public keys.
+func (k *Keyring) CanSign() bool {
+	return k.algorithm == algorithmNone || slices.ContainsFunc(k.keys, (*key).canSign)
+}
+
+// Headers returns the canonical name of every header that carries the scheme's
+// signatures, its secret or its signed timestamp, in any family.
+func (k *Keyring) Headers() []string {
+	var names []string
+	for _, f := range k.families {
+		for _, r := range []ref{f.signature, f.timestamp} {
+			if r.place == inHeader && !slices.Contains(names, r.name) {
+				names = append(names, r.name)
+			}
+		}
+	}
+	if k.legacy.hash != nil {
+		names = append(names, k.legacy.header)
+	}
+	return names
+}
+
+// StandardWebhooks reports whether the scheme has the Standard Webhooks format,
+// under either webhook- or svix- headers.
+func (k *Keyring) StandardWebhooks() bool { return k.standard }
+
+// family returns the first family of which h has a header, or else the scheme's
+// own. Verify and Sign choose alike, so an id smuggled in under another family
+// is never signed in place of the one that was verified.
+func (p *plan) family(h http.Header) *family {
+	if len(p.families) > 1 {
+		for i := range p.families {
+			f := &p.families[i]
+			for _, r := range [...]ref{f.signature, f.timestamp, f.id} {
+				if r.place == inHeader && len(h[r.name]) > 0 {
+					return f
+				}
+			}
+		}
+	}
+	return &p.families[0]
+}
+
+// A scratch is one call's working memory. What is passed to a hash.Hash
+// escapes to the heap, so it is pooled.
+type scratch struct {
+	entries [maxEntries]entry
+	text    [256]byte
+	sum     [maxSignature]byte
+}
+
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
+func getScratch() *scratch {
+	return scratches.Get().(*scratch) //nolint:errcheck,forcetypeassert // The pool holds nothing else.
+}

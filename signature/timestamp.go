@@ -1,0 +1,56 @@
+package signature
+
+import (
+	"strconv"
+	"time"
+)
+
+type timeFormat string
+
+const (
+	unixSeconds timeFormat = "s"
+	unixMillis  timeFormat = "ms"
+	rfc3339     timeFormat = "rfc3339"
+)
+
+func (f timeFormat) format(t time.Time) string {
+	switch f {
+	case unixMillis:
+		return strconv.FormatInt(t.UnixMilli(), 10)
+	case rfc3339:
+		return t.UTC().Format(time.RFC3339)
+	default:
+		return strconv.FormatInt(t.Unix(), 10)
+	}
+}
+
+// age returns how long before now the timestamp lies. It counts in the
+// timestamp's own unit, so a fraction of now cannot push it out of the window.
+func (f timeFormat) age(text string, now time.Time) (time.Duration, bool) {
+	if f == rfc3339 {
+		t, err := time.Parse(time.RFC3339, text)
+		return now.Truncate(time.Second).Sub(t.Truncate(time.Second)), err == nil
+	}
+	// 62 bits keep the arithmetic in package time from overflowing.
+	u, err := strconv.ParseUint(text, 10, 62)
+	n := int64(u) //nolint:gosec // At most 62 bits.
+	if f == unixMillis {
+		return now.Truncate(time.Millisecond).Sub(time.UnixMilli(n)), err == nil
+	}
+	return now.Truncate(time.Second).Sub(time.Unix(n, 0)), err == nil
+}
+
+// checkTimestamp refuses a timestamp, found in the header from, that is
+// unreadable or outside the window.
+func (p *plan) checkTimestamp(text string, from ref, now time.Time) error {
+	switch age, ok := p.timeFormat.age(text, now); {
+	case !ok:
+		return refuse(MalformedHeader, "%s holds no timestamp in the scheme's format (%s)", from, p.timeFormat)
+	case p.tolerance == NoTolerance:
+	case age > p.tolerance:
+		return refuse(StaleTimestamp, "the timestamp is %s old, and the tolerance is %s; unless this is a replay, check both clocks", age, p.tolerance)
+	case age < -p.tolerance:
+		return refuse(FutureTimestamp, "the timestamp is %s in the future, and the tolerance is %s; check both clocks and the timestamp's unit", age.Abs(), p.tolerance)
+	}
+	return nil
+}
