@@ -1,0 +1,34 @@
+package model
+
+import "time"
+
+// An Application is a mailbox with endpoints: one of the operator's customers,
+// or what stands behind a source.
+type Application struct {
+	ID  ID
+	UID string // the operator's own name for it; may be empty
+	// Revision grows with every change to the application, its source or its
+	// endpoints.
+	Revision  int64
+	UpdatedAt time.Time
+	Source    *Source // nil for a customer
+	ApplicationSettings
+}
+
+// ApplicationSettings are stored as one JSON document.
+type ApplicationSettings struct {
+	Name         string            `json:"name"`
+	ThrottleRate int               `json:"throttle_rate,omitempty"` // requests a second; 0 is no limit
+	Metadata     map[string]string `json:"metadata,omitempty"`
+}
+
+// PublicID returns the id that users see.
+func (a *Application) PublicID() string { return ApplicationPrefix.Format(a.ID) }
+
+// Label returns the uid, or the id when there is none.
+func (a *Application) Label() string {
+	if a.UID != "" {
+		return a.UID
+	}
+	return a.PublicID()
+}

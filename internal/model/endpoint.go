@@ -1,0 +1,99 @@
+package model
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// Defaults and limits of an endpoint's delivery settings.
+const (
+	DefaultConcurrency = 64
+	MaxConcurrency     = 1024
+	DefaultTimeout     = 30 * time.Second
+	MaxTimeout         = 15 * time.Minute
+	// MaxEndpoints bounds the endpoints of one application, and so the work of
+	// routing one message.
+	MaxEndpoints = 2000
+)
+
+// An Endpoint is where messages go. A source's endpoints are its destinations.
+type Endpoint struct {
+	ID        ID
+	AppID     ID
+	UID       string // a destination's name, or the customer's own id; may be empty
+	UpdatedAt time.Time
+	EndpointSettings
+	Credentials
+}
+
+// EndpointSettings are stored as one JSON document. A zero value means the default.
+type EndpointSettings struct {
+	URL         string            `json:"url"`
+	Description string            `json:"description,omitempty"`
+	Metadata    map[string]string `json:"metadata,omitempty"`
+	Origin      Origin            `json:"origin,omitempty"`
+	// Disabled endpoints skip new messages; what they were already owed waits.
+	Disabled bool `json:"disabled,omitempty"`
+
+	EventTypes []string `json:"event_types,omitempty"` // patterns; none means all
+	Channels   []string `json:"channels,omitempty"`
+
+	ThrottleRate int           `json:"throttle_rate,omitempty"` // requests a second
+	Concurrency  int           `json:"concurrency,omitempty"`
+	Timeout      time.Duration `json:"timeout,omitempty"`
+	Retry        Schedule      `json:"retry"` // nil is the default; empty is no retries
+}
+
+// Credentials are the parts of an endpoint that are stored sealed.
+type Credentials struct {
+	Secrets Secrets           `json:"secrets"`
+	Headers map[string]string `json:"headers,omitempty"` // sent with every attempt
+	TLS     TLS               `json:"tls,omitzero"`
+}
+
+// TLS holds an endpoint's private CA and client certificate, in PEM.
+type TLS struct {
+	CA          string `json:"ca,omitempty"`
+	Certificate string `json:"certificate,omitempty"`
+	Key         string `json:"key,omitempty"`
+}
+
+// PublicID returns the id that users see.
+func (e *Endpoint) PublicID() string { return EndpointPrefix.Format(e.ID) }
+
+// Label returns the uid, or the id when there is none.
+func (e *Endpoint) Label() string {
+	if e.UID != "" {
+		return e.UID
+	}
+	return e.PublicID()
+}
+
+// MaxInFlight returns how many attempts may be under way at once.
+func (e *Endpoint) MaxInFlight() int { return cmp.Or(e.Concurrency, DefaultConcurrency) }
+
+// AttemptTimeout returns how long one attempt may take, from dialling to the
+// end of the response.
+func (e *Endpoint) AttemptTimeout() time.Duration { return cmp.Or(e.Timeout, DefaultTimeout) }
+
+// RetrySchedule returns the waits between attempts.
+func (e *Endpoint) RetrySchedule() Schedule {
+	if e.Retry == nil {
+		return DefaultSchedule
+	}
+	return e.Retry
+}
+
+// OnHold reports whether the endpoint's waiting deliveries must go on waiting.
+func (e *Endpoint) OnHold() bool { return e.Disabled || e.Origin == Retired }
+
+// Subscribes reports whether the endpoint asks for messages like m.
+func (e *Endpoint) Subscribes(m *Message) bool {
+	if len(e.Channels) > 0 && !slices.ContainsFunc(m.Channels, func(c string) bool { return slices.Contains(e.Channels, c) }) {
+		return false
+	}
+	return len(e.EventTypes) == 0 || slices.ContainsFunc(e.EventTypes, func(pattern string) bool {
+		return matchEvent(pattern, m.EventType, m.Action)
+	})
+}

@@ -1,0 +1,88 @@
+package model
+
+import (
+	"fmt"
+	"iter"
+	"net/textproto"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// Headers are the headers kept with a message, one "Name:value\n" for each.
+// HTTP allows no line break in either part, so any other byte survives.
+type Headers string
+
+// SecretMark stands in kept headers and queries wherever the source's secret
+// stood. HTTP allows it in neither, so a caller cannot forge one.
+const SecretMark = "\x00"
+
+// AppendHeader adds a header to Headers under construction.
+func AppendHeader(b *strings.Builder, name, value string) {
+	b.WriteString(name)
+	b.WriteByte(':')
+	b.WriteString(value)
+	b.WriteByte('\n')
+}
+
+// ContentType returns Headers that hold only a content type, which must be a
+// valid header value.
+func ContentType(value string) Headers { return Headers("Content-Type:" + value + "\n") }
+
+// All yields each name and value.
+func (h Headers) All() iter.Seq2[string, string] {
+	return func(yield func(string, string) bool) {
+		for line := range strings.Lines(string(h)) {
+			name, value, _ := strings.Cut(line[:len(line)-1], ":")
+			if !yield(name, value) {
+				return
+			}
+		}
+	}
+}
+
+// ReservedHeader reports whether only Belay may set the header with this
+// canonical name on an attempt: those that sign it, describe it, or frame the
+// connection.
+func ReservedHeader(name string) bool {
+	switch name {
+	case "Webhook-Id", "Webhook-Timestamp", "Webhook-Signature", "Svix-Id", "Svix-Timestamp", "Svix-Signature",
+		"Host", "Content-Length", "Transfer-Encoding", "Connection", "Keep-Alive", "Upgrade", "Te", "Trailer",
+		"Expect", "Http2-Settings":
+		return true
+	}
+	return strings.HasPrefix(name, "Belay-") || strings.HasPrefix(name, "Proxy-")
+}
+
+// Limits on an endpoint's custom headers.
+const (
+	MaxCustomHeaders     = 50
+	MaxCustomHeaderBytes = 16 << 10
+)
+
+// CheckCustomHeaders reports whether an endpoint may send these headers. The
+// error never quotes a value.
+func CheckCustomHeaders(headers map[string]string) error {
+	if len(headers) > MaxCustomHeaders {
+		return fmt.Errorf("%d headers are more than the %d allowed", len(headers), MaxCustomHeaders)
+	}
+	size, seen := 0, make(map[string]bool, len(headers))
+	for name, value := range headers {
+		if size += len(name) + len(value); size > MaxCustomHeaderBytes {
+			return fmt.Errorf("the headers are larger than the %d bytes allowed", MaxCustomHeaderBytes)
+		}
+		canonical := textproto.CanonicalMIMEHeaderKey(name)
+		switch {
+		case !httpguts.ValidHeaderFieldName(name):
+			return fmt.Errorf("%q is not a header name", name)
+		case !httpguts.ValidHeaderFieldValue(value):
+			return fmt.Errorf("the value of %s holds a line break or another control character", name)
+		case ReservedHeader(canonical) || canonical == "Content-Type" || canonical == "Content-Encoding":
+			return fmt.Errorf("%s is set by Belay and cannot be overridden", name)
+		case seen[canonical]:
+			return fmt.Errorf("%s is given twice, in different letter case", canonical)
+		}
+		seen[canonical] = true
+	}
+	return nil
+}

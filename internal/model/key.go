@@ -1,0 +1,42 @@
+package model
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"time"
+)
+
+// KeyKind says what a dedupe key was made from. The values are stored.
+type KeyKind byte
+
+const (
+	// EventKey is a provider's event id or a sender's eventId.
+	EventKey KeyKind = 'e'
+	// IdempotencyKey is the idempotency-key of a call to send.
+	IdempotencyKey KeyKind = 'i'
+)
+
+// Lifetime returns how long a key of this kind turns repeats away.
+func (k KeyKind) Lifetime() time.Duration {
+	if k == IdempotencyKey {
+		return 24 * time.Hour
+	}
+	return 35 * 24 * time.Hour // Stripe can resend for 30 days
+}
+
+// A Key admits one message to an application, and no second.
+type Key struct {
+	Kind KeyKind
+	// Hash is a digest of kind and value, then the application. In that order one
+	// range of the index finds an event id in every application.
+	Hash [20]byte
+}
+
+// NewKey returns the key for value within an application.
+func NewKey(app ID, kind KeyKind, value string) Key {
+	key := Key{Kind: kind}
+	sum := sha256.Sum256(append([]byte{byte(kind)}, value...))
+	copy(key.Hash[:12], sum[:])
+	binary.BigEndian.PutUint64(key.Hash[12:], uint64(app))
+	return key
+}

@@ -1,0 +1,57 @@
+package model
+
+import "time"
+
+// Limits on the size of a body.
+const (
+	DefaultMaxBody = 32 << 20
+	// MaxBodyCeiling is the highest limit that can be set: the memory budgets of
+	// ingress and delivery must each hold a few bodies.
+	MaxBodyCeiling = 64 << 20
+)
+
+// A Message is one event, as it was accepted. It never changes, except that
+// its payload can be erased.
+type Message struct {
+	ID ID
+	// Nonce makes the public id unique among installations, since receivers
+	// dedupe on it.
+	Nonce int64
+	AppID ID
+
+	// A provider chooses these three, so they may hold any bytes.
+	EventID   string
+	EventType string
+	Action    string // refines the type, at providers that have one
+
+	MessageOptions
+	// EraseAt is when the sender wants the payload gone; zero leaves it to retention.
+	EraseAt time.Time
+	// Payload is nil when it was not loaded or has been erased.
+	Payload *Payload
+}
+
+// MessageOptions are stored as one JSON document, which is mostly empty.
+type MessageOptions struct {
+	Channels  []string  `json:"channels,omitempty"`
+	Tags      []string  `json:"tags,omitempty"`
+	DeliverAt time.Time `json:"deliver_at,omitzero"`
+}
+
+// IsZero reports whether no option is set.
+func (o *MessageOptions) IsZero() bool {
+	return len(o.Channels) == 0 && len(o.Tags) == 0 && o.DeliverAt.IsZero()
+}
+
+// PublicID returns the id that users and receivers see.
+func (m *Message) PublicID() string { return MessagePrefix.format(m.ID, m.Nonce) }
+
+// A Payload is what an attempt sends.
+type Payload struct {
+	Headers Headers // the content type, and a provider's own headers
+	Query   string  // as a provider sent it, without the "?"
+	Body    []byte
+}
+
+// Size returns the bytes that the payload takes in memory.
+func (p *Payload) Size() int64 { return int64(len(p.Headers) + len(p.Query) + len(p.Body)) }

@@ -1,0 +1,42 @@
+package model
+
+import (
+	"fmt"
+	"strings"
+)
+
+// CheckPattern reports whether pattern can select event types.
+func CheckPattern(pattern string) error {
+	if pattern == "" || len(pattern) > 256 || pattern != strings.TrimSpace(pattern) || strings.Contains(pattern, ",") {
+		return fmt.Errorf("%q is not an event type: write one type to an entry, such as invoice.paid or \"invoice.*\"", pattern)
+	}
+	return nil
+}
+
+// matchEvent tries the type alone and, where the provider refines it with an
+// action, "type.action": a GitHub pull request that was opened matches
+// pull_request, pull_request.opened and pull_request.*. A family such as push.*
+// includes its bare head, as not every GitHub event has an action.
+func matchEvent(pattern, eventType, action string) bool {
+	if family, ok := strings.CutSuffix(pattern, ".*"); ok && family == eventType {
+		return true
+	}
+	return match(pattern, eventType) || action != "" && match(pattern, eventType+"."+action)
+}
+
+// match compares text with a pattern in which * stands for any run of characters.
+func match(pattern, text string) bool {
+	head, pattern, wild := strings.Cut(pattern, "*")
+	if !wild {
+		return head == text
+	}
+	text, ok := strings.CutPrefix(text, head)
+	for ok {
+		var part string
+		if part, pattern, wild = strings.Cut(pattern, "*"); !wild {
+			return strings.HasSuffix(text, part)
+		}
+		_, text, ok = strings.Cut(text, part)
+	}
+	return false
+}

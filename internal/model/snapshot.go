@@ -1,0 +1,76 @@
+package model
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/belay/belay/signature"
+)
+
+// A Snapshot is an application and its endpoints at one revision. It is shared
+// between goroutines and must not be changed.
+type Snapshot struct {
+	Application
+	Endpoints []*Endpoint // in order of ID
+
+	keys sync.Map // the ID of an endpoint, or of the application for its source, to *Keys
+}
+
+// Endpoint returns the endpoint with this ID, or nil if it has been deleted.
+func (s *Snapshot) Endpoint(id ID) *Endpoint {
+	i, ok := slices.BinarySearchFunc(s.Endpoints, id, func(e *Endpoint, id ID) int { return cmp.Compare(e.ID, id) })
+	if !ok {
+		return nil
+	}
+	return s.Endpoints[i]
+}
+
+// Keys are the secrets in force at some moment, ready to sign and verify.
+type Keys struct {
+	*signature.Keyring
+	Secrets []string
+	until   time.Time
+}
+
+var standardWebhooks, _ = signature.Lookup("standard-webhooks")
+
+// CheckSigningSecret reports whether an endpoint can sign with secret.
+func CheckSigningSecret(secret string) error {
+	keyring, err := signature.New(standardWebhooks, secret)
+	if err != nil {
+		return err
+	}
+	if !keyring.CanSign() {
+		return errors.New("a public key cannot sign: give a whsec_ secret or a whsk_ private key")
+	}
+	return nil
+}
+
+// SourceKeys returns the keys that the source shares with its provider.
+func (s *Snapshot) SourceKeys(now time.Time) (*Keys, error) {
+	return s.activeKeys(s.ID, &s.Source.Scheme, s.Source.Secrets, now)
+}
+
+// EndpointKeys returns the keys that sign attempts to e.
+func (s *Snapshot) EndpointKeys(e *Endpoint, now time.Time) (*Keys, error) {
+	return s.activeKeys(e.ID, &standardWebhooks, e.Secrets, now)
+}
+
+func (s *Snapshot) activeKeys(owner ID, scheme *signature.Scheme, secrets Secrets, now time.Time) (*Keys, error) {
+	cached, _ := s.keys.Load(owner)
+	if keys, ok := cached.(*Keys); ok && (keys.until.IsZero() || now.Before(keys.until)) {
+		return keys, nil
+	}
+	values, until := secrets.Active(now)
+	keyring, err := signature.New(*scheme, values...)
+	if err != nil {
+		return nil, fmt.Errorf("secrets of %s: %w", s.Label(), err)
+	}
+	keys := &Keys{Keyring: keyring, Secrets: values, until: until}
+	s.keys.Store(owner, keys)
+	return keys, nil
+}

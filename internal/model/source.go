@@ -1,0 +1,54 @@
+package model
+
+import (
+	"fmt"
+	"regexp"
+
+	"github.com/belay/belay/signature"
+)
+
+// SourceUIDPrefix begins the uid of every source's application, and of no other.
+const SourceUIDPrefix = "source."
+
+// A Source is a verified door for one provider account. It is stored sealed,
+// as one JSON document.
+type Source struct {
+	Name    string           `json:"name"`
+	Scheme  signature.Scheme `json:"scheme"`
+	Secrets Secrets          `json:"secrets"`
+	Origin  Origin           `json:"origin,omitempty"`
+}
+
+// UID returns the uid of the source's application.
+func (s *Source) UID() string { return SourceUIDPrefix + s.Name }
+
+// Origin says who controls a source or an endpoint.
+type Origin string
+
+const (
+	// Managed things are made and changed through the API.
+	Managed Origin = ""
+	// Declared things come from the configuration, and only it changes them.
+	Declared Origin = "declared"
+	// Retired things were declared and no longer are. They take no new messages,
+	// and what they are owed waits until they are declared again or deleted.
+	Retired Origin = "retired"
+)
+
+// A Declaration is a source and its destinations as the configuration gives
+// them. A destination's name is its UID; without Secrets it keeps the ones it
+// has, or gets a new one.
+type Declaration struct {
+	Source       Source
+	Destinations []Endpoint
+}
+
+var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$`)
+
+// CheckName reports whether a source or a destination can have this name.
+func CheckName(name string) error {
+	if !namePattern.MatchString(name) {
+		return fmt.Errorf("%q cannot be a name: use up to 128 letters, digits, '-', '_' and '.', beginning with a letter or digit", name)
+	}
+	return nil
+}
