@@ -76,7 +76,18 @@ func jsonDocument(body []byte, formField string) []byte {
 	return nil
 }
 
-func validJSON(b []byte) bool { return json.Valid(b) }
+// maxDepth is the nesting beyond which encoding/json calls a document invalid.
+const maxDepth = 10000
+
+// validJSON keeps gjson from picking an id out of something that only contains
+// JSON, such as the first line of a batch. gjson's own check is the faster, but
+// it recurses, so it gets only documents with too few brackets to be deep.
+func validJSON(b []byte) bool {
+	if bytes.Count(b, []byte("{"))+bytes.Count(b, []byte("[")) <= maxDepth {
+		return gjson.ValidBytes(b)
+	}
+	return json.Valid(b)
+}
 
 func jsonValue(document []byte, path string) string {
 	switch v := gjson.GetBytes(document, path); v.Type {

@@ -1,0 +1,79 @@
+package signature_test
+
+import (
+	"encoding/json"
+	"errors"
+	"reflect"
+	"testing"
+
+	"github.com/belay/belay/signature"
+)
+
+func TestSchemesSurviveJSON(t *testing.T) {
+	schemes := []signature.Scheme{
+		scheme(t, "stripe", `{"timestamp":{"tolerance":"off"}}`),
+		scheme(t, "stripe", `{"timestamp":{"tolerance":"0s"}}`), // invalid, and must stay so
+	}
+	for _, provider := range signature.Providers() {
+		schemes = append(schemes, scheme(t, provider, ""))
+	}
+	for _, want := range schemes {
+		data, err := json.Marshal(want)
+		must(t, err)
+		var got signature.Scheme
+		must(t, json.Unmarshal(data, &got))
+		if !reflect.DeepEqual(got, want) {
+			t.Errorf("%s came back as %+v", data, got)
+		}
+	}
+}
+
+func TestUnclearTimestampJSONIsRefused(t *testing.T) {
+	for _, text := range []string{`{"tolerance":300}`, `{"tolerance":"-1ns"}`, `{"tolerance":null}`, `{"tolerence":"5m"}`} {
+		if err := json.Unmarshal([]byte(text), new(signature.Timestamp)); err == nil {
+			t.Errorf("%s was accepted", text)
+		}
+	}
+}
+
+func TestLookupIgnoresCaseAndReturnsACopy(t *testing.T) {
+	scheme(t, "SVIX", "").HeaderFamilies[0] = "changed-"
+	equal(t, "family", scheme(t, "svix", "").HeaderFamilies[0], "svix-")
+}
+
+func TestValidateNamesTheField(t *testing.T) {
+	for _, c := range []struct{ provider, overrides, field string }{
+		{"hmac", ``, "signature.from"},
+		{"hmac", `{"signature":{"from":"X-Sig"}}`, "signature.from"},
+		{"hmac", `{"signature":{"from":"header:X Sig"}}`, "signature.from"},
+		{"github", `{"algorithm":"md5"}`, "algorithm"},
+		{"github", `{"key":{"encoding":"rot13"}}`, "key.encoding"},
+		{"github", `{"signature":{"encoding":"text"}}`, "signature.encoding"},
+		{"github", `{"signature":{"separator":"="}}`, "signature.separator"},
+		{"github", `{"signature":{"prefix":"a\r\nb"}}`, "signature.prefix"},
+		{"github", `{"message":"{id}"}`, "message"},
+		{"github", `{"message":"{body}{nonce}"}`, "message"},
+		{"github", `{"message":"{body"}`, "message"},
+		{"github", `{"message":"{timestamp}{body}"}`, "timestamp.from"},
+		{"github", `{"timestamp":{"from":"header:At"}}`, "message"},
+		{"github", `{"timestamp":{"from":"signature:t"}}`, "signature.separator"},
+		{"github", `{"timestamp":{"tolerance":"5m"}}`, "timestamp.tolerance"},
+		{"github", `{"legacy":{"algorithm":"md5"}}`, "legacy.algorithm"},
+		{"github", `{"legacy":{"header":"x-hub-signature-256"}}`, "legacy.header"},
+		{"stripe", `{"timestamp":{"tolerance":0}}`, "timestamp.tolerance"},
+		{"stripe", `{"timestamp":{"format":"days"}}`, "timestamp.format"},
+		{"stripe", `{"timestamp":{"from":"signature:v1"}}`, "timestamp.from"},
+		{"stripe", `{"signature":{"prefix":"v1,"}}`, "signature.prefix"},
+		{"stripe", `{"message":"{id}{timestamp}{body}"}`, "id"},
+		{"stripe", `{"type":"json:$.items[0]"}`, "type"},
+		{"svix", `{"header_families":["other-"]}`, "header_families"},
+		{"token", `{"id":"header:authorization"}`, "signature.from"},
+		{"token", `{"message":"{body}"}`, "message"},
+		{"none", `{"signature":{"from":"header:Sig"}}`, "signature.from"},
+	} {
+		mistake, ok := errors.AsType[*signature.SchemeError](scheme(t, c.provider, c.overrides).Validate())
+		if !ok || mistake.Field != c.field {
+			t.Errorf("%s %s: got %v, want a mistake in %s", c.provider, c.overrides, mistake, c.field)
+		}
+	}
+}
