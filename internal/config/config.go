@@ -1,0 +1,56 @@
+// Package config reads belay.yaml, the environment and the flags into one
+// checked [Config]. It knows nothing of the store or the server, and no error
+// of its quotes a secret.
+package config
+
+import (
+	"errors"
+	"log/slog"
+
+	"github.com/belay/belay/internal/egress"
+	"github.com/belay/belay/internal/model"
+)
+
+// Config is everything that a server is told at its start.
+type Config struct {
+	File string // the file that was read; "" if none
+
+	Listen      string
+	PublicURL   string // has no trailing slash
+	DataDir     string
+	DatabaseURL string
+	MaxBody     int64
+	LogLevel    slog.Level
+	LogFormat   string // text or json
+	SvixHeaders bool
+	Egress      egress.Policy
+	AdminToken  string
+	MasterKey   []byte
+
+	// Sources are in the order of the file, followed by that of the flags.
+	// They and their destinations have the origin [model.Declared].
+	Sources []model.Declaration
+}
+
+// Default returns the configuration of a server with no set-up.
+func Default() Config {
+	return Config{
+		Listen:    "127.0.0.1:8080",
+		DataDir:   "belay-data",
+		MaxBody:   model.DefaultMaxBody,
+		LogLevel:  slog.LevelInfo,
+		LogFormat: "text",
+	}
+}
+
+// Flags holds the command line. An empty field was not given.
+type Flags struct {
+	Config, Listen, DataDir, DatabaseURL, PublicURL, LogLevel string
+	// These declare one source, named after its provider.
+	Provider, SecretEnv, Forward string
+}
+
+// Load is being written.
+func Load(Flags, func(string) (string, bool)) (*Config, error) {
+	return nil, errors.ErrUnsupported
+}
