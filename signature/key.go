@@ -145,7 +145,7 @@ func newMAC(h func() hash.Hash, secret []byte) *mac {
 
 // appendSum appends the HMAC of m to dst.
 func (k *mac) appendSum(dst []byte, m message) []byte {
-	h := k.states.Get().(hash.Hash) //nolint:errcheck,forcetypeassert // The pool holds nothing else.
+	h := k.states.Get().(hash.Hash)
 	defer k.states.Put(h)
 	h.Reset()
 	h.Write(m.head)

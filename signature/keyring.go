@@ -113,5 +113,5 @@ type scratch struct {
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
 func getScratch() *scratch {
-	return scratches.Get().(*scratch) //nolint:errcheck,forcetypeassert // The pool holds nothing else.
+	return scratches.Get().(*scratch)
 }

@@ -29,7 +29,7 @@ func TestSchemesSurviveJSON(t *testing.T) {
 }
 
 func TestUnclearTimestampJSONIsRefused(t *testing.T) {
-	for _, text := range []string{`{"tolerance":300}`, `{"tolerance":"-1ns"}`, `{"tolerance":null}`, `{"tolerence":"5m"}`} {
+	for _, text := range []string{`{"tolerance":300}`, `{"tolerance":"-1ns"}`, `{"tolerance":null}`, `{"window":"5m"}`} {
 		if err := json.Unmarshal([]byte(text), new(signature.Timestamp)); err == nil {
 			t.Errorf("%s was accepted", text)
 		}

@@ -42,9 +42,10 @@ func (k *Keyring) sign(f *family, r Request, now time.Time) {
 	if f.timestamp.place != nowhere {
 		timestamp = k.timeFormat.format(now)
 	}
-	if f.timestamp.place == inHeader {
+	switch f.timestamp.place {
+	case inHeader:
 		r.Header[f.timestamp.name] = []string{timestamp}
-	} else if f.timestamp.place == inSignature {
+	case inSignature:
 		list = append(append(append(list, f.timestamp.name...), '='), timestamp...)
 	}
 

@@ -34,10 +34,13 @@ func (f timeFormat) age(text string, now time.Time) (time.Duration, bool) {
 	// 62 bits keep the arithmetic in package time from overflowing.
 	u, err := strconv.ParseUint(text, 10, 62)
 	n := int64(u) //nolint:gosec // At most 62 bits.
+	// Where the message is {body}{timestamp}, allowing a leading zero would let
+	// the body's last zeros move into the timestamp under the same signature.
+	ok := err == nil && text[0] != '0'
 	if f == unixMillis {
-		return now.Truncate(time.Millisecond).Sub(time.UnixMilli(n)), err == nil
+		return now.Truncate(time.Millisecond).Sub(time.UnixMilli(n)), ok
 	}
-	return now.Truncate(time.Second).Sub(time.Unix(n, 0)), err == nil
+	return now.Truncate(time.Second).Sub(time.Unix(n, 0)), ok
 }
 
 // checkTimestamp refuses a timestamp, found in the header from, that is

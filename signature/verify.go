@@ -68,9 +68,10 @@ func (k *Keyring) readSignatures(s *scratch, f *family, r Request, now time.Time
 	if err != nil {
 		return nil, "", err
 	}
-	if f.timestamp.place == inSignature {
+	switch f.timestamp.place {
+	case inSignature:
 		err = k.checkTimestamp(timestamp, f.signature, now)
-	} else if f.timestamp.place == inHeader {
+	case inHeader:
 		if timestamp, err = f.timestamp.required(r); err == nil {
 			err = k.checkTimestamp(timestamp, f.timestamp, now)
 		}

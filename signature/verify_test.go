@@ -189,6 +189,14 @@ func TestConfiguredHMACMatchesOneMadeByHand(t *testing.T) {
 	equal(t, "another tenant", verdict(t, k, r), signature.Mismatch)
 }
 
+func TestZerosCannotMoveFromTheBodyToTheTimestamp(t *testing.T) {
+	k := keyring(t, "hmac", `{"signature":{"from":"header:Sig"},"timestamp":{"from":"header:At"},"message":"{body}{timestamp}"}`, secret)
+	r := signed(t, k, "amount=100", now)
+	r.Body = []byte("amount=1")
+	r.Header.Set("At", "00"+r.Header.Get("At"))
+	equal(t, "verdict", verdict(t, k, r), signature.MalformedHeader)
+}
+
 func TestBasicAgreesWithNetHTTP(t *testing.T) {
 	k := keyring(t, "basic", "", "old:one", "zoë:pass:word")
 	theirs := &http.Request{Header: http.Header{}}
