@@ -125,11 +125,18 @@ func (p *pool) post(ctx context.Context, t target, r *Request) (*http.Response, 
 	// Without a body, net/http would replay without asking.
 	if len(r.Body) > 0 {
 		resp, err := p.kept.RoundTrip(newPost(ctx, t, r))
-		if !errors.Is(err, errStale) {
+		if err == nil || !errors.Is(err, errStale) && !brokeWhileWriting(err) {
 			return resp, err
 		}
 	}
 	return p.fresh.RoundTrip(newPost(ctx, t, r))
+}
+
+// brokeWhileWriting is how a dead connection shows when the request takes more
+// than one write, which net/http does not count as a reason to replay.
+func brokeWhileWriting(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && (op.Op == "write" || op.Op == "readfrom")
 }
 
 func newPost(ctx context.Context, t target, r *Request) *http.Request {

@@ -1,0 +1,134 @@
+package egress
+
+import (
+	"crypto/tls"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+)
+
+func TestNoSpellingOfLoopbackReachesAListenerUnlessAllowed(t *testing.T) {
+	n := &network{TB: t}
+	server := n.serve(nil, accept)
+	strict, open := n.client(Policy{AllowHTTP: true}), n.client(allowLoopback)
+	for _, host := range loopbackSpellings {
+		wantFailure(t, strict, event(Customer, strings.Replace(server.URL, "127.0.0.1", host, 1)), KindBlocked)
+	}
+	wantCount(t, "connections", &n.dials, 0)
+	for _, host := range loopbackSpellings {
+		wantStatus(t, open, event(Customer, strings.Replace(server.URL, "127.0.0.1", host, 1)), 200)
+	}
+}
+
+func TestANameForLoopbackIsBlockedByDefault(t *testing.T) {
+	n := &network{TB: t}
+	url := n.name(n.serve(&tls.Config{}, accept), "hooks.test", "127.0.0.1")
+	wantFailure(t, n.client(Policy{}), event(Customer, url), KindBlocked)
+	wantCount(t, "connections", &n.dials, 0)
+}
+
+func TestANameIsJudgedByTheAnswerThatIsDialled(t *testing.T) {
+	n := &network{TB: t}
+	server := n.serve(nil, func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Connection", "close") })
+	c := n.client(allowLoopback)
+	wantStatus(t, c, event(Customer, n.name(server, "hooks.test", "127.0.0.1")), 200)
+	wantCount(t, "look-ups for one connection", &n.lookups, 1)
+	wantFailure(t, c, event(Customer, n.name(server, "hooks.test", "127.0.0.2")), KindBlocked)
+	wantStatus(t, c, event(Customer, n.name(server, "hooks.test", "127.0.0.2", "127.0.0.1")), 200)
+}
+
+func TestPlainHTTPIsJudgedOnTheDialledAddress(t *testing.T) {
+	// Loopback stands in for a public address.
+	saved := reserved
+	reserved = nil
+	t.Cleanup(func() { reserved = saved })
+	n := &network{TB: t}
+	r := event(Customer, n.name(n.serve(nil, accept), "hooks.test", "127.0.0.1"))
+	wantFailure(t, n.client(Policy{Allow: prefixes("127.0.0.2/32")}), r, KindBlocked)
+	wantStatus(t, n.client(Policy{AllowHTTP: true}), r, 200)
+}
+
+func TestACustomerNeverRidesOnTheOperatorsConnection(t *testing.T) {
+	n := &network{TB: t}
+	url := n.name(n.serve(nil, accept), "hooks.test", "127.0.0.1")
+	c := n.client(Policy{AllowHTTP: true})
+	wantStatus(t, c, event(Operator, url), 200)
+	wantFailure(t, c, event(Customer, url), KindBlocked)
+}
+
+// burst posts count requests to a receiver that holds each until all have come.
+func burst(t *testing.T, c *Client, url string, arrived *sync.WaitGroup, count int) {
+	t.Helper()
+	arrived.Add(count)
+	var posts sync.WaitGroup
+	for range count {
+		posts.Go(func() { wantStatus(t, c, event(Operator, url), 200) })
+	}
+	posts.Wait()
+}
+
+func TestManyConcurrentConnectionsAreKeptAlive(t *testing.T) {
+	n := &network{TB: t}
+	var arrived sync.WaitGroup
+	server := n.serve(nil, func(http.ResponseWriter, *http.Request) { arrived.Done(); arrived.Wait() })
+	c := n.client(Policy{})
+	burst(t, c, server.URL, &arrived, 100)
+	burst(t, c, server.URL, &arrived, 100)
+	wantCount(t, "connections", &n.dials, 100)
+}
+
+func TestADeadKeptAliveConnectionCostsOneRepeatAndNoMore(t *testing.T) {
+	for _, c := range []struct {
+		name            string
+		body            string
+		drops, requests int64
+	}{
+		{"closed once", "{}", 1, 2},
+		{"closed once under a long request", strings.Repeat("x", 16<<20), 1, 2},
+		{"crashes every time", "{}", 100, 2},
+		{"crashes every time on an empty body", "", 100, 1},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			n := &network{TB: t}
+			var arrived sync.WaitGroup
+			var requests atomic.Int64
+			server := n.serve(nil, func(_ http.ResponseWriter, r *http.Request) {
+				if r.URL.Path != "/drop" {
+					arrived.Done()
+					arrived.Wait()
+				} else if requests.Add(1) <= c.drops {
+					panic(http.ErrAbortHandler)
+				}
+				_, _ = io.Copy(io.Discard, r.Body)
+			})
+			client := n.client(Policy{})
+			burst(t, client, server.URL, &arrived, 8)
+			r := Request{Trust: Operator, URL: server.URL + "/drop", Body: []byte(c.body)}
+			if c.drops < c.requests {
+				wantStatus(t, client, r, 200)
+			} else {
+				wantFailure(t, client, r, KindReset)
+			}
+			wantCount(t, "requests", &requests, c.requests)
+		})
+	}
+}
+
+func TestTheLeastRecentlyUsedPoolMakesRoom(t *testing.T) {
+	c, ca := NewClient(Policy{}), newIdentity(t).Certificate
+	busy, _ := c.pool(Customer, false, TLS{})
+	for i := range 2 * maxPools {
+		if _, err := c.pool(Customer, false, TLS{CA: ca + strings.Repeat("\n", i)}); err != nil {
+			t.Fatal(err)
+		}
+		if p, _ := c.pool(Customer, false, TLS{}); p != busy {
+			t.Fatal("the busy pool was evicted")
+		}
+	}
+	if len(c.pools) != maxPools {
+		t.Errorf("%d pools, want %d", len(c.pools), maxPools)
+	}
+}
