@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/goccy/go-yaml"
+)
+
+const faultVariable = "BENCH_TEST_FAULT"
+
+// TestMain lets the test binary be the relay, and a stand-in for Belay that
+// commits the fault named in the environment.
+func TestMain(m *testing.M) {
+	switch {
+	case len(os.Args) > 1 && os.Args[1] == relayCommand:
+		main()
+	case len(os.Args) == 4 && os.Args[1] == "serve":
+		if err := serveStandIn(os.Args[3], os.Getenv(faultVariable)); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(1)
+		}
+	default:
+		m.Run()
+	}
+}
+
+func serveStandIn(path, fault string) error {
+	if fault == "start" || os.Getenv("BELAY_DATABASE_URL") != "" {
+		return errors.New("the stand-in cannot start")
+	}
+	var config struct {
+		Listen  string
+		DataDir string `yaml:"data_dir"`
+		Sources map[string]struct {
+			Destinations map[string]struct{ URL string }
+		}
+	}
+	text, _ := os.ReadFile(path)
+	if err := errors.Join(yaml.Unmarshal(text, &config), os.Mkdir(config.DataDir, 0o700)); err != nil {
+		return err
+	}
+	if err := os.WriteFile(config.DataDir+"/store", make([]byte, 7000), 0o600); err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	deliver := func(w http.ResponseWriter, url string, event relayed) {
+		if seq, _ := eventSeq(event.body); seq == 7 {
+			switch fault {
+			case "lose":
+				return
+			case "refuse":
+				w.WriteHeader(http.StatusServiceUnavailable)
+				return
+			case "alter":
+				event.body[len(event.body)-3] ^= 1
+			case "repeat":
+				_ = forward(ctx, http.DefaultClient, url, event)
+			}
+		}
+		_ = forward(ctx, http.DefaultClient, url, event)
+	}
+
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /in/github", func(w http.ResponseWriter, r *http.Request) {
+		if event, ok := verify(r); ok {
+			deliver(w, config.Sources["github"].Destinations["receiver"].URL, event)
+		}
+	})
+	type call struct {
+		UID, URL string
+		Payload  json.RawMessage
+	}
+	var keys, apps sync.Map
+	api := func(pattern string, handle func(w http.ResponseWriter, app string, c call)) {
+		mux.HandleFunc("POST /api/v1/app"+pattern, func(w http.ResponseWriter, r *http.Request) {
+			var c call
+			_, repeated := keys.LoadOrStore(r.Header.Get("Idempotency-Key"), true)
+			if repeated || r.Header.Get("Authorization") != "Bearer "+os.Getenv("BELAY_ADMIN_TOKEN") || json.NewDecoder(r.Body).Decode(&c) != nil {
+				w.WriteHeader(http.StatusBadRequest)
+				return
+			}
+			handle(w, r.PathValue("app"), c)
+		})
+	}
+	api("", func(_ http.ResponseWriter, _ string, c call) { apps.Store(c.UID, "") })
+	api("/{app}/endpoint", func(_ http.ResponseWriter, app string, c call) { apps.CompareAndSwap(app, "", c.URL) })
+	api("/{app}/msg", func(w http.ResponseWriter, app string, c call) {
+		url, _ := apps.Load(app)
+		deliver(w, url.(string), relayed{body: c.Payload})
+	})
+	return serveUntilDone(ctx, config.Listen, mux)
+}
