@@ -15,10 +15,11 @@ import (
 // ledger records when each event of a run left and arrived. It is also the
 // receiver's handler.
 type ledger struct {
-	epoch    time.Time
-	entries  []entry // by sequence number
-	complete chan struct{}
-	buffers  sync.Pool
+	epoch   time.Time
+	entries []entry       // by sequence number
+	settled chan struct{} // closed once the run's outcome is known
+	settle  func()
+	buffers sync.Pool
 
 	arrived, repeats, altered atomic.Int64
 }
@@ -29,11 +30,13 @@ type entry struct {
 }
 
 func newLedger(events int) *ledger {
+	settled := make(chan struct{})
 	return &ledger{
-		epoch:    time.Now(),
-		entries:  make([]entry, events),
-		complete: make(chan struct{}),
-		buffers:  sync.Pool{New: func() any { return new(bytes.Buffer) }},
+		epoch:   time.Now(),
+		entries: make([]entry, events),
+		settled: settled,
+		settle:  sync.OnceFunc(func() { close(settled) }),
+		buffers: sync.Pool{New: func() any { return new(bytes.Buffer) }},
 	}
 }
 
@@ -58,19 +61,20 @@ func (l *ledger) ServeHTTP(_ http.ResponseWriter, r *http.Request) {
 	switch {
 	case !ok, seq < 0, seq >= len(l.entries), l.entries[seq].checksum.Load() != crc32.ChecksumIEEE(body.Bytes()):
 		l.altered.Add(1)
+		l.settle()
 	case !l.entries[seq].arrived.CompareAndSwap(0, l.now()):
 		l.repeats.Add(1)
 	case l.arrived.Add(1) == int64(len(l.entries)):
-		close(l.complete)
+		l.settle()
 	}
 }
 
-// await returns when every event has arrived, or none has for the given time.
+// await returns when the outcome is known, or nothing has arrived for patience.
 func (l *ledger) await(ctx context.Context, patience time.Duration) error {
 	for before := int64(-1); before != l.arrived.Load(); {
 		before = l.arrived.Load()
 		select {
-		case <-l.complete:
+		case <-l.settled:
 			return nil
 		case <-ctx.Done():
 			return ctx.Err()

@@ -97,7 +97,7 @@ func bench(ctx context.Context, o options, out io.Writer) error {
 	if err != nil {
 		return fmt.Errorf("make a directory under -dir: %w", err)
 	}
-	defer os.RemoveAll(o.dir)
+	defer func() { _ = os.RemoveAll(o.dir) }()
 	if o.binary == "" {
 		o.binary = filepath.Join(o.dir, "belay")
 		build := exec.CommandContext(ctx, "go", "build", "-o", o.binary, "github.com/belay/belay/cmd/belay")

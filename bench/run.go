@@ -64,7 +64,7 @@ func measure(ctx context.Context, o options, s scenario, launch launcher) (resul
 	if err != nil {
 		return result{}, err
 	}
-	defer os.RemoveAll(g.dir)
+	defer func() { _ = os.RemoveAll(g.dir) }()
 	args, err := launch(o, s, g, receiverURL)
 	if err != nil {
 		return result{}, err
