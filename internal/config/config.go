@@ -4,7 +4,6 @@
 package config
 
 import (
-	"errors"
 	"log/slog"
 
 	"github.com/belay/belay/internal/egress"
@@ -48,9 +47,4 @@ type Flags struct {
 	Config, Listen, DataDir, DatabaseURL, PublicURL, LogLevel string
 	// These declare one source, named after its provider.
 	Provider, SecretEnv, Forward string
-}
-
-// Load is being written.
-func Load(Flags, func(string) (string, bool)) (*Config, error) {
-	return nil, errors.ErrUnsupported
 }

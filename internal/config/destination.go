@@ -1,0 +1,159 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/belay/belay/internal/egress"
+	"github.com/belay/belay/internal/model"
+)
+
+const maxPEMBytes = 1 << 20
+
+func newDestination(name string) model.Endpoint {
+	return model.Endpoint{UID: name, EndpointSettings: model.EndpointSettings{Origin: model.Declared}}
+}
+
+// checkDestinationURL does not depend on the egress settings, which bind
+// customers only, so they may be read later.
+func (l *loader) checkDestinationURL(url string) error {
+	return l.config.Egress.CheckURL(egress.Operator, url)
+}
+
+func (l *loader) destinations(n node) (destinations []model.Endpoint) {
+	entries := l.entries(n)
+	if len(entries) > model.MaxEndpoints {
+		l.failf(n, "%d are more than the %d allowed; remove some", len(entries), model.MaxEndpoints)
+		return nil
+	}
+	for _, e := range entries {
+		destinations = append(destinations, l.destination(e))
+	}
+	return destinations
+}
+
+func (l *loader) destination(e entry) model.Endpoint {
+	n := e.labelled("destination")
+	l.check(node{line: e.line}, model.CheckName(e.name))
+	d := newDestination(e.name)
+	l.fields(n, fields{
+		"url": func(n node) {
+			l.scalar(n, func(text string) error { d.URL = text; return l.checkDestinationURL(text) })
+		},
+		"secret": func(n node) {
+			l.secret(n, func(text string) error { d.Secrets = model.NewSecrets(text); return checkDestinationSecret(text) })
+		},
+		"concurrency": func(n node) {
+			l.scalar(n, func(text string) (err error) { d.Concurrency, err = parseConcurrency(text); return })
+		},
+		"timeout": func(n node) {
+			l.scalar(n, func(text string) (err error) { d.Timeout, err = parseTimeout(text); return })
+		},
+		"events":  func(n node) { d.EventTypes = l.events(n) },
+		"retry":   func(n node) { d.Retry = l.retry(n) },
+		"headers": func(n node) { d.Headers = l.headers(n) },
+		"tls":     func(n node) { d.TLS = l.tls(n) },
+	})
+	if n.lacks("url") {
+		l.failf(n, "has no url; add one, such as url: http://localhost:3000/hooks")
+	}
+	return d
+}
+
+func checkDestinationSecret(secret string) error {
+	if err := model.CheckSigningSecret(secret); err != nil {
+		return fmt.Errorf("%w (or leave it out, and one is made)", err)
+	}
+	return nil
+}
+
+func parseConcurrency(text string) (int, error) {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 1 || n > model.MaxConcurrency {
+		return 0, fmt.Errorf("is not a number of requests; give a whole number from 1 to %d", model.MaxConcurrency)
+	}
+	return n, nil
+}
+
+func parseTimeout(text string) (time.Duration, error) {
+	d, err := parseDuration(text)
+	if err == nil && (d == 0 || d > model.MaxTimeout) {
+		return 0, fmt.Errorf("is out of range; give a duration above zero, up to %.0fm", model.MaxTimeout.Minutes())
+	}
+	return d, err
+}
+
+func (l *loader) events(n node) (patterns []string) {
+	items, ok := l.list(n)
+	if ok && len(items) == 0 {
+		l.failf(n, "an empty list could mean all events or none; leave events out for all, or remove the destination")
+	}
+	for _, item := range items {
+		l.scalar(item, func(text string) error { patterns = append(patterns, text); return model.CheckPattern(text) })
+	}
+	return patterns
+}
+
+// retry never returns nil, which would mean the default schedule.
+func (l *loader) retry(n node) model.Schedule {
+	items, _ := l.list(n)
+	if len(items) > model.MaxRetries {
+		l.failf(n, "%d waits are more than the %d allowed; remove some", len(items), model.MaxRetries)
+	}
+	schedule := make(model.Schedule, len(items))
+	for i, item := range items {
+		l.scalar(item, func(text string) (err error) {
+			if schedule[i], err = parseDuration(text); schedule[i] > model.MaxRetryWait {
+				return fmt.Errorf("the wait is too long; give at most %.0fd", model.MaxRetryWait.Hours()/24)
+			}
+			return err
+		})
+	}
+	return schedule
+}
+
+func (l *loader) headers(n node) map[string]string {
+	before := len(l.mistakes)
+	headers := map[string]string{}
+	for _, e := range l.entries(n) {
+		l.secret(e.labelled(n.key), func(text string) error {
+			headers[e.name] = text
+			return model.CheckCustomHeaders(map[string]string{e.name: text})
+		})
+	}
+	if len(l.mistakes) == before {
+		l.check(n, model.CheckCustomHeaders(headers))
+	}
+	return headers
+}
+
+func (l *loader) tls(n node) (t model.TLS) {
+	before := len(l.mistakes)
+	into := func(pem *string) func(node) {
+		return func(n node) {
+			l.path(n, func(path string) (err error) { *pem, err = l.readPEM(path); return })
+		}
+	}
+	l.fields(n, fields{"ca_file": into(&t.CA), "cert_file": into(&t.Certificate), "key_file": into(&t.Key)})
+	if len(l.mistakes) == before {
+		l.check(n, egress.TLS(t).Validate())
+	}
+	return t
+}
+
+// readPEM keeps one copy of a file, however many destinations name it.
+func (l *loader) readPEM(path string) (string, error) {
+	if l.pemFiles[path] == "" {
+		data, err := readBounded(path, maxPEMBytes)
+		if err != nil {
+			return "", err
+		}
+		if len(data) == 0 {
+			return "", errors.New("is an empty file; give one in PEM")
+		}
+		l.pemFiles[path] = string(data)
+	}
+	return l.pemFiles[path], nil
+}

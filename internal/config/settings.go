@@ -1,0 +1,163 @@
+package config
+
+import (
+	"errors"
+	"log/slog"
+	"strings"
+)
+
+// A setting is one server setting, wherever it is given.
+type setting struct {
+	key string // in the file; a dot nests
+	doc string // one phrase, for help and for the manual
+	// set parses text into c. Its error never quotes the text.
+	set func(c *Config, text string) error
+	// reset marks a list: it empties it, and set then adds each entry.
+	reset   func(c *Config)
+	flag    func(Flags) string
+	path    bool // in the file it is relative to the file
+	envOnly bool
+}
+
+const masterKeyVariable = "BELAY_MASTER_KEY"
+
+var settings = []setting{
+	{
+		key: "listen", doc: "Address to listen on, as host:port",
+		set:  func(c *Config, s string) (err error) { c.Listen, err = parseListen(s); return },
+		flag: func(f Flags) string { return f.Listen },
+	},
+	{
+		key: "public_url", doc: "URL at which providers reach this server",
+		set:  func(c *Config, s string) (err error) { c.PublicURL, err = parsePublicURL(s); return },
+		flag: func(f Flags) string { return f.PublicURL },
+	},
+	{
+		key: "data_dir", doc: "Directory for the SQLite database and generated keys", path: true,
+		set:  func(c *Config, s string) error { c.DataDir = s; return checkPath(s) },
+		flag: func(f Flags) string { return f.DataDir },
+	},
+	{
+		key: "database_url", doc: "PostgreSQL URL, to use in place of SQLite",
+		set:  func(c *Config, s string) error { c.DatabaseURL = s; return checkDatabaseURL(s) },
+		flag: func(f Flags) string { return f.DatabaseURL },
+	},
+	{
+		key: "max_body", doc: "Largest body accepted, such as 500KB or 32MiB, up to 64MiB",
+		set: func(c *Config, s string) (err error) { c.MaxBody, err = parseMaxBody(s); return },
+	},
+	{
+		key: "log_level", doc: "One of debug (every request and attempt), info, warn and error",
+		set:  func(c *Config, s string) (err error) { c.LogLevel, err = choose(s, logLevels); return },
+		flag: func(f Flags) string { return f.LogLevel },
+	},
+	{
+		key: "log_format", doc: "Either text or json",
+		set: func(c *Config, s string) (err error) { c.LogFormat, err = choose(s, logFormats); return },
+	},
+	{
+		key: "svix_headers", doc: "Also send svix-id, svix-timestamp and svix-signature",
+		set: func(c *Config, s string) (err error) { c.SvixHeaders, err = parseBool(s); return },
+	},
+	{
+		key: "egress.allow", doc: "Ranges or addresses that applications' endpoints may reach, plain HTTP included",
+		reset: func(c *Config) { c.Egress.Allow = nil },
+		set: func(c *Config, s string) error {
+			prefix, err := parseRange(s)
+			c.Egress.Allow = append(c.Egress.Allow, prefix)
+			return err
+		},
+	},
+	{
+		key: "egress.allow_http", doc: "Let applications' endpoints use plain HTTP to public addresses",
+		set: func(c *Config, s string) (err error) { c.Egress.AllowHTTP, err = parseBool(s); return },
+	},
+	{
+		key: "egress.proxy", doc: "HTTP or HTTPS proxy for requests to applications' endpoints",
+		set: func(c *Config, s string) (err error) { c.Egress.Proxy, err = parseProxy(s); return },
+	},
+	{
+		key: "admin_token", doc: "An admin token of 32 characters or more", envOnly: true,
+		set: func(c *Config, s string) error { c.AdminToken = s; return checkAdminToken(s) },
+	},
+	{
+		key: "master_key", doc: "Base64 of 32 bytes, which encrypts stored secrets", envOnly: true,
+		set: func(c *Config, s string) (err error) { c.MasterKey, err = parseMasterKey(s); return },
+	},
+}
+
+var (
+	logLevels  = map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError}
+	logFormats = map[string]string{"text": "text", "json": "json"}
+)
+
+// Usage describes the setting with this key, such as "data_dir", for a flag's
+// help. It panics if there is none.
+func Usage(key string) string {
+	for _, s := range settings {
+		if s.key == key {
+			return s.doc + " (" + s.variable() + ")"
+		}
+	}
+	panic("config: no setting " + key)
+}
+
+func (s setting) variable() string {
+	return "BELAY_" + strings.ToUpper(strings.ReplaceAll(s.key, ".", "_"))
+}
+
+// setText takes a value from the environment or a flag, where commas part a
+// list, and where an env file may have left a blank or a CR behind.
+func (s setting) setText(c *Config, text string) error {
+	if s.envOnly {
+		if err := checkSecret(text); err != nil {
+			return err
+		}
+	}
+	if s.reset == nil {
+		return s.set(c, strings.TrimSpace(text))
+	}
+	s.reset(c)
+	for item := range strings.SplitSeq(text, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			if err := s.set(c, item); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// settingFields returns the readers of the settings whose keys have this prefix.
+func (l *loader) settingFields(prefix string) fields {
+	readers := fields{}
+	for _, s := range settings {
+		rest, ok := strings.CutPrefix(s.key, prefix)
+		if !ok {
+			continue
+		}
+		if section, _, nested := strings.Cut(rest, "."); nested {
+			readers[section] = func(n node) { l.fields(n, l.settingFields(prefix+section+".")) }
+		} else {
+			readers[rest] = func(n node) { l.setting(s, n) }
+		}
+	}
+	return readers
+}
+
+func (l *loader) setting(s setting, n node) {
+	set := func(text string) error { return s.set(&l.config, text) }
+	switch {
+	case s.envOnly:
+		l.fail(n, errors.New("is not read from the file; set "+s.variable()+" in the environment"))
+	case s.reset != nil:
+		items, _ := l.list(n)
+		for _, item := range items {
+			l.scalar(item, set)
+		}
+	case s.path:
+		l.path(n, set)
+	default:
+		l.scalar(n, set)
+	}
+}

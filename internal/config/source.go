@@ -1,0 +1,155 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/signature"
+)
+
+// unverified names both the provider and the algorithm that check nothing.
+const unverified = "none"
+
+func lookupProvider(name string) (signature.Scheme, error) {
+	scheme, ok := signature.Lookup(name)
+	switch {
+	case name == "":
+		return scheme, fmt.Errorf("is missing; give one of %s", strings.Join(signature.Providers(), ", "))
+	case !ok:
+		return scheme, fmt.Errorf("unknown provider; %s", suggest(name, signature.Providers()))
+	}
+	return scheme, nil
+}
+
+func (l *loader) sources(n node) {
+	for _, e := range l.entries(n) {
+		l.config.Sources = append(l.config.Sources, l.source(e))
+	}
+}
+
+func (l *loader) source(e entry) model.Declaration {
+	n := e.labelled("source")
+	l.check(node{line: e.line}, model.CheckName(e.name))
+	d := model.Declaration{Source: model.Source{Name: e.name, Origin: model.Declared}}
+
+	// These depend on the provider, which may come after them.
+	given := map[string]node{}
+	keep := func(n node) { given[n.key] = n }
+	scheme := &d.Source.Scheme
+	l.fields(n, fields{
+		"provider": func(n node) {
+			l.scalar(n, func(text string) (err error) { *scheme, err = lookupProvider(text); return })
+		},
+		"secrets": keep, "scheme": keep, "tolerance": keep,
+		"destinations": func(n node) { d.Destinations = l.destinations(n) },
+	})
+	if n.lacks("provider") {
+		l.failf(n, "has no provider; add provider: with one of %s", strings.Join(signature.Providers(), ", "))
+	}
+	usable := scheme.Name != "" && l.adjustScheme(scheme, n, given)
+
+	if secrets, ok := given["secrets"]; ok {
+		d.Source.Secrets = l.sourceSecrets(secrets, *scheme, usable)
+	} else if scheme.Name != "" && scheme.Name != unverified && n.lacks("secrets") {
+		l.failf(n, `has no secrets; add secrets: ["${NAME}"], with the variable that holds the provider's secret`)
+	}
+	return d
+}
+
+// sourceSecrets reads the secrets, and tries them with the scheme if it is usable.
+func (l *loader) sourceSecrets(n node, scheme signature.Scheme, usable bool) model.Secrets {
+	items, ok := l.list(n)
+	var values []string
+	for _, item := range items {
+		l.secret(item, func(text string) error { values = append(values, text); return nil })
+	}
+	if ok && usable && len(values) == len(items) {
+		_, err := signature.New(scheme, values...)
+		if bad, ok := errors.AsType[*signature.SecretError](err); ok {
+			n = items[bad.Index]
+		}
+		l.check(n, err)
+	}
+	return model.NewSecrets(values...)
+}
+
+// adjustScheme applies a source's scheme and tolerance to its provider's
+// preset, and reports whether the result is usable.
+func (l *loader) adjustScheme(scheme *signature.Scheme, source node, given map[string]node) bool {
+	before := len(l.mistakes)
+	places := map[string]node{} // by path within the scheme
+	overrides, overridden := given["scheme"]
+	if overridden {
+		l.override(overrides, reflect.ValueOf(scheme).Elem(), "", places)
+	}
+	window, set := places["timestamp.tolerance"]
+	if n, ok := given["tolerance"]; ok {
+		if set {
+			l.failf(n, "is also given on line %d; keep only one", window.line)
+		}
+		window, set = n, true
+		l.override(n, reflect.ValueOf(&scheme.Timestamp.Tolerance).Elem(), "timestamp.tolerance", places)
+	}
+	switch t := &scheme.Timestamp; {
+	case len(l.mistakes) > before:
+	case set && t.From == "":
+		l.failf(window, "has no effect, since this source's scheme signs no timestamp; remove it")
+	case scheme.Algorithm == unverified && scheme.Name != unverified:
+		l.failf(places["algorithm"], "none would accept every request; if that is meant, say provider: none")
+	case scheme.Algorithm != unverified && scheme.Name == unverified:
+		l.failf(places["algorithm"], "provider none verifies nothing; use provider hmac, token or basic")
+	case t.From != "" && t.Tolerance == 0:
+		t.Tolerance = signature.DefaultTolerance
+	}
+	if len(l.mistakes) > before {
+		return false
+	}
+
+	err := scheme.Validate()
+	at := source
+	if overridden {
+		at = overrides
+	}
+	if bad, ok := errors.AsType[*signature.SchemeError](err); ok {
+		if n, ok := places[bad.Field]; ok {
+			at = n
+		}
+		at.key = "scheme"
+	}
+	return l.check(at, err)
+}
+
+// override reads n into a part of a scheme. It goes by the JSON names, so that
+// a field added to signature.Scheme needs no code here.
+func (l *loader) override(n node, part reflect.Value, path string, places map[string]node) {
+	places[path] = n
+	switch target := part.Addr().Interface().(type) {
+	case *string:
+		l.scalar(n, func(text string) error { *target = text; return nil })
+	case *time.Duration:
+		l.scalar(n, func(text string) (err error) { *target, err = parseTolerance(text); return })
+	case *[]string:
+		*target = nil
+		items, _ := l.list(n)
+		for _, item := range items {
+			l.scalar(item, func(text string) error { *target = append(*target, text); return nil })
+		}
+	default:
+		if part.Kind() != reflect.Struct {
+			l.failf(n, "cannot be set in the file; remove it")
+			return
+		}
+		readers := fields{}
+		for field, value := range part.Fields() {
+			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+			if path := strings.TrimPrefix(path+"."+name, "."); field.IsExported() && path != "name" {
+				readers[name] = func(n node) { l.override(n, value, path, places) }
+			}
+		}
+		l.fields(n, readers)
+	}
+}

@@ -1,0 +1,166 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
+	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// The parser's time and memory grow with the square of a mapping's size, of
+// depth and of key length, so all three are bounded before it runs.
+const (
+	maxFileBytes = 256 << 10
+	maxDepth     = 32
+	maxKeyBytes  = 256
+)
+
+func readBounded(path string, limit int64) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, limit+1))
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	if int64(len(data)) > limit {
+		return nil, fmt.Errorf("is larger than the %d KiB allowed; check that it is the right file", limit>>10)
+	}
+	return data, nil
+}
+
+// unreadable leaves the path out, since a key may have been pasted in its place.
+func unreadable(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return fmt.Errorf("cannot be read (%w); check the path and its permissions", err)
+}
+
+// parse returns the file's one document. An empty file gives an empty node.
+func (l *loader) parse(data []byte) (node, bool) {
+	before := len(l.mistakes)
+	lines := l.cleanLines(data)
+	if len(l.mistakes) > before {
+		return node{}, false
+	}
+	tokens := lexer.Tokenize(strings.Join(lines, "\n") + "\n")
+	if !l.checkTokens(tokens) {
+		return node{}, false
+	}
+	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey()) // the tree reports them all
+	if err != nil {
+		l.failSyntax(err, lines)
+		return node{}, false
+	}
+	t := tree{loader: l, anchors: map[string]node{}}
+	for _, doc := range file.Docs {
+		if doc.Body != nil && doc.Body.Type() != ast.DirectiveType {
+			root := t.build(doc.Body)
+			return root, !t.broken
+		}
+	}
+	return node{}, true
+}
+
+var lineBreaks = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+// cleanLines drops what editors add: a BOM, CRs and trailing blanks.
+func (l *loader) cleanLines(data []byte) []string {
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	l.check(node{line: 1}, err)
+	lines := strings.Split(lineBreaks.Replace(string(data)), "\n")
+	for i, line := range lines {
+		lines[i] = strings.TrimRight(line, " \t")
+		content := strings.TrimLeft(lines[i], " \t")
+		switch {
+		case !utf8.ValidString(line), strings.Contains(line, "\x00"):
+			l.failf(node{line: i + 1}, "the text is not UTF-8; save the file as UTF-8")
+			return nil
+		case strings.HasPrefix(content, "#"):
+			lines[i] = strings.ReplaceAll(lines[i], "\t", " ")
+		case strings.HasPrefix(strings.TrimLeft(lines[i], " "), "\t"):
+			l.failf(node{line: i + 1}, "the line is indented with a tab, which YAML forbids; indent with spaces")
+		}
+	}
+	return lines
+}
+
+// checkTokens refuses a second document, and what would overload the parser.
+func (l *loader) checkTokens(tokens token.Tokens) bool {
+	var brackets, dashes, directiveLine int
+	var begun, ended bool
+	for _, tk := range tokens {
+		at := node{line: tk.Position.Line}
+		if tk.Prev != nil && tk.Prev.Position.Line != at.line {
+			dashes = 0
+		}
+		switch tk.Type {
+		case token.CommentType:
+			continue
+		case token.DirectiveType:
+			directiveLine = at.line
+		case token.DocumentHeaderType, token.DocumentEndType:
+			ended = begun
+			begun = true
+			continue
+		case token.SequenceStartType, token.MappingStartType:
+			brackets++
+		case token.SequenceEndType, token.MappingEndType:
+			brackets = max(brackets-1, 0)
+		case token.SequenceEntryType:
+			dashes++
+		case token.MappingKeyType:
+			l.failf(at, "a key cannot start with ?; write key: value")
+			return false
+		}
+		begun = begun || at.line != directiveLine
+		switch {
+		case ended:
+			l.failf(at, "a second YAML document starts here; remove the --- or ... above it, and keep everything in one")
+		case brackets+dashes > maxDepth, tk.Type == token.MappingValueType && brackets == 0 && tk.Position.Column > 4*maxKeyBytes:
+			l.failf(at, "the nesting is deeper than %d levels; flatten it", maxDepth)
+		case tk.NextType() == token.MappingValueType && len(tk.Value) > maxKeyBytes:
+			l.failf(at, "a key is longer than %d bytes; shorten it", maxKeyBytes)
+		default:
+			continue
+		}
+		return false
+	}
+	return true
+}
+
+var (
+	// Double quotes in the parser's messages, and single ones around the
+	// character at fault, enclose text from the file.
+	quotedSource     = regexp.MustCompile(` ?".*"|(character) '.*'$|^'.*' is (a reserved)`)
+	unquotedVariable = regexp.MustCompile(`[\[{,][^"']*\$\{|^\s*\$\{`)
+)
+
+// failSyntax reports the parser's message without its excerpt of the file.
+func (l *loader) failSyntax(err error, lines []string) {
+	at, problem := node{line: 1}, "it cannot be parsed"
+	if syntax, ok := errors.AsType[yaml.Error](err); ok && syntax.GetToken() != nil {
+		at.line = min(max(syntax.GetToken().Position.Line, 1), len(lines))
+		problem = quotedSource.ReplaceAllString(syntax.GetMessage(), "$1$2")
+	}
+	cure := "check the indentation and the space after each colon, here and just above, and quote values that hold punctuation"
+	if unquotedVariable.MatchString(lines[at.line-1]) {
+		cure = `inside brackets a variable needs quotes, as in ["${NAME}"]`
+	}
+	l.failf(at, "this is not valid YAML (%s); %s", problem, cure)
+}

@@ -1,0 +1,145 @@
+package config
+
+import (
+	"strings"
+	"unicode"
+
+	"github.com/goccy/go-yaml/ast"
+)
+
+// A node is a value of the file, with aliases and merge keys resolved. A
+// scalar keeps its text as written: only the setting knows its type.
+type node struct {
+	kind    kind
+	line    int
+	key     string // the known key above it, for messages
+	text    string
+	items   []node
+	entries []entry
+	weight  int // about the bytes it would take with its aliases written out
+}
+
+type kind int
+
+const (
+	empty kind = iota
+	scalar
+	list
+	mapping
+)
+
+type entry struct {
+	name  string
+	line  int
+	value node
+}
+
+const (
+	maxWeight  = 8 << 20
+	nodeWeight = 16
+)
+
+// A tree turns the parser's syntax into nodes.
+type tree struct {
+	*loader
+	anchors map[string]node
+	aliased int  // the weight of all aliases so far
+	broken  bool // a value is missing, so reading on would report false mistakes
+}
+
+func (t *tree) refuse(at node, format string, args ...any) node {
+	t.broken = true
+	t.failf(at, format, args...)
+	return at
+}
+
+func (t *tree) build(syntax ast.Node) node {
+	n := node{line: syntax.GetToken().Position.Line, weight: nodeWeight}
+	switch s := syntax.(type) {
+	case *ast.NullNode:
+	case *ast.AnchorNode:
+		n = t.build(s.Value)
+		t.anchors[s.Name.GetToken().Value] = n
+	case *ast.AliasNode:
+		target, ok := t.anchors[s.Value.GetToken().Value]
+		if !ok {
+			return t.refuse(n, "a value that starts with * is an alias, and no anchor above has its name; define the anchor, or quote the value")
+		}
+		if t.aliased > maxWeight {
+			return n
+		}
+		if t.aliased += target.weight; t.aliased > maxWeight {
+			return t.refuse(n, "the aliases expand to more than %d MiB; use fewer", maxWeight>>20)
+		}
+		return target
+	case *ast.TagNode:
+		if s.Start.Value != "!!str" {
+			return t.refuse(n, "a value that starts with ! is a YAML tag, which Belay does not read; remove it, or quote the value")
+		}
+		return t.build(s.Value)
+	case *ast.SequenceNode:
+		n.kind = list
+		for _, value := range s.Values {
+			item := t.build(value)
+			n.items = append(n.items, item)
+			n.weight += item.weight
+		}
+	case *ast.MappingNode:
+		t.buildMapping(&n, s.Values)
+	case *ast.LiteralNode:
+		n.kind, n.text = scalar, s.Value.Value
+	case ast.ScalarNode:
+		n.kind, n.text = scalar, s.GetToken().Value
+	default:
+		return t.refuse(n, "this is neither a value, a list nor key: value pairs; check the indentation")
+	}
+	n.weight += len(n.text)
+	return n
+}
+
+func (t *tree) buildMapping(n *node, pairs []*ast.MappingValueNode) {
+	n.kind = mapping
+	lines := map[string]int{}
+	var merged []entry
+	for _, pair := range pairs {
+		line := pair.Key.GetToken().Position.Line
+		key, value := t.build(pair.Key), t.build(pair.Value)
+		n.weight += key.weight + value.weight
+		at := node{line: line}
+		switch {
+		case key.kind != scalar:
+			t.refuse(at, "the key is not text; put it in quotes")
+		case strings.ContainsFunc(key.text, func(r rune) bool { return r == ':' || r == '=' || r == ' ' || !unicode.IsPrint(r) }):
+			t.refuse(at, "a key cannot hold a blank, a colon, = or an invisible character; write key: value, with a plain space after the colon")
+		case lines[key.text] != 0:
+			t.failf(at, "duplicate key%s, first given on line %d; keep only one", quoteKey(key.text, value), lines[key.text])
+		case pair.Key.IsMergeKey():
+			lines[key.text] = line
+			merged = t.mergedEntries(at, value)
+		default:
+			lines[key.text] = line
+			n.entries = append(n.entries, entry{key.text, line, value})
+		}
+	}
+	// The mapping's own keys win, and then the earlier merge.
+	for _, e := range merged {
+		if lines[e.name] == 0 {
+			lines[e.name] = e.line
+			n.entries = append(n.entries, e)
+		}
+	}
+}
+
+func (t *tree) mergedEntries(at, value node) (entries []entry) {
+	sources := []node{value}
+	if value.kind == list {
+		sources = value.items
+	}
+	for _, source := range sources {
+		if source.kind != mapping && !t.broken {
+			t.refuse(at, "<< merges only key: value pairs; give it an alias of some, such as *defaults")
+		}
+		entries = append(entries, source.entries...)
+	}
+	return entries
+}

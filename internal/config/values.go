@@ -1,0 +1,191 @@
+package config
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/signature"
+)
+
+// Any value may be a secret in the wrong place, so these parsers drop the
+// standard library's errors, which quote their input.
+
+const (
+	minAdminToken = 32
+	masterKeySize = 32
+	makeMasterKey = "make one with: openssl rand -base64 32"
+)
+
+func choose[T any](text string, choices map[string]T) (T, error) {
+	value, ok := choices[strings.ToLower(text)]
+	if !ok {
+		return value, fmt.Errorf("is not a known value; %s", suggest(text, slices.Sorted(maps.Keys(choices))))
+	}
+	return value, nil
+}
+
+func parseBool(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on", "1":
+		return true, nil
+	case "false", "no", "off", "0":
+		return false, nil
+	}
+	return false, errors.New("is neither on nor off; write true or false")
+}
+
+func parseListen(text string) (string, error) {
+	host, port, err := net.SplitHostPort(text)
+	if err != nil || !isPort(port) || strings.ContainsAny(host, "/@ ") {
+		return "", errors.New("is not host:port; write it like 127.0.0.1:8080, or :8080 for every interface")
+	}
+	return text, nil
+}
+
+func isPort(text string) bool {
+	_, err := strconv.ParseUint(text, 10, 16)
+	return err == nil
+}
+
+func parseHTTPURL(text string) (*url.URL, bool) {
+	u, err := url.Parse(text)
+	return u, err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != "" &&
+		(u.Port() == "" || isPort(u.Port())) && !strings.ContainsAny(text, "?# ")
+}
+
+func parsePublicURL(text string) (string, error) {
+	u, ok := parseHTTPURL(text)
+	if !ok || u.User != nil {
+		return "", errors.New("is not a base URL; write it like https://hooks.example.com, with no password or query")
+	}
+	return strings.TrimRight(u.String(), "/"), nil
+}
+
+func parseProxy(text string) (*url.URL, error) {
+	u, ok := parseHTTPURL(text)
+	if !ok || strings.Trim(u.Path, "/") != "" {
+		return nil, errors.New("is not a proxy's URL; write it like http://proxy.internal:4750, with special characters in a password percent-encoded")
+	}
+	return u, nil
+}
+
+func checkDatabaseURL(text string) error {
+	if _, err := url.Parse(text); err != nil || !strings.HasPrefix(text, "postgres://") && !strings.HasPrefix(text, "postgresql://") {
+		return errors.New("is not a PostgreSQL URL; write it like postgres://user:password@host/belay, with special characters percent-encoded, or leave it out for SQLite")
+	}
+	return nil
+}
+
+func checkPath(text string) error {
+	switch {
+	case text == "":
+		return errors.New("is empty; give a path")
+	case strings.HasPrefix(text, "~"):
+		return errors.New("starts with ~, which only a shell expands; write ${HOME} in its place")
+	}
+	return nil
+}
+
+var (
+	sizePattern = regexp.MustCompile(`^(\d+(?:\.\d{1,2})?) ?([a-z]*)$`)
+	sizeUnits   = map[string]float64{"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}
+)
+
+func parseMaxBody(text string) (int64, error) {
+	m := sizePattern.FindStringSubmatch(strings.ToLower(text))
+	if m == nil || sizeUnits[m[2]] == 0 || sizeUnits[m[2]] == 1 && strings.Contains(m[1], ".") {
+		return 0, errors.New("is not a size; write it like 32MiB, 500KB or 1048576")
+	}
+	number, err := strconv.ParseFloat(m[1], 64)
+	size := number * sizeUnits[m[2]]
+	if err != nil || size < 1 || size > model.MaxBodyCeiling {
+		return 0, fmt.Errorf("is out of range; give a size from 1 byte to %dMiB", model.MaxBodyCeiling>>20)
+	}
+	return int64(size + 0.5), nil
+}
+
+func parseRange(text string) (netip.Prefix, error) {
+	if addr, err := netip.ParseAddr(text); err == nil {
+		addr = addr.Unmap()
+		return netip.PrefixFrom(addr, addr.BitLen()), nil
+	}
+	prefix, err := netip.ParsePrefix(text)
+	switch {
+	case err != nil, prefix.Addr().Is4In6():
+		return prefix, errors.New("is not a range or an address; write it like 10.2.0.0/16 or 10.2.0.7 (host names cannot be listed)")
+	case prefix != prefix.Masked():
+		return prefix, fmt.Errorf("%s is ambiguous; write %s for the range, or %s for the one address", prefix, prefix.Masked(), prefix.Addr())
+	}
+	return prefix, nil
+}
+
+var daysPattern = regexp.MustCompile(`^(\d{1,4}(?:\.\d+)?)d`)
+
+// parseDuration reads what time.ParseDuration does, and days before it.
+func parseDuration(text string) (time.Duration, error) {
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		return 0, errors.New("has no unit; write it like 30s, 5m, 2h or 1d")
+	}
+	if m := daysPattern.FindStringSubmatch(text); m != nil {
+		days, _ := strconv.ParseFloat(m[1], 64) // the pattern admits only numbers
+		text = strconv.FormatFloat(days*24, 'f', -1, 64) + "h" + text[len(m[0]):]
+	}
+	d, err := time.ParseDuration(text)
+	if err != nil || d < 0 {
+		return 0, errors.New("is not a duration; write it like 30s, 5m, 2h or 1d")
+	}
+	return d, nil
+}
+
+func parseTolerance(text string) (time.Duration, error) {
+	if strings.EqualFold(text, "off") {
+		return signature.NoTolerance, nil
+	}
+	d, err := parseDuration(text)
+	switch {
+	case text == "0", err == nil && d == 0:
+		return 0, errors.New("zero would refuse every request; give a duration such as 5m, or off to accept any age")
+	case err != nil:
+		return 0, fmt.Errorf("%w, or off", err)
+	}
+	return d, nil
+}
+
+func checkSecret(text string) error {
+	switch trimmed := strings.TrimSpace(text); {
+	case trimmed == "":
+		return errors.New("is empty; give the secret, or leave the setting out")
+	case trimmed != text:
+		return errors.New("starts or ends with white space, which may or may not belong to the secret; remove it (look for a final line break)")
+	}
+	return nil
+}
+
+func checkAdminToken(text string) error {
+	switch {
+	case strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' }):
+		return errors.New("holds a character that a bearer token cannot; use visible ASCII only")
+	case len(text) < minAdminToken:
+		return fmt.Errorf("is shorter than %d characters; make one with: openssl rand -hex 32", minAdminToken)
+	}
+	return nil
+}
+
+func parseMasterKey(text string) ([]byte, error) {
+	key, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(text, "="))
+	if err != nil || len(key) != masterKeySize {
+		return nil, fmt.Errorf("is not the base64 of %d bytes; copy it again, or for a new installation %s", masterKeySize, makeMasterKey)
+	}
+	return key, nil
+}
