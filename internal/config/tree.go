@@ -5,6 +5,7 @@ import (
 	"unicode"
 
 	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/token"
 )
 
 // A node is a value of the file, with aliases and merge keys resolved. A
@@ -89,7 +90,12 @@ func (t *tree) build(syntax ast.Node) node {
 	case *ast.LiteralNode:
 		n.kind, n.text = scalar, s.Value.Value
 	case ast.ScalarNode:
-		n.kind, n.text = scalar, s.GetToken().Value
+		tk := s.GetToken()
+		// The parser silently drops a tab inside an unquoted value.
+		if tk.Indicator != token.QuotedScalarIndicator && strings.Contains(strings.TrimSpace(tk.Origin), "\t") {
+			return t.refuse(n, "a tab stands inside an unquoted value; remove it, or quote the value")
+		}
+		n.kind, n.text = scalar, tk.Value
 	default:
 		return t.refuse(n, "this is neither a value, a list nor key: value pairs; check the indentation")
 	}

@@ -1,0 +1,205 @@
+package config
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+// source returns a file in which lines start on line 3.
+func source(lines ...string) string {
+	return "sources:\n  s:\n    " + strings.Join(lines, "\n    ") + "\n"
+}
+
+// destination returns a file in which lines start on line 7.
+func destination(lines ...string) string {
+	return source("provider: none", "destinations:", "  d:", "    url: http://localhost/", "    "+strings.Join(lines, "\n        "))
+}
+
+// wantMistake checks for one mistake alone, which does not quote "hunter2".
+func wantMistake(t *testing.T, err error, place, want string) {
+	t.Helper()
+	got := fmt.Sprint(err)
+	if !strings.HasPrefix(got, place+": ") || !strings.Contains(got, want) || strings.Contains(got, "\n") || strings.Contains(got, "hunter2") {
+		t.Errorf("got %q, want one mistake at %s with %q, and no secret", got, place, want)
+	}
+}
+
+func TestMistakeInTheFileNamesLineAndCureButNoSecret(t *testing.T) {
+	secrets := func(value string) string { return source("provider: github", "secrets: "+value) }
+	stripe := func(lines ...string) string {
+		return source(append([]string{"provider: stripe", "secrets: [hunter2]"}, lines...)...)
+	}
+	bomb := "x-0: &a0 [a, a, a, a, a, a, a, a, a, a]\n"
+	for i := range 30 {
+		bomb += fmt.Sprintf("x-%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d, ", i), 10))
+	}
+	for i, c := range []struct {
+		text string
+		line int
+		want string
+	}{
+		{"\nlistne: :1", 2, `unknown key "listne"; did you mean listen?`},
+		{"Listen: :1", 1, "did you mean listen?"},
+		{"egress:\n  alow: []", 2, "did you mean allow?"},
+		{"listen: :1\nlisten: :2", 2, `duplicate key "listen", first given on line 1`},
+		{"listen: 8080", 1, "host:port"},
+		{"listen:", 1, "has no value"},
+		{"listen: [a]", 1, "single value"},
+		{"hunter2", 1, "key: value"},
+		{"admin_token: hunter2", 1, "BELAY_ADMIN_TOKEN"},
+		{"public_url: https://u:hunter2@h", 1, "base URL"},
+		{"data_dir: ~/belay", 1, "${HOME}"},
+		{"max_body: 65MiB", 1, "64MiB"},
+		{"max_body: 0", 1, "out of range"},
+		{"max_body: 32M", 1, "32MiB"},
+		{"max_body: 1.000KB", 1, "not a size"},
+		{"log_level: warning", 1, "did you mean warn?"},
+		{"svix_headers: maybe", 1, "true or false"},
+		{"egress:\n  allow:\n    - 10.0.0.0/8\n    - 10.2.0.1/16", 4, "10.2.0.0/16"},
+		{"egress: {proxy: 'http://u:hunter2%@h'}", 1, "percent-encoded"},
+		{"listen: :1\n---\nlisten: :2", 3, "second YAML document"},
+		{"---\n---\nlisten: :2", 3, "second YAML document"},
+		{"egress:\n\tallow: []", 2, "tab"},
+		{"listen: :1\n# caf\xe9", 2, "UTF-8"},
+		{"x-a: " + strings.Repeat("[", 100_000), 1, "nesting"},
+		{strings.Repeat("- ", 100_000), 1, "nesting"},
+		{strings.Repeat("k", 1000) + ": 1", 1, "longer than"},
+		{"x-a: &a [*a]", 1, "no anchor"},
+		{"<<: 1", 1, "merges only"},
+		{bomb, 6, "aliases expand"},
+		{"sources:\n  - s", 1, "key: value"},
+		{"sources:\n  a/b: {provider: none}", 2, "cannot be a name"},
+		{source("secrets: [hunter2]"), 2, "has no provider"},
+		{source("provider: github"), 2, "has no secrets"},
+		{source("provider: github", "secret: hunter2"), 4, "did you mean secrets?"},
+		{source("provider: strip", "secrets: [hunter2]"), 3, "did you mean stripe?"},
+		{source("provider: hunter2"), 3, "use one of"},
+		{source("provider: none", "secrets: [hunter2]"), 4, "never be checked"},
+		{source("provider: svix", "secrets:", "  - "+signingSecret, "  - hunter2!"), 6, "whsec_"},
+		{source("provider: hmac", "secrets: [hunter2]"), 2, "signature.from"},
+		{secrets("hunter2"), 4, "must be a list"},
+		{secrets("[]"), 4, "no secret"},
+		{secrets(`[""]`), 4, "is empty"},
+		{secrets("[hunter2\tx]"), 4, "tab"},
+		{secrets("[null]"), 4, "has no value"},
+		{secrets(`["hunter2 "]`), 4, "white space"},
+		{secrets(`["${BROKEN}"]`), 4, "white space"},
+		{secrets(`["${UNSET_SECRET}"]`), 4, "UNSET_SECRET is not set"},
+		{secrets(`["${EMPTY}"]`), 4, "EMPTY is empty"},
+		{secrets(`["${hunter2}"]`), 4, "is not set"},
+		{secrets(`["${A:-hunter2}"]`), 4, "no default"},
+		{secrets("[$hunter2]"), 4, `"${NAME}"`},
+		{secrets("[${A}]"), 4, "needs quotes"},
+		{secrets("[*hunter2]"), 4, "quote the value"},
+		{secrets("\n      - !hunter2 x"), 5, "quote the value"},
+		{secrets("[@hunter2]"), 4, "(a reserved character)"},
+		{secrets(`["hunter2\q"]`), 4, "escape character)"},
+		{secrets(`["hunter2]`), 4, "not valid YAML"},
+		{stripe("tolerance: 0"), 5, "off"},
+		{stripe("tolerance: 0s"), 5, "off"},
+		{stripe("tolerance: -1ns"), 5, "not a duration"},
+		{stripe("tolerance: 300"), 5, "no unit"},
+		{stripe("tolerance: 1m", "scheme: {timestamp: {tolerance: 2m}}"), 5, "also given on line 6"},
+		{stripe("scheme:", "  algorithm: none"), 6, "provider: none"},
+		{stripe("scheme:", "  signature:", "    encoding: rot13"), 7, "signature.encoding"},
+		{stripe("scheme:", "  mesage: x"), 6, "did you mean message?"},
+		{secrets("[a]\n    tolerance: off"), 5, "signs no timestamp"},
+		{source("provider: none", "destinations:", "  d:"), 5, "has no url"},
+		{source("provider: none", "destinations:", "  d: {url: localhost/hunter2}"), 5, "http://"},
+		{source("provider: none", "destinations:", "  d: {url: 'http://a/', hunter2}"), 5, "unknown key"},
+		{destination("secret: hunter2!"), 7, "whsec_"},
+		{destination("events: []"), 7, "all events or none"},
+		{destination(`events: ["a, b"]`), 7, "one type to an entry"},
+		{destination("concurrency: 0"), 7, "1 to 1024"},
+		{destination("timeout: 30"), 7, "no unit"},
+		{destination("timeout: 16m"), 7, "15m"},
+		{destination("retry:"), 7, "must be a list"},
+		{destination("retry: [31d]"), 7, "30d"},
+		{destination("retry: [" + strings.Repeat("1s, ", 101) + "]"), 7, "100 allowed"},
+		{destination("headers:", "  Webhook-Id: hunter2"), 8, "set by Belay"},
+		{destination("headers: {A: hunter2, a: hunter2}"), 7, "twice"},
+		{destination("headers: {Authorization: Bearer $hunter2}"), 7, `"${NAME}"`},
+		{destination("headers: {Authorization Bearer hunter2}"), 7, "space after the colon"},
+		{destination("tls: {key_file: hunter2}"), 7, "cannot be read"},
+		{destination("tls: {ca_file: belay.yaml}"), 7, "no certificate"},
+	} {
+		t.Run(fmt.Sprint(i, " ", c.want), func(t *testing.T) {
+			_, err := load(t, c.text, Flags{}, env{"EMPTY": "", "BROKEN": "hunter2\n"})
+			wantMistake(t, err, fmt.Sprint("belay.yaml:", c.line), c.want)
+		})
+	}
+}
+
+func TestMistakeOutsideTheFileNamesItsFlagOrVariable(t *testing.T) {
+	const app = "http://localhost/"
+	for _, c := range []struct {
+		flags       Flags
+		env         env
+		place, want string
+	}{
+		{Flags{Config: "absent.yaml"}, nil, "absent.yaml", "cannot be read"},
+		{Flags{Listen: "80"}, nil, "--listen", "host:port"},
+		{Flags{DatabaseURL: "postgres://u:hunter2@h/db"}, nil, "BELAY_MASTER_KEY", "required"},
+		{Flags{}, env{"BELAY_DATABASE_URL": "postgres://u:hunter2%@h", "BELAY_MASTER_KEY": masterKey}, "BELAY_DATABASE_URL", "percent-encoded"},
+		{Flags{}, env{"BELAY_MASTER_KEY": "hunter2"}, "BELAY_MASTER_KEY", "32 bytes"},
+		{Flags{}, env{"BELAY_ADMIN_TOKEN": "hunter2"}, "BELAY_ADMIN_TOKEN", "32 characters"},
+		{Flags{}, env{"BELAY_ADMIN_TOKEN": ""}, "BELAY_ADMIN_TOKEN", "empty"},
+		{Flags{Forward: app}, nil, "--provider", "is missing"},
+		{Flags{Provider: "stripe", Forward: app}, nil, "--secret-env", "is missing"},
+		{Flags{Provider: "stripe", SecretEnv: "S"}, env{"S": "hunter2"}, "--forward", "or none"},
+		{Flags{Provider: "stripe", SecretEnv: "whsec_hunter2", Forward: app}, nil, "--secret-env", "not its value"},
+		{Flags{Provider: "stripe", SecretEnv: "MY_SECRET", Forward: app}, nil, "--secret-env", "MY_SECRET is unset"},
+		{Flags{Provider: "svix", SecretEnv: "S", Forward: app}, env{"S": "hunter2!"}, "--secret-env", "whsec_"},
+		{Flags{Provider: "hmac", SecretEnv: "S", Forward: app}, nil, "--provider", "belay.yaml"},
+		{Flags{Provider: "none", Forward: "localhost:3000"}, nil, "--forward", "http://"},
+		{Flags{Provider: "github", SecretEnv: "S", Forward: app}, env{"S": "hunter2"}, "--provider", "already declares"},
+	} {
+		_, err := load(t, "sources: {github: {provider: none}}", c.flags, c.env)
+		wantMistake(t, err, c.place, c.want)
+	}
+}
+
+func TestOversizedFileIsRefused(t *testing.T) {
+	_, err := load(t, strings.Repeat("#", maxFileBytes+1), Flags{}, nil)
+	wantMistake(t, err, "belay.yaml", "256 KiB")
+}
+
+func TestBelayYmlIsNotIgnored(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write(t, "belay.yml", "")
+	_, err := Load(Flags{}, env{}.lookup)
+	wantMistake(t, err, "belay.yml", "rename it")
+}
+
+func TestEveryMistakeIsReportedOnceInOrderOfLine(t *testing.T) {
+	_, err := load(t, `listen: 80
+sources:
+  a: &a
+    provider: stripe
+    secrets: ["${UNSET}"]
+    destinations: {d: {url: nowhere}}
+  b: *a
+listen: :80
+`, Flags{}, nil)
+	var places []string
+	for line := range strings.Lines(fmt.Sprint(err)) {
+		place, _, _ := strings.Cut(line, " ")
+		places = append(places, place)
+	}
+	equal(t, places, []string{"belay.yaml:1:", "belay.yaml:5:", "belay.yaml:6:", "belay.yaml:8:"})
+}
+
+func FuzzAnyFileLoadsOrIsReportedByLine(f *testing.F) {
+	f.Add(sample)
+	f.Add("x-a: &a {b: !!str 1}\n<<: [*a]\nc: |\n  d\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		l := &loader{}
+		l.parse([]byte(text))
+		for _, m := range l.mistakes {
+			if m.line < 1 {
+				t.Errorf("no line in %q", m.err)
+			}
+		}
+	})
+}
