@@ -93,6 +93,9 @@ func (l *loader) secret(n node, use func(text string) error) {
 		if bareVariable.MatchString(n.text) {
 			return errors.New(`$NAME is not expanded; write "${NAME}" (a secret that really starts with $ can come from a variable)`)
 		}
+		if strings.ContainsFunc(n.text, invisible) {
+			return errors.New("holds a no-break space or another invisible character; type it again, or if that is meant, take it from a variable")
+		}
 		if err := checkSecret(text); err != nil {
 			return err
 		}

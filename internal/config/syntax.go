@@ -23,6 +23,7 @@ import (
 // depth and of key length, so all three are bounded before it runs.
 const (
 	maxFileBytes = 256 << 10
+	maxEntries   = 10_000
 	maxDepth     = 32
 	maxKeyBytes  = 256
 )
@@ -102,7 +103,7 @@ func (l *loader) cleanLines(data []byte) []string {
 
 // checkTokens refuses a second document, and what would overload the parser.
 func (l *loader) checkTokens(tokens token.Tokens) bool {
-	var brackets, dashes, directiveLine int
+	var entries, brackets, dashes, directiveLine int
 	var begun, ended bool
 	for _, tk := range tokens {
 		at := node{line: tk.Position.Line}
@@ -124,6 +125,9 @@ func (l *loader) checkTokens(tokens token.Tokens) bool {
 			brackets = max(brackets-1, 0)
 		case token.SequenceEntryType:
 			dashes++
+			entries++
+		case token.MappingValueType, token.CollectEntryType:
+			entries++
 		case token.MappingKeyType:
 			l.failf(at, "a key cannot start with ?; write key: value")
 			return false
@@ -132,6 +136,8 @@ func (l *loader) checkTokens(tokens token.Tokens) bool {
 		switch {
 		case ended:
 			l.failf(at, "a second YAML document starts here; remove the --- or ... above it, and keep everything in one")
+		case entries > maxEntries:
+			l.failf(at, "the file has more than %d keys and list entries; share repeated settings through anchors", maxEntries)
 		case brackets+dashes > maxDepth, tk.Type == token.MappingValueType && brackets == 0 && tk.Position.Column > 4*maxKeyBytes:
 			l.failf(at, "the nesting is deeper than %d levels; flatten it", maxDepth)
 		case tk.NextType() == token.MappingValueType && len(tk.Value) > maxKeyBytes:
@@ -159,7 +165,10 @@ func (l *loader) failSyntax(err error, lines []string) {
 		problem = quotedSource.ReplaceAllString(syntax.GetMessage(), "$1$2")
 	}
 	cure := "check the indentation and the space after each colon, here and just above, and quote values that hold punctuation"
-	if unquotedVariable.MatchString(lines[at.line-1]) {
+	switch line := lines[at.line-1]; {
+	case strings.ContainsFunc(line, invisible):
+		cure = "the line holds a no-break space or another invisible character, so type it again"
+	case unquotedVariable.MatchString(line):
 		cure = `inside brackets a variable needs quotes, as in ["${NAME}"]`
 	}
 	l.failf(at, "this is not valid YAML (%s); %s", problem, cure)

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/signature"
@@ -162,8 +163,14 @@ func parseTolerance(text string) (time.Duration, error) {
 	return d, nil
 }
 
+// invisible reports whether r is one of the no-break spaces and zero-width
+// marks that come along with text copied from a page.
+func invisible(r rune) bool {
+	return r != ' ' && unicode.In(r, unicode.Zs, unicode.Cf)
+}
+
 func checkSecret(text string) error {
-	switch trimmed := strings.TrimSpace(text); {
+	switch trimmed := strings.TrimFunc(text, func(r rune) bool { return unicode.IsSpace(r) || invisible(r) }); {
 	case trimmed == "":
 		return errors.New("is empty; give the secret, or leave the setting out")
 	case trimmed != text:
