@@ -1,6 +1,9 @@
 package model
 
-import "time"
+import (
+	"regexp"
+	"time"
+)
 
 // An Application is a mailbox with endpoints: one of the operator's customers,
 // or what stands behind a source.
@@ -32,3 +35,8 @@ func (a *Application) Label() string {
 	}
 	return a.PublicID()
 }
+
+var uidPattern = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,256}$`)
+
+// ValidUID reports whether an application or an endpoint can have this uid.
+func ValidUID(uid string) bool { return uidPattern.MatchString(uid) }

@@ -13,10 +13,6 @@ import (
 // HTTP allows no line break in either part, so any other byte survives.
 type Headers string
 
-// SecretMark stands in kept headers and queries wherever the source's secret
-// stood. HTTP allows it in neither, so a caller cannot forge one.
-const SecretMark = "\x00"
-
 // AppendHeader adds a header to Headers under construction.
 func AppendHeader(b *strings.Builder, name, value string) {
 	b.WriteString(name)

@@ -2,7 +2,6 @@ package model
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -29,27 +28,6 @@ func (s *Snapshot) Endpoint(id ID) *Endpoint {
 	return s.Endpoints[i]
 }
 
-// Keys are the secrets in force at some moment, ready to sign and verify.
-type Keys struct {
-	*signature.Keyring
-	Secrets []string
-	until   time.Time
-}
-
-var standardWebhooks, _ = signature.Lookup("standard-webhooks")
-
-// CheckSigningSecret reports whether an endpoint can sign with secret.
-func CheckSigningSecret(secret string) error {
-	keyring, err := signature.New(standardWebhooks, secret)
-	if err != nil {
-		return err
-	}
-	if !keyring.CanSign() {
-		return errors.New("a public key cannot sign: give a whsec_ secret or a whsk_ private key")
-	}
-	return nil
-}
-
 // SourceKeys returns the keys that the source shares with its provider.
 func (s *Snapshot) SourceKeys(now time.Time) (*Keys, error) {
 	return s.activeKeys(s.ID, &s.Source.Scheme, s.Source.Secrets, now)
@@ -70,7 +48,7 @@ func (s *Snapshot) activeKeys(owner ID, scheme *signature.Scheme, secrets Secret
 	if err != nil {
 		return nil, fmt.Errorf("secrets of %s: %w", s.Label(), err)
 	}
-	keys := &Keys{Keyring: keyring, Secrets: values, until: until}
+	keys := &Keys{Keyring: keyring, secrets: values, headers: keyring.Headers(), until: until}
 	s.keys.Store(owner, keys)
 	return keys, nil
 }

@@ -22,6 +22,14 @@ type Source struct {
 // UID returns the uid of the source's application.
 func (s *Source) UID() string { return SourceUIDPrefix + s.Name }
 
+// URL returns where the provider sends, given the server's public URL.
+func (s *Source) URL(publicURL, query string) string {
+	if query != "" {
+		query = "?" + query
+	}
+	return publicURL + "/in/" + s.Name + query
+}
+
 // Origin says who controls a source or an endpoint.
 type Origin string
 

@@ -1,0 +1,107 @@
+// Package belay is a webhook gateway: it receives webhooks, stores them, and
+// delivers them until they arrive. This package wires the parts together, and
+// is the only one that does.
+package belay
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"slices"
+
+	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/datadir"
+	"github.com/belay/belay/internal/delivery"
+	"github.com/belay/belay/internal/egress"
+	"github.com/belay/belay/internal/ingress"
+	"github.com/belay/belay/internal/intake"
+	"github.com/belay/belay/internal/logging"
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/store/sqlite"
+)
+
+// Config is what a gateway is told at its start.
+type Config = config.Config
+
+// A Gateway is an open installation. Its Handler accepts messages at once;
+// they are delivered while Run or Serve runs.
+type Gateway struct {
+	config     *Config
+	log        *slog.Logger
+	store      *store.Store
+	dispatcher *delivery.Dispatcher
+	mux        *http.ServeMux
+	closers    []func() error // run in reverse
+}
+
+// Open opens the store, creating it if need be, and brings it into line with
+// the sources that cfg declares.
+func Open(ctx context.Context, cfg *Config, log *slog.Logger) (*Gateway, error) {
+	g := &Gateway{config: cfg, log: logging.Limit(log), mux: http.NewServeMux()}
+	if err := g.open(ctx); err != nil {
+		return nil, errors.Join(err, g.Close())
+	}
+	return g, nil
+}
+
+func (g *Gateway) open(ctx context.Context) error {
+	cfg := g.config
+	if err := g.openStore(ctx); err != nil {
+		return err
+	}
+
+	committer := store.NewCommitter(g.store, g.log)
+	client := egress.NewClient(cfg.Egress)
+	g.onClose(func() error {
+		committer.Close()
+		client.Close()
+		return nil
+	})
+	g.dispatcher = delivery.New(g.store, committer, client, g.log, delivery.Options{
+		PublicURL: cfg.PublicURL, SvixHeaders: cfg.SvixHeaders, Sockets: deliverySockets(),
+	})
+	g.store.Listen(g.dispatcher)
+
+	if err := manage.Declare(ctx, g.store, cfg.Sources, cfg.File != ""); err != nil {
+		return err
+	}
+
+	in := intake.New(g.store, committer)
+	ingress.New(in, g.log, ingress.Options{PublicURL: cfg.PublicURL, MaxBody: cfg.MaxBody}).Register(g.mux)
+	g.registerHealth()
+	return nil
+}
+
+func (g *Gateway) openStore(ctx context.Context) error {
+	dir := datadir.Dir(g.config.DataDir)
+	unlock, err := dir.Lock()
+	if err != nil {
+		return err
+	}
+	g.onClose(unlock)
+	backend, err := sqlite.Open(ctx, dir.Path(datadir.Database))
+	if err != nil {
+		return err
+	}
+	if g.store, err = store.Open(ctx, backend, g.masterKey); err != nil {
+		return g.explainKey(err)
+	}
+	g.onClose(g.store.Close)
+	return nil
+}
+
+// Handler returns the gateway's HTTP routes.
+func (g *Gateway) Handler() http.Handler { return g.mux }
+
+// Close writes what is queued and closes the store. Run or Serve must have returned.
+func (g *Gateway) Close() (err error) {
+	for _, closer := range slices.Backward(g.closers) {
+		err = errors.Join(err, closer())
+	}
+	g.closers = nil
+	return err
+}
+
+func (g *Gateway) onClose(closer func() error) { g.closers = append(g.closers, closer) }

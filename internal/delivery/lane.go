@@ -1,0 +1,199 @@
+package delivery
+
+import (
+	"time"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// linger is how long a lane without work remembers its window.
+const linger = time.Minute
+
+// A job is a delivery in memory.
+type job struct {
+	model.Delivery
+	message *model.Message
+}
+
+// cost is the memory that a job is charged.
+func (j *job) cost() int64 { return j.Size + 1024 }
+
+// A lane delivers to one endpoint. Each delivery that the endpoint is owed is
+// either held by the lane or lies in the store, due no earlier than dueAt. The
+// dispatcher's mutex must be held for every method but those run as goroutines.
+type lane struct {
+	d   *Dispatcher
+	app *application
+	id  model.ID
+
+	// snapshot and endpoint are nil until the next hand-over or read, whenever
+	// the settings may have changed.
+	snapshot *model.Snapshot
+	endpoint *model.Endpoint
+	resets   int  // lets a read notice a reset that overtook it
+	parked   bool // the endpoint is on hold, and only a change can end that
+
+	// held is what a read must pass over: the queue, attempts under way, and
+	// outcomes that are not yet on disk.
+	held     map[model.DeliveryID]struct{}
+	queue    []*job
+	inFlight int64
+	memory   int64
+	window   window
+
+	dueAt    time.Time // zero if the store has nothing more
+	reading  bool
+	released []model.DeliveryID // stay held until the read ends, as it may predate their outcome
+	readAt   time.Time          // no read before this, after one failed
+	need     int64              // the cost of a job that the last read had no memory for
+
+	timer     *time.Timer
+	timerAt   time.Time
+	idleSince time.Time
+	starved   bool
+	removed   bool
+}
+
+func newLane(d *Dispatcher, app *application, id model.ID) *lane {
+	l := &lane{d: d, app: app, id: id, held: map[model.DeliveryID]struct{}{}, window: newWindow()}
+	l.timer = time.AfterFunc(linger, func() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		l.timerAt = time.Time{}
+		l.advance(time.Now())
+	})
+	return l
+}
+
+// offer takes a new delivery into memory if the lane has caught up and has
+// room. Otherwise it is read from the store in its turn.
+func (l *lane) offer(snapshot *model.Snapshot, j *job, now time.Time) {
+	if _, ok := l.held[j.DeliveryID]; ok {
+		return // a read found it first
+	}
+	if l.snapshot != nil && l.snapshot.Revision < snapshot.Revision {
+		l.reset(now)
+	}
+	if l.snapshot == nil {
+		l.snapshot, l.endpoint = snapshot, snapshot.Endpoint(l.id)
+	}
+	behind := l.reading || !l.dueAt.IsZero() && !l.dueAt.After(now)
+	if behind || !l.canSend() || j.DueAt.After(now) || len(l.queue) >= l.window.readAhead() || !l.hold(j, now) {
+		l.expect(j.DueAt)
+		return
+	}
+	l.queue = append(l.queue, j)
+}
+
+// expect notes that the store has a delivery due at the given time.
+func (l *lane) expect(dueAt time.Time) { l.dueAt = model.Earliest(l.dueAt, dueAt) }
+
+// hold sets memory aside for a job, if the lane's share allows.
+func (l *lane) hold(j *job, now time.Time) bool {
+	if !l.hasMemory(j.cost(), now) {
+		return false
+	}
+	l.useMemory(j.cost())
+	l.held[j.DeliveryID] = struct{}{}
+	return true
+}
+
+// release ends the hold on a delivery, which a read may then find again.
+func (l *lane) release(id model.DeliveryID) {
+	if l.reading {
+		l.released = append(l.released, id)
+	} else {
+		delete(l.held, id)
+	}
+}
+
+// giveBack leaves jobs that were never sent to the store.
+func (l *lane) giveBack(jobs []*job) {
+	for _, j := range jobs {
+		l.useMemory(-j.cost())
+		l.release(j.DeliveryID)
+		l.expect(j.DueAt)
+	}
+}
+
+// reset forgets the endpoint's settings and the work queued under them.
+func (l *lane) reset(now time.Time) {
+	l.resets++
+	l.snapshot, l.endpoint, l.parked, l.need = nil, nil, false, 0
+	l.giveBack(l.queue)
+	l.queue = nil
+	if !l.dueAt.IsZero() {
+		l.expect(now) // a deleted endpoint's deliveries end now, not when due
+	}
+}
+
+func (l *lane) canSend() bool { return l.endpoint != nil && !l.endpoint.OnHold() }
+
+// advance does whatever the lane can do now, and arranges to be called again
+// when it can do more. Call it after every change to the lane.
+func (l *lane) advance(now time.Time) {
+	if l.removed || !l.d.started || l.d.stalled {
+		return
+	}
+	for len(l.queue) > 0 && l.inFlight < l.window.limit(l.endpoint.MaxInFlight()) && l.takeSocket(now) {
+		j := l.queue[0]
+		l.queue[0], l.queue = nil, l.queue[1:]
+		snapshot, endpoint := l.snapshot, l.endpoint
+		l.d.running.Go(func() { l.send(snapshot, endpoint, j) })
+	}
+
+	switch {
+	case l.dueAt.IsZero() && len(l.held) == 0 && !l.reading:
+		l.rest(now)
+		return
+	case l.dueAt.IsZero() || l.reading || l.parked:
+	case l.dueAt.After(now):
+		l.wakeAt(l.dueAt, now)
+	case l.readAt.After(now):
+		l.wakeAt(l.readAt, now)
+	default:
+		l.startRead(now)
+	}
+	l.idleSince = time.Time{}
+}
+
+// rest removes a lane that has had no work for a while.
+func (l *lane) rest(now time.Time) {
+	if l.idleSince.IsZero() {
+		l.idleSince = now
+	}
+	if until := l.idleSince.Add(linger); until.After(now) {
+		l.wakeAt(until, now)
+	} else {
+		l.timer.Stop()
+		l.d.removeLane(l)
+	}
+}
+
+// wakeAt makes sure that advance runs by the given time.
+func (l *lane) wakeAt(at, now time.Time) {
+	// Due times follow the wall clock, which can jump while a timer sleeps.
+	wait := min(at.Sub(now), linger)
+	if at = now.Add(wait); l.timerAt.IsZero() || at.Before(l.timerAt) {
+		l.timerAt = at
+		l.timer.Reset(wait)
+	}
+}
+
+// send makes one attempt and hands its outcome to the committer.
+func (l *lane) send(snapshot *model.Snapshot, endpoint *model.Endpoint, j *job) {
+	result := l.d.attempt(snapshot, endpoint, j)
+	now := time.Now()
+
+	l.d.mu.Lock()
+	defer l.d.mu.Unlock()
+	l.useSockets(-1)
+	if result.cutOff {
+		l.giveBack([]*job{j})
+		return
+	}
+	l.useMemory(-j.cost())
+	l.window.observe(result, endpoint.MaxInFlight(), now)
+	l.d.committer.Record(outcome(endpoint, j.Delivery, result, now))
+	l.advance(now)
+}

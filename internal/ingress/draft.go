@@ -1,0 +1,76 @@
+package ingress
+
+import (
+	"net/http"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/belay/belay/internal/intake"
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/signature"
+)
+
+// draft turns a verified request into a message. An event without an id has no
+// key: two real events may have the same body.
+func draft(app model.ID, keys *model.Keys, r *http.Request, body []byte, event signature.Event) intake.Draft {
+	d := intake.Draft{Message: &model.Message{
+		EventID: event.ID, EventType: clip(event.Type), Action: clip(event.Action),
+		Payload: &model.Payload{
+			Headers: keptHeaders(r.Header, keys),
+			Query:   keys.MaskQuery(keys.StripQuery(r.URL.RawQuery)),
+			Body:    body,
+		},
+	}}
+	// A Standard Webhooks id is sent on as the webhook-id, so it must stay whole.
+	if !keys.StandardWebhooks() {
+		d.Message.EventID = clip(event.ID)
+	}
+	if event.ID != "" {
+		d.Keys = []model.Key{model.NewKey(app, model.EventKey, event.ID)}
+	}
+	return d
+}
+
+// clip shortens a provider's text to what is worth storing, logging and sending
+// in a header. Dedupe uses the whole.
+func clip(text string) string {
+	const limit = 1024
+	if len(text) > limit {
+		return strings.Clone(text[:limit])
+	}
+	return text
+}
+
+// keptHeaders returns the provider's own headers: not credentials, not those
+// of the connection or of proxies on the way, and not those we set ourselves.
+func keptHeaders(header http.Header, keys *model.Keys) model.Headers {
+	var kept strings.Builder
+	kept.Grow(32 * len(header))
+	for name, values := range header {
+		if ofTransit(name) || model.ReservedHeader(name) || keys.Carries(name) ||
+			name != "Content-Type" && httpguts.HeaderValuesContainsToken(header["Connection"], name) {
+			continue
+		}
+		for _, value := range values {
+			model.AppendHeader(&kept, name, keys.Mask(value))
+		}
+	}
+	return model.Headers(kept.String())
+}
+
+// ofTransit reports whether a header is about the request's way to Belay. A
+// destination might trust such a header as its own proxy's word.
+func ofTransit(name string) bool {
+	switch name {
+	case "Authorization", "Cookie", "Cookie2", "Set-Cookie", "Accept-Encoding",
+		"Forwarded", "Via", "X-Real-Ip", "X-Original-Url", "X-Rewrite-Url", "X-Http-Method-Override":
+		return true
+	}
+	// CGI and its heirs read Webhook_Id as Webhook-Id.
+	if strings.Contains(name, "_") {
+		dashed := http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))
+		return ofTransit(dashed) || model.ReservedHeader(dashed)
+	}
+	return strings.HasPrefix(name, "X-Forwarded-")
+}

@@ -1,0 +1,80 @@
+// Package intake is the one way in for a message: it routes it and commits it,
+// after which the store hands it to the lanes. It does not know whether the
+// message came from a provider or from the API, nor who may send it.
+package intake
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+)
+
+// ErrNotFound means that there is no such application.
+var ErrNotFound = store.ErrNotFound
+
+// maxRoutings bounds how often one message is routed again because its
+// application changed on the way to the commit.
+const maxRoutings = 20
+
+// An Intake accepts messages.
+type Intake struct {
+	store     *store.Store
+	committer *store.Committer
+}
+
+// New returns an Intake that writes through c.
+func New(s *store.Store, c *store.Committer) *Intake { return &Intake{store: s, committer: c} }
+
+// A Draft is a message that is yet to be accepted.
+type Draft struct {
+	Message *model.Message
+	Keys    []model.Key
+	// Only, if set, is the one endpoint to deliver to, whatever it subscribes to.
+	Only model.ID
+}
+
+// A Receipt says that a message is on disk.
+type Receipt struct {
+	// Message is nil for a repeat.
+	Message    *model.Message
+	Deliveries int
+	// Original is the message that holds one of the draft's keys, and Key is that
+	// key's kind. Of several keys, it is the first that was taken.
+	Original model.ID
+	Key      model.KeyKind
+}
+
+// Snapshot returns an application, by public id or uid, as Accept would find it.
+func (in *Intake) Snapshot(ctx context.Context, app string) (*model.Snapshot, error) {
+	return in.store.Snapshot(ctx, app)
+}
+
+// Accept stores the message that draft makes for an application, together with
+// its keys and deliveries, and returns once all of it is on disk. If the
+// application changes meanwhile, draft is called again with the new snapshot.
+func (in *Intake) Accept(ctx context.Context, app string, draft func(*model.Snapshot) (Draft, error)) (Receipt, error) {
+	for routings := 1; ; routings++ {
+		snapshot, err := in.store.Snapshot(ctx, app)
+		if err != nil {
+			return Receipt{}, err
+		}
+		d, err := draft(snapshot)
+		if err != nil {
+			return Receipt{}, err
+		}
+		d.Message.AppID = snapshot.ID
+		arrival := &store.Arrival{Snapshot: snapshot, Message: d.Message, Keys: d.Keys, Deliveries: route(snapshot, d, time.Now())}
+		switch err := in.committer.Submit(arrival); {
+		case errors.Is(err, store.ErrStale) && routings < maxRoutings:
+		case err != nil:
+			return Receipt{}, err
+		case arrival.Repeat != nil:
+			return Receipt{Original: arrival.Repeat.Original, Key: arrival.Repeat.Kind}, nil
+		default:
+			return Receipt{Message: d.Message, Deliveries: len(arrival.Deliveries)}, nil
+		}
+	}
+}

@@ -1,0 +1,86 @@
+package store
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// A claim is one arrival's bid for one key.
+type claim struct {
+	key     *model.Key
+	message model.ID
+}
+
+// admit marks the arrivals that are stale or repeats, and leaves the keys of
+// the others stored. Dedupe is the insert: only a batch in which some key was
+// taken reads any back.
+func admit(b Batch, arrivals []*Arrival) error {
+	revisions := make(map[model.ID]int64)
+	var apps Rows
+	var claims []claim
+	for _, a := range arrivals {
+		if _, ok := revisions[a.Snapshot.ID]; !ok {
+			revisions[a.Snapshot.ID] = -1
+			apps.Add().Int(int64(a.Snapshot.ID))
+		}
+		for i := range a.Keys {
+			claims = append(claims, claim{&a.Keys[i], a.Message.ID})
+		}
+	}
+	b.Query(`SELECT id, revision FROM belay.applications WHERE id = $1`, &apps, func(v []int64) {
+		revisions[model.ID(v[0])] = v[1]
+	})
+
+	// Nodes that take keys in one order cannot deadlock.
+	slices.SortFunc(claims, func(a, b claim) int { return bytes.Compare(a.key.Hash[:], b.key.Hash[:]) })
+	var keys Rows
+	for _, c := range claims {
+		expires := model.FirstID(c.message.Time().Add(c.key.Kind.Lifetime()))
+		keys.Add().Blob(c.key.Hash[:]).Int(int64(c.message)).Int(int64(expires))
+	}
+	var won int
+	b.Exec(`INSERT INTO belay.dedupe_keys (hash, message_id, expires_id) VALUES ($1, $2, $3)
+		ON CONFLICT (hash) DO UPDATE SET message_id = excluded.message_id, expires_id = excluded.expires_id
+		WHERE dedupe_keys.expires_id <= excluded.message_id`, &keys, &won)
+	if err := b.Flush(); err != nil {
+		return err
+	}
+
+	var holders map[model.Key]model.ID
+	if won < len(claims) {
+		var err error
+		if holders, err = findHolders(b, claims); err != nil {
+			return err
+		}
+	}
+	var unused Rows
+	for _, a := range arrivals {
+		a.stale = revisions[a.Snapshot.ID] != a.Snapshot.Revision
+		for _, key := range a.Keys {
+			if holder, ok := holders[key]; ok && holder != a.Message.ID && a.Repeat == nil && !a.stale {
+				a.Repeat = &Repeat{Kind: key.Kind, Original: holder}
+			}
+		}
+		if a.stale || a.Repeat != nil {
+			for i := range a.Keys {
+				unused.Add().Blob(a.Keys[i].Hash[:]).Int(int64(a.Message.ID))
+			}
+		}
+	}
+	b.Exec(`DELETE FROM belay.dedupe_keys WHERE hash = $1 AND message_id = $2`, &unused, nil)
+	return nil
+}
+
+func findHolders(b Batch, claims []claim) (map[model.Key]model.ID, error) {
+	var keys Rows
+	for i, c := range claims {
+		keys.Add().Blob(c.key.Hash[:]).Int(int64(i))
+	}
+	holders := make(map[model.Key]model.ID, len(claims))
+	b.Query(`SELECT $2, message_id FROM belay.dedupe_keys WHERE hash = $1`, &keys, func(v []int64) {
+		holders[*claims[v[0]].key] = model.ID(v[1])
+	})
+	return holders, b.Flush()
+}

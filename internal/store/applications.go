@@ -1,0 +1,79 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/belay/belay/internal/model"
+)
+
+const selectApplications = `SELECT id, coalesce(uid, ''), revision, updated_at, settings, source
+	FROM belay.applications WHERE deleted = 0 AND `
+
+func (s session) scanApplication(row scanner) (*model.Application, error) {
+	var a model.Application
+	var updatedAt int64
+	var settings, source []byte
+	if err := row.Scan(&a.ID, &a.UID, &a.Revision, &updatedAt, &settings, &source); err != nil {
+		return nil, err
+	}
+	a.UpdatedAt = fromMicros(updatedAt)
+	if source != nil {
+		if err := unseal(s, a.PublicID(), source, &a.Source); err != nil {
+			return nil, fmt.Errorf("read %s: %w", a.UID, err)
+		}
+	}
+	return &a, json.Unmarshal(settings, &a.ApplicationSettings)
+}
+
+// Application finds an application by its public id or its uid.
+func (s session) Application(ctx context.Context, ref string) (*model.Application, error) {
+	if id, ok := model.ApplicationPrefix.Parse(ref); ok {
+		return s.scanApplication(s.row(ctx, selectApplications+`id = $1`, id))
+	}
+	if !model.ValidUID(ref) {
+		return nil, ErrNotFound
+	}
+	return s.scanApplication(s.row(ctx, selectApplications+`uid = $1`, ref))
+}
+
+// Sources returns the application of every source, oldest first.
+func (s session) Sources(ctx context.Context) ([]*model.Application, error) {
+	return collect(ctx, s, s.scanApplication, selectApplications+`source IS NOT NULL ORDER BY id`)
+}
+
+// PutApplication stores a, giving it an ID if it has none. Its uid must be free.
+func (c *Change) PutApplication(ctx context.Context, a *model.Application) error {
+	if a.ID == 0 {
+		a.ID = c.ids.Next()
+	}
+	a.Revision, a.UpdatedAt = c.revision, latest(c.now, a.ID)
+	settings, err := json.Marshal(a.ApplicationSettings)
+	if err != nil {
+		return err
+	}
+	var source []byte
+	if a.Source != nil {
+		if source, err = seal(c.session, a.PublicID(), a.Source); err != nil {
+			return err
+		}
+	}
+	c.touched[a.ID] = true
+	return c.exec(ctx, `INSERT INTO belay.applications (id, uid, revision, updated_at, settings, source)
+		VALUES ($1, $2, $3, $4, $5, $6)
+		ON CONFLICT (id) DO UPDATE SET uid = $2, revision = $3, updated_at = $4, settings = $5, source = $6`,
+		a.ID, nullable(a.UID), a.Revision, micros(a.UpdatedAt), string(settings), source)
+}
+
+// DeleteApplication deletes an application and its endpoints, and frees its
+// uid. The rows stay, without their secrets, for history to refer to.
+func (c *Change) DeleteApplication(ctx context.Context, app model.ID) error {
+	c.touched[app] = true
+	err := c.exec(ctx, `UPDATE belay.applications SET deleted = 1, uid = NULL, source = NULL, revision = $2, updated_at = $3
+		WHERE id = $1`, app, c.revision, micros(c.now))
+	if err != nil {
+		return err
+	}
+	return c.exec(ctx, deleteEndpoints, app, micros(c.now))
+}

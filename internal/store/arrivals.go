@@ -1,0 +1,85 @@
+package store
+
+import (
+	"encoding/json"
+	"errors"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// ErrStale means that the application changed after the snapshot was taken.
+// Nothing was stored; take a new snapshot and route the message again.
+var ErrStale = errors.New("the application has changed")
+
+// An Arrival is a routed message on its way to disk. The committer fills in the
+// message's ID, in the message and in each delivery.
+type Arrival struct {
+	Snapshot   *model.Snapshot // what it was verified and routed by
+	Message    *model.Message
+	Keys       []model.Key
+	Deliveries []model.Delivery
+
+	// Repeat is set if one of the keys was taken, and then nothing was stored.
+	// Of several such keys it tells of the first.
+	Repeat *Repeat
+
+	stale bool
+	done  chan error
+}
+
+// A Repeat tells which stored message holds a key.
+type Repeat struct {
+	Kind     model.KeyKind
+	Original model.ID
+}
+
+func (a *Arrival) size() int64 {
+	const overhead, perDelivery = 1024, 128
+	return a.Message.Payload.Size() + overhead + perDelivery*int64(len(a.Deliveries))
+}
+
+// writeArrivals stores the arrivals that are neither stale nor repeats, and
+// returns them.
+func (s *Store) writeArrivals(b Batch, arrivals []*Arrival) ([]*Arrival, error) {
+	if len(arrivals) == 0 {
+		return nil, nil
+	}
+	for _, a := range arrivals {
+		a.Message.ID, a.Message.Nonce, a.Repeat = s.ids.Next(), rand.Int64(), nil
+	}
+	if err := admit(b, arrivals); err != nil {
+		return nil, err
+	}
+	accepted := slices.DeleteFunc(slices.Clone(arrivals), func(a *Arrival) bool { return a.stale || a.Repeat != nil })
+
+	var messages, payloads, pending, skipped Rows
+	for _, a := range accepted {
+		m := a.Message
+		var options []byte
+		if !m.IsZero() {
+			var err error
+			if options, err = json.Marshal(m.MessageOptions); err != nil {
+				return nil, err
+			}
+		}
+		messages.Add().Int(int64(m.ID)).Int(int64(m.AppID)).Int(m.Nonce).Blob([]byte(m.EventID)).
+			Blob([]byte(m.EventType)).Blob([]byte(m.Action)).Text(string(options)).Int(micros(m.EraseAt))
+		payloads.Add().Int(int64(m.ID)).Blob([]byte(m.Payload.Headers)).Blob([]byte(m.Payload.Query)).Blob(m.Payload.Body)
+		for i := range a.Deliveries {
+			d := &a.Deliveries[i]
+			if d.MessageID = m.ID; d.State == model.Pending {
+				addPending(&pending, d)
+			} else {
+				addEnded(&skipped, d)
+			}
+		}
+	}
+	b.Exec(`INSERT INTO belay.messages (id, app_id, nonce, event_id, event_type, action, options, erase_at)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`, &messages, nil)
+	b.Exec(`INSERT INTO belay.payloads (message_id, headers, query, body) VALUES ($1, $2, $3, $4)`, &payloads, nil)
+	b.Exec(insertPending, &pending, nil)
+	b.Exec(insertEnded, &skipped, nil)
+	return accepted, nil
+}

@@ -1,0 +1,74 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// A Change is a transaction that alters anything but traffic. Changes take
+// turns, across all nodes, so what one has read stays true until it commits.
+type Change struct {
+	session
+	ids      *model.IDs
+	revision int64
+	now      time.Time
+	touched  map[model.ID]bool
+	owed     []Backlog
+}
+
+// Change runs change and commits what it did, unless it returns an error.
+// Inside it, read through the Change and not through the Store.
+func (s *Store) Change(ctx context.Context, change func(*Change) error) error {
+	c := &Change{ids: &s.ids, touched: map[model.ID]bool{}}
+	committing := false
+	err := s.write(ctx, func(tx session) error {
+		c.session = tx
+		// The lock on this row is what makes changes take turns, and revisions
+		// commit in order.
+		err := tx.row(ctx, `UPDATE belay.installation SET revision = revision + 1 RETURNING revision`).Scan(&c.revision)
+		if err != nil {
+			return fmt.Errorf("begin a change: %w", err)
+		}
+		c.now = fromMicros(micros(time.Now()))
+		err = change(c)
+		committing = err == nil
+		return err
+	})
+	// A commit that reports failure may yet have happened, and news of a change
+	// that did not is harmless.
+	if committing {
+		for app := range c.touched {
+			s.forget(app)
+		}
+		for _, backlog := range c.owed {
+			s.listener.Owed(backlog)
+		}
+	}
+	return err
+}
+
+// touch makes every snapshot of an application stale.
+func (c *Change) touch(ctx context.Context, app model.ID) error {
+	if c.touched[app] {
+		return nil
+	}
+	c.touched[app] = true
+	return c.exec(ctx, `UPDATE belay.applications SET revision = $2 WHERE id = $1`, app, c.revision)
+}
+
+// forget drops what this node remembers of an application that has changed.
+func (s *Store) forget(app model.ID) {
+	s.snapshots.drop(app)
+	s.listener.Changed(app)
+}
+
+// latest keeps a new row from seeming to be updated before it was made.
+func latest(now time.Time, id model.ID) time.Time {
+	if now.Before(id.Time()) {
+		return id.Time()
+	}
+	return now
+}

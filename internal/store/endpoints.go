@@ -1,0 +1,79 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/belay/belay/internal/model"
+)
+
+const (
+	selectEndpoints = `SELECT id, app_id, coalesce(uid, ''), updated_at, settings, credentials
+		FROM belay.endpoints WHERE deleted = 0 AND app_id = $1`
+	deleteEndpoints = `UPDATE belay.endpoints SET deleted = 1, uid = NULL, credentials = NULL, updated_at = $2
+		WHERE deleted = 0 AND app_id = $1`
+)
+
+func (s session) scanEndpoint(row scanner) (*model.Endpoint, error) {
+	var e model.Endpoint
+	var updatedAt int64
+	var settings, credentials []byte
+	if err := row.Scan(&e.ID, &e.AppID, &e.UID, &updatedAt, &settings, &credentials); err != nil {
+		return nil, err
+	}
+	e.UpdatedAt = fromMicros(updatedAt)
+	if err := unseal(s, e.PublicID(), credentials, &e.Credentials); err != nil {
+		return nil, fmt.Errorf("read endpoint %s: %w", e.Label(), err)
+	}
+	return &e, json.Unmarshal(settings, &e.EndpointSettings)
+}
+
+// Endpoint finds one of an application's endpoints by its public id or its uid.
+func (s session) Endpoint(ctx context.Context, app model.ID, ref string) (*model.Endpoint, error) {
+	if id, ok := model.EndpointPrefix.Parse(ref); ok {
+		return s.scanEndpoint(s.row(ctx, selectEndpoints+` AND id = $2`, app, id))
+	}
+	if !model.ValidUID(ref) {
+		return nil, ErrNotFound
+	}
+	return s.scanEndpoint(s.row(ctx, selectEndpoints+` AND uid = $2`, app, ref))
+}
+
+// Endpoints returns all of an application's endpoints, oldest first.
+func (s session) Endpoints(ctx context.Context, app model.ID) ([]*model.Endpoint, error) {
+	return collect(ctx, s, s.scanEndpoint, selectEndpoints+` ORDER BY id`, app)
+}
+
+// PutEndpoint stores e, giving it an ID if it has none. Its uid must be free.
+func (c *Change) PutEndpoint(ctx context.Context, e *model.Endpoint) error {
+	if e.ID == 0 {
+		e.ID = c.ids.Next()
+	}
+	e.UpdatedAt = latest(c.now, e.ID)
+	settings, err := json.Marshal(e.EndpointSettings)
+	if err != nil {
+		return err
+	}
+	credentials, err := seal(c.session, e.PublicID(), e.Credentials)
+	if err != nil {
+		return err
+	}
+	err = c.exec(ctx, `INSERT INTO belay.endpoints (id, app_id, uid, updated_at, disabled, settings, credentials)
+		VALUES ($1, $2, $3, $4, $5, $6, $7)
+		ON CONFLICT (id) DO UPDATE SET uid = $3, updated_at = $4, disabled = $5, settings = $6, credentials = $7`,
+		e.ID, e.AppID, nullable(e.UID), micros(e.UpdatedAt), flag(e.Disabled), string(settings), credentials)
+	if err != nil {
+		return err
+	}
+	return c.touch(ctx, e.AppID)
+}
+
+// DeleteEndpoint deletes an endpoint and frees its uid. Its lane then cancels
+// what it was owed, a page at a time.
+func (c *Change) DeleteEndpoint(ctx context.Context, e *model.Endpoint) error {
+	if err := c.exec(ctx, deleteEndpoints+` AND id = $3`, e.AppID, micros(c.now), e.ID); err != nil {
+		return err
+	}
+	return c.touch(ctx, e.AppID)
+}

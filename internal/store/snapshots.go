@@ -1,0 +1,116 @@
+package store
+
+import (
+	"context"
+	"strconv"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+
+	"github.com/belay/belay/internal/model"
+)
+
+const (
+	// maxCached bounds the applications and endpoints kept in memory.
+	maxCached       = 50_000
+	snapshotTimeout = 5 * time.Second
+)
+
+// Snapshot returns an application with its endpoints, by public id or uid,
+// usually from memory. It may trail a change made on another node; the
+// committer refuses what was routed by such a snapshot.
+func (s *Store) Snapshot(ctx context.Context, ref string) (*model.Snapshot, error) {
+	cached, epoch := s.snapshots.get(ref)
+	if cached != nil {
+		return cached, nil
+	}
+	// Callers share a load, but not one that began before a change they have seen.
+	loaded, err, _ := s.snapshots.loads.Do(strconv.FormatInt(epoch, 10)+" "+ref, func() (any, error) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), snapshotTimeout)
+		defer cancel()
+		// The application is read first, so the endpoints are at least as new as its revision.
+		app, err := s.Application(ctx, ref)
+		if err != nil {
+			return nil, err
+		}
+		snapshot := &model.Snapshot{Application: *app}
+		if snapshot.Endpoints, err = s.Endpoints(ctx, app.ID); err == nil {
+			s.snapshots.put(snapshot, epoch)
+		}
+		return snapshot, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return loaded.(*model.Snapshot), nil
+}
+
+// CurrentSnapshot is like Snapshot, but asks the database whether the one in
+// memory still holds.
+func (s *Store) CurrentSnapshot(ctx context.Context, app model.ID) (*model.Snapshot, error) {
+	ref := model.ApplicationPrefix.Format(app)
+	if cached, _ := s.snapshots.get(ref); cached != nil {
+		var revision int64
+		if err := s.row(ctx, `SELECT revision FROM belay.applications WHERE id = $1`, app).Scan(&revision); err != nil {
+			return nil, err
+		}
+		if revision == cached.Revision {
+			return cached, nil
+		}
+		s.snapshots.drop(app)
+	}
+	return s.Snapshot(ctx, ref)
+}
+
+type snapshotCache struct {
+	loads singleflight.Group
+
+	mu    sync.RWMutex
+	byRef map[string]*model.Snapshot // by public id and by uid, which cannot look like one
+	size  int
+	// epoch counts drops, so that a snapshot read before one is not kept after it.
+	epoch int64
+}
+
+func (c *snapshotCache) get(ref string) (*model.Snapshot, int64) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.byRef[ref], c.epoch
+}
+
+func (c *snapshotCache) put(s *model.Snapshot, epoch int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if epoch != c.epoch {
+		return
+	}
+	if c.byRef == nil {
+		c.byRef = map[string]*model.Snapshot{}
+	}
+	c.remove(c.byRef[s.PublicID()])
+	c.remove(c.byRef[s.Label()])
+	for _, random := range c.byRef {
+		if c.size < maxCached {
+			break
+		}
+		c.remove(random)
+	}
+	c.byRef[s.PublicID()], c.byRef[s.Label()] = s, s
+	c.size += 1 + len(s.Endpoints)
+}
+
+func (c *snapshotCache) drop(app model.ID) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.epoch++
+	c.remove(c.byRef[model.ApplicationPrefix.Format(app)])
+}
+
+func (c *snapshotCache) remove(s *model.Snapshot) {
+	if s != nil {
+		delete(c.byRef, s.PublicID())
+		delete(c.byRef, s.Label())
+		c.size -= 1 + len(s.Endpoints)
+	}
+}

@@ -1,0 +1,102 @@
+-- +goose Up
+
+-- Times are microseconds since 1970. An id tells when its row was made.
+
+CREATE TABLE installation (
+    key_check BLOB,             -- sealed with the master key, to recognise it
+    revision  INTEGER NOT NULL, -- counts changes to applications
+    starts    INTEGER NOT NULL  -- gives each process its node number
+) STRICT;
+INSERT INTO installation VALUES (NULL, 0, abs(random() % 1024));
+
+CREATE TABLE probes (probed_at INTEGER NOT NULL) STRICT;
+INSERT INTO probes VALUES (0);
+
+CREATE TABLE applications (
+    id         INTEGER PRIMARY KEY,
+    uid        TEXT UNIQUE,
+    revision   INTEGER NOT NULL,
+    updated_at INTEGER NOT NULL,
+    deleted    INTEGER NOT NULL DEFAULT 0,
+    settings   TEXT NOT NULL,
+    source     BLOB -- sealed; null for a customer
+) STRICT;
+CREATE INDEX applications_by_revision ON applications (revision);
+CREATE INDEX applications_with_source ON applications (id) WHERE source IS NOT NULL;
+
+CREATE TABLE endpoints (
+    id          INTEGER PRIMARY KEY,
+    app_id      INTEGER NOT NULL,
+    uid         TEXT,
+    updated_at  INTEGER NOT NULL,
+    deleted     INTEGER NOT NULL DEFAULT 0,
+    disabled    INTEGER NOT NULL, -- repeats the setting, for lists to filter on
+    settings    TEXT NOT NULL,
+    credentials BLOB, -- sealed; null once deleted
+    UNIQUE (app_id, uid)
+) STRICT;
+CREATE INDEX endpoints_by_app ON endpoints (app_id, id);
+
+CREATE TABLE messages (
+    id         INTEGER PRIMARY KEY,
+    app_id     INTEGER NOT NULL,
+    nonce      INTEGER NOT NULL,
+    event_id   BLOB NOT NULL,
+    event_type BLOB NOT NULL,
+    action     BLOB NOT NULL,
+    options    TEXT NOT NULL,
+    erase_at   INTEGER NOT NULL -- 0 leaves the payload to retention
+) STRICT;
+CREATE INDEX messages_by_app ON messages (app_id, id);
+CREATE INDEX messages_to_erase ON messages (erase_at) WHERE erase_at > 0;
+
+CREATE TABLE payloads (
+    message_id INTEGER PRIMARY KEY,
+    headers    BLOB NOT NULL,
+    query      BLOB NOT NULL,
+    body       BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE dedupe_keys (
+    hash       BLOB PRIMARY KEY,
+    message_id INTEGER NOT NULL,
+    expires_id INTEGER NOT NULL -- the first message id that may take the key again
+) STRICT, WITHOUT ROWID;
+
+-- Deliveries that are still owed.
+CREATE TABLE pending (
+    endpoint_id INTEGER NOT NULL,
+    message_id  INTEGER NOT NULL,
+    resend_id   INTEGER NOT NULL,
+    app_id      INTEGER NOT NULL,
+    due_at      INTEGER NOT NULL,
+    attempts    INTEGER NOT NULL,
+    size        INTEGER NOT NULL,
+    PRIMARY KEY (endpoint_id, message_id, resend_id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX pending_by_due ON pending (endpoint_id, due_at);
+
+-- Deliveries that have ended. A row in pending takes precedence.
+CREATE TABLE deliveries (
+    endpoint_id INTEGER NOT NULL,
+    message_id  INTEGER NOT NULL,
+    app_id      INTEGER NOT NULL,
+    state       INTEGER NOT NULL,
+    reason      TEXT NOT NULL,
+    PRIMARY KEY (endpoint_id, message_id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX deliveries_unsuccessful ON deliveries (endpoint_id, state, message_id) WHERE state <> 1;
+
+CREATE TABLE attempts (
+    message_id  INTEGER NOT NULL,
+    id          INTEGER NOT NULL,
+    endpoint_id INTEGER NOT NULL,
+    app_id      INTEGER NOT NULL,
+    manual      INTEGER NOT NULL,
+    status      INTEGER NOT NULL,
+    duration    INTEGER NOT NULL,
+    url         TEXT NOT NULL,
+    response    BLOB NOT NULL,
+    PRIMARY KEY (message_id, id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX attempts_by_endpoint ON attempts (endpoint_id, id);

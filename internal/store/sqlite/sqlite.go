@@ -1,0 +1,138 @@
+// Package sqlite is the store's backend for one process and one file.
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/ncruces/go-sqlite3"
+	"github.com/ncruces/go-sqlite3/driver"
+	"github.com/pressly/goose/v3"
+)
+
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+const (
+	// The page size is fixed when a database is made. Larger pages suit large
+	// bodies, smaller ones the dedupe index, of which each event dirties a page.
+	writerPragmas = `
+		PRAGMA page_size = 4096;
+		PRAGMA journal_mode = WAL;
+		PRAGMA synchronous = FULL;
+		PRAGMA fullfsync = ON;
+		PRAGMA cache_size = -16384;
+		PRAGMA wal_autocheckpoint = 8192;
+		PRAGMA journal_size_limit = 67108864;
+		PRAGMA temp_store = MEMORY;
+		PRAGMA foreign_keys = OFF;`
+	readerPragmas = `PRAGMA query_only = ON; PRAGMA temp_store = MEMORY;`
+)
+
+// A Backend has one connection that writes and a pool that reads.
+type Backend struct {
+	writer, reader *sql.DB
+	prepared       statements // guarded by holding the writer's one connection
+}
+
+// Open opens the database file at path, creating and migrating it as needed.
+// The caller must keep other processes out.
+func Open(ctx context.Context, path string) (*Backend, error) {
+	b, err := connect(path)
+	if err == nil {
+		if err = b.migrate(ctx); err != nil {
+			err = errors.Join(err, b.Close())
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", path, err)
+	}
+	return b, nil
+}
+
+func connect(path string) (*Backend, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	// SQLite would make the file readable by all. Its log takes the same mode.
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := file.Close(); err != nil {
+		return nil, err
+	}
+	name := url.URL{
+		Scheme:   "file",
+		Path:     "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"),
+		RawQuery: "modeof=" + strings.ReplaceAll(url.QueryEscape(path), "+", "%20"),
+	}
+
+	var b Backend
+	if b.writer, err = driver.Open(name.String(), pragmas(writerPragmas)); err != nil {
+		return nil, err
+	}
+	b.writer.SetMaxOpenConns(1)
+	if b.reader, err = driver.Open(name.String(), pragmas(readerPragmas)); err != nil {
+		return nil, errors.Join(err, b.writer.Close())
+	}
+	readers := max(4, min(runtime.GOMAXPROCS(0), 16))
+	b.reader.SetMaxOpenConns(readers)
+	b.reader.SetMaxIdleConns(readers)
+	// A connection keeps the memory that its largest payload needed.
+	b.reader.SetConnMaxIdleTime(time.Minute)
+	return &b, nil
+}
+
+func pragmas(statements string) func(*sqlite3.Conn) error {
+	return func(conn *sqlite3.Conn) error { return conn.Exec(statements) }
+}
+
+func (b *Backend) migrate(ctx context.Context) error {
+	files, err := fs.Sub(migrations, "migrations")
+	if err != nil {
+		return err
+	}
+	provider, err := goose.NewProvider(goose.DialectSQLite3, b.writer, files,
+		goose.WithTableName("migrations"), goose.WithDisableGlobalRegistry(true))
+	if err != nil {
+		return err
+	}
+	_, err = provider.Up(ctx)
+	return err
+}
+
+// SQLite numbers $n by first appearance, and ?n as written.
+var spelling = strings.NewReplacer("belay.", "", "$", "?")
+
+// Rewrite implements [store.Backend].
+func (*Backend) Rewrite(statement string) string { return spelling.Replace(statement) }
+
+// Reader implements [store.Backend].
+func (b *Backend) Reader() *sql.DB { return b.reader }
+
+// Begin implements [store.Backend].
+func (b *Backend) Begin(ctx context.Context) (*sql.Tx, error) { return b.writer.BeginTx(ctx, nil) }
+
+// DataFault implements [store.Backend]. A disk too full for one message may
+// have room for the others.
+func (*Backend) DataFault(err error) bool {
+	return errors.Is(err, sqlite3.CONSTRAINT) || errors.Is(err, sqlite3.TOOBIG) || errors.Is(err, sqlite3.FULL)
+}
+
+// Close implements [store.Backend]. The writer goes last, and folds the log
+// into the database file.
+func (b *Backend) Close() error {
+	return errors.Join(b.reader.Close(), b.prepared.close(), b.writer.Close())
+}

@@ -1,0 +1,127 @@
+// Package store keeps everything that Belay remembers, in SQL that SQLite and
+// PostgreSQL both speak. Its subpackages hold what differs. It knows nothing of
+// HTTP, of who may do what, or of when a delivery is tried.
+//
+// Traffic is written by the [Committer], everything else through [Store.Change].
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/vault"
+)
+
+// ErrNotFound means that no row has the id or name asked for.
+var ErrNotFound = errors.New("not found")
+
+// A Listener hears of what has been committed. Its methods must not block.
+type Listener interface {
+	// Accepted is called with new messages, before any later batch is written.
+	Accepted([]*Arrival)
+	// Recorded is called with outcomes that are now on disk.
+	Recorded([]Outcome)
+	// Stalled is called when outcomes cannot be written, and when they can again.
+	Stalled(bool)
+	// Owed is called when an endpoint has been given work other than by an Arrival.
+	Owed(Backlog)
+	// Changed is called when an application, its source, its endpoints or what
+	// they are owed has changed.
+	Changed(app model.ID)
+}
+
+// A Store is an open installation.
+type Store struct {
+	session   // reads outside a transaction
+	ids       model.IDs
+	snapshots snapshotCache
+	listener  Listener
+	probe     probe
+}
+
+// A KeyFunc returns the master key. It may make one only if the installation is new.
+type KeyFunc func(isNew bool) ([]byte, error)
+
+// Open starts on a migrated backend, which Close closes. If the master key is
+// not the installation's own, the error is [vault.ErrWrongKey].
+func Open(ctx context.Context, backend Backend, masterKey KeyFunc) (*Store, error) {
+	s := &Store{session: session{backend: backend, db: backend.Reader()}}
+	err := s.write(ctx, func(tx session) error {
+		var check []byte
+		var starts int64
+		err := tx.row(ctx, `UPDATE belay.installation SET starts = starts + 1 RETURNING starts, key_check`).Scan(&starts, &check)
+		if err != nil {
+			return fmt.Errorf("open the store: %w", err)
+		}
+		s.ids.SetNode(starts)
+
+		key, err := masterKey(check == nil)
+		if err != nil {
+			return err
+		}
+		if s.vault, err = vault.New(key); err != nil {
+			return err
+		}
+		const owner = "key check"
+		if check == nil {
+			return tx.exec(ctx, `UPDATE belay.installation SET key_check = $1`, s.vault.Seal(owner, nil))
+		}
+		_, err = s.vault.Open(owner, check)
+		return err
+	})
+	if err != nil {
+		return nil, errors.Join(err, backend.Close())
+	}
+	return s, nil
+}
+
+// Listen sets the store's listener. Call it once, before anything is written.
+func (s *Store) Listen(l Listener) { s.listener = l }
+
+// NewID returns an ID that no row has.
+func (s *Store) NewID() model.ID { return s.ids.Next() }
+
+// Close closes the database.
+func (s *Store) Close() error { return s.backend.Close() }
+
+// write runs change in a transaction, and commits it if change returns nil.
+func (s *Store) write(ctx context.Context, change func(tx session) error) error {
+	tx, err := s.backend.Begin(ctx)
+	if err != nil {
+		return fmt.Errorf("begin a transaction: %w", err)
+	}
+	defer func() { _ = tx.Rollback() }() // does nothing after a commit
+	if err := change(session{backend: s.backend, db: tx, vault: s.vault}); err != nil {
+		return err
+	}
+	if err := tx.Commit(); err != nil {
+		return fmt.Errorf("commit: %w", err)
+	}
+	return nil
+}
+
+// micros returns the stored form of t, in which the zero time is 0.
+func micros(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return t.UnixMicro()
+}
+
+func fromMicros(n int64) time.Time {
+	if n == 0 {
+		return time.Time{}
+	}
+	return time.UnixMicro(n).UTC()
+}
+
+// flag returns the stored form of a boolean.
+func flag(b bool) int64 {
+	if b {
+		return 1
+	}
+	return 0
+}
