@@ -1,0 +1,128 @@
+// Package e2e tests the real binary from outside. A test starts a [node] and a
+// [receiver], sends to the one and waits on the other.
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	_ "github.com/belay/belay/internal/cli" // so that a change to the binary voids cached results
+)
+
+// patience bounds every wait. It only turns a hang into a failure, and is no
+// claim about speed.
+const patience = 90 * time.Second
+
+var (
+	buildDir string
+	// testedBinary has the race detector when the tests do.
+	testedBinary = sync.OnceValues(func() (string, error) {
+		info, _ := debug.ReadBuildInfo()
+		if slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+			return build("race", "-race")
+		}
+		return plainBinary()
+	})
+	// plainBinary never has it, and so is the one to measure.
+	plainBinary = sync.OnceValues(func() (string, error) { return build("plain") })
+)
+
+func TestMain(m *testing.M) {
+	var err error
+	if buildDir, err = os.MkdirTemp("", "belay-e2e-"); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	code := m.Run()
+	_ = os.RemoveAll(buildDir)
+	os.Exit(code)
+}
+
+func build(name string, flags ...string) (string, error) {
+	path := filepath.Join(buildDir, name, "belay")
+	args := slices.Concat([]string{"build", "-buildvcs=false", "-o", path}, flags, []string{"../cmd/belay"})
+	if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build belay: %w\n%s", err, out)
+	}
+	return path, nil
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func equal[T comparable](t testing.TB, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %.300q, want %.300q", what, fmt.Sprint(got), fmt.Sprint(want))
+	}
+}
+
+// eventually polls for a state that gives no signal, such as a row in the database.
+func eventually(t testing.TB, what string, reached func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !reached(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
+// A journal is a list that only grows, and that can be waited on.
+type journal[T any] struct {
+	mu      sync.Mutex
+	entries []T
+	grown   chan struct{} // nil if nobody waits
+}
+
+func (j *journal[T]) add(entries ...T) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.entries = append(j.entries, entries...)
+	if j.grown != nil {
+		close(j.grown)
+		j.grown = nil
+	}
+}
+
+// watch returns the entries so far, and a channel that is closed by the next.
+func (j *journal[T]) watch() ([]T, <-chan struct{}) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.grown == nil {
+		j.grown = make(chan struct{})
+	}
+	return slices.Clip(j.entries), j.grown
+}
+
+func (j *journal[T]) all() []T {
+	entries, _ := j.watch()
+	return entries
+}
+
+// await returns the entries once they are enough.
+func (j *journal[T]) await(t testing.TB, what string, enough func([]T) bool) []T {
+	t.Helper()
+	timeout := time.After(patience)
+	for {
+		entries, grown := j.watch()
+		if enough(entries) {
+			return entries
+		}
+		select {
+		case <-grown:
+		case <-timeout:
+			t.Fatalf("gave up waiting for %s, with %d entries", what, len(entries))
+		}
+	}
+}
