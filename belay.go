@@ -19,6 +19,7 @@ import (
 	"github.com/belay/belay/internal/logging"
 	"github.com/belay/belay/internal/manage"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/store/postgres"
 	"github.com/belay/belay/internal/store/sqlite"
 )
 
@@ -31,6 +32,8 @@ type Gateway struct {
 	config     *Config
 	log        *slog.Logger
 	store      *store.Store
+	postgres   *postgres.Backend // nil on SQLite
+	jobs       []job
 	dispatcher *delivery.Dispatcher
 	mux        *http.ServeMux
 	closers    []func() error // run in reverse
@@ -71,17 +74,11 @@ func (g *Gateway) open(ctx context.Context) error {
 	in := intake.New(g.store, committer)
 	ingress.New(in, g.log, ingress.Options{PublicURL: cfg.PublicURL, MaxBody: cfg.MaxBody}).Register(g.mux)
 	g.registerHealth()
-	return nil
+	return g.registerAPI(ctx, in)
 }
 
 func (g *Gateway) openStore(ctx context.Context) error {
-	dir := datadir.Dir(g.config.DataDir)
-	unlock, err := dir.Lock()
-	if err != nil {
-		return err
-	}
-	g.onClose(unlock)
-	backend, err := sqlite.Open(ctx, dir.Path(datadir.Database))
+	backend, err := g.openBackend(ctx)
 	if err != nil {
 		return err
 	}
@@ -90,6 +87,20 @@ func (g *Gateway) openStore(ctx context.Context) error {
 	}
 	g.onClose(g.store.Close)
 	return nil
+}
+
+func (g *Gateway) openBackend(ctx context.Context) (_ store.Backend, err error) {
+	if url := g.config.DatabaseURL; url != "" {
+		g.postgres, err = postgres.Open(ctx, url, g.log)
+		return g.postgres, err
+	}
+	dir := datadir.Dir(g.config.DataDir)
+	unlock, err := dir.Lock()
+	if err != nil {
+		return nil, err
+	}
+	g.onClose(unlock)
+	return sqlite.Open(ctx, dir.Path(datadir.Database))
 }
 
 // Handler returns the gateway's HTTP routes.

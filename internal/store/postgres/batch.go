@@ -1,0 +1,140 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/belay/belay/internal/store"
+)
+
+// Every batch statement looks rows up by key. Left to itself, the planner would
+// keep a scan that it chose while the table was small.
+const batchSettings = transactionSettings + `,
+	set_config('enable_seqscan', 'off', true), set_config('enable_hashjoin', 'off', true),
+	set_config('enable_mergejoin', 'off', true), set_config('enable_bitmapscan', 'off', true),
+	set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)`
+
+// Batch implements [store.Backend]. Statements are pipelined, so a commit
+// usually takes two round trips however many it has.
+func (b *Backend) Batch(ctx context.Context, write func(store.Batch) error) error {
+	conn, err := b.batches.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Release() // closes a connection that is still in a transaction
+	tx := &batch{ctx: ctx, backend: b, conn: conn.Conn(), queued: new(pgx.Batch)}
+	tx.queued.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
+	tx.queued.Queue(batchSettings, transactionName(b.node))
+	if err = write(tx); err == nil {
+		tx.queued.Queue(`COMMIT`)
+		err = tx.Flush()
+	}
+	if err != nil && b.DataFault(err) {
+		_, _ = conn.Exec(ctx, `ROLLBACK`) // only saves reconnecting
+	}
+	return err
+}
+
+type batch struct {
+	ctx     context.Context
+	backend *Backend
+	conn    *pgx.Conn
+	queued  *pgx.Batch
+	err     error
+}
+
+func (b *batch) Exec(statement string, rows *store.Rows, changed *int) {
+	if rows.Len == 0 {
+		return
+	}
+	if queued := b.queue(statement, rows); changed != nil {
+		queued.Exec(func(tag pgconn.CommandTag) error {
+			*changed += int(tag.RowsAffected())
+			return nil
+		})
+	}
+}
+
+func (b *batch) Query(statement string, rows *store.Rows, found func([]int64)) {
+	if rows.Len == 0 {
+		return
+	}
+	b.queue(statement, rows).Query(func(result pgx.Rows) error {
+		var values []int64
+		var targets []any
+		for result.Next() {
+			if values == nil {
+				values = make([]int64, len(result.RawValues()))
+				for i := range values {
+					targets = append(targets, &values[i])
+				}
+			}
+			if err := result.Scan(targets...); err != nil {
+				return err
+			}
+			found(values)
+		}
+		return result.Err()
+	})
+}
+
+func (b *batch) Flush() error {
+	if b.err == nil && b.queued.Len() > 0 {
+		b.err = b.conn.SendBatch(b.ctx, b.queued).Close()
+		b.queued = new(pgx.Batch)
+	}
+	return b.err
+}
+
+func (b *batch) queue(statement string, rows *store.Rows) *pgx.QueuedQuery {
+	args := make([]any, len(rows.Columns))
+	types := make([]string, len(rows.Columns))
+	for i, c := range rows.Columns {
+		switch {
+		case c.Ints != nil:
+			args[i], types[i] = c.Ints, "bigint"
+		case c.Texts != nil:
+			args[i], types[i] = c.Texts, "text"
+		default:
+			args[i], types[i] = c.Blobs, "bytea"
+		}
+	}
+	text, ok := b.backend.forArrays.Load(statement)
+	if !ok {
+		text = forArrays(statement, types)
+		b.backend.forArrays.Store(statement, text)
+	}
+	return b.queued.Queue(text.(string), args...)
+}
+
+var (
+	parameter = regexp.MustCompile(`\$(\d+)`)
+	values    = regexp.MustCompile(`(?s)VALUES \((.*?)\)(\s+ON CONFLICT|$)`)
+	where     = regexp.MustCompile(`\sWHERE\s`)
+)
+
+// forArrays turns a statement for one row, in one of the shapes that
+// [store.Batch] allows, into one that takes an array for each parameter.
+func forArrays(statement string, types []string) string {
+	var arrays, columns []string
+	for i, name := range types {
+		arrays = append(arrays, fmt.Sprintf("$%d::%s[]", i+1, name))
+		columns = append(columns, fmt.Sprintf("c%d", i+1))
+	}
+	given := fmt.Sprintf("unnest(%s) AS given (%s)", strings.Join(arrays, ", "), strings.Join(columns, ", "))
+	statement = parameter.ReplaceAllString(statement, "given.c$1")
+
+	verb, _, _ := strings.Cut(statement, " ")
+	if verb == "INSERT" {
+		at := values.FindStringSubmatchIndex(statement)
+		return statement[:at[0]] + "SELECT " + statement[at[2]:at[3]] + " FROM " + given + statement[at[4]:]
+	}
+	joiner := map[string]string{"UPDATE": " FROM ", "DELETE": " USING ", "SELECT": ", "}[verb]
+	at := where.FindStringIndex(statement)[0]
+	return statement[:at] + joiner + given + statement[at:]
+}

@@ -1,0 +1,133 @@
+-- +goose Up
+
+-- Times are microseconds since 1970. An id tells when its row was made.
+
+CREATE TABLE belay.installation (
+    key_check BYTEA,           -- sealed with the master key, to recognise it
+    revision  BIGINT NOT NULL, -- counts changes to applications
+    starts    BIGINT NOT NULL  -- gives each process its node number
+);
+INSERT INTO belay.installation VALUES (NULL, 0, floor(random() * 1024));
+
+CREATE TABLE belay.probes (probed_at BIGINT NOT NULL);
+INSERT INTO belay.probes VALUES (0);
+
+-- A node's row is its lease on every shard that names it.
+CREATE TABLE belay.nodes (
+    id         BIGINT PRIMARY KEY,
+    number     BIGINT NOT NULL UNIQUE, -- the low bits of the ids it makes
+    name       TEXT NOT NULL,
+    leaving    BOOLEAN NOT NULL DEFAULT false,
+    expires_at TIMESTAMPTZ NOT NULL
+);
+
+CREATE TABLE belay.shards (
+    shard   BIGINT PRIMARY KEY,
+    node_id BIGINT,
+    fence   BIGINT NOT NULL DEFAULT 0 -- grows with each new owner
+);
+INSERT INTO belay.shards (shard) SELECT generate_series(0, 255);
+
+CREATE TABLE belay.applications (
+    id         BIGINT PRIMARY KEY,
+    uid        TEXT COLLATE "C" UNIQUE,
+    revision   BIGINT NOT NULL,
+    updated_at BIGINT NOT NULL,
+    deleted    BIGINT NOT NULL DEFAULT 0,
+    settings   TEXT NOT NULL,
+    source     BYTEA -- sealed; null for a customer
+);
+CREATE INDEX applications_by_revision ON belay.applications (revision);
+CREATE INDEX applications_with_source ON belay.applications (id) WHERE source IS NOT NULL;
+
+CREATE TABLE belay.endpoints (
+    id          BIGINT PRIMARY KEY,
+    app_id      BIGINT NOT NULL,
+    uid         TEXT COLLATE "C",
+    updated_at  BIGINT NOT NULL,
+    deleted     BIGINT NOT NULL DEFAULT 0,
+    disabled    BIGINT NOT NULL, -- repeats the setting, for lists to filter on
+    settings    TEXT NOT NULL,
+    credentials BYTEA, -- sealed; null once deleted
+    UNIQUE (app_id, uid)
+);
+CREATE INDEX endpoints_by_app ON belay.endpoints (app_id, id);
+
+CREATE TABLE belay.messages (
+    id         BIGINT PRIMARY KEY,
+    app_id     BIGINT NOT NULL,
+    nonce      BIGINT NOT NULL,
+    erase_at   BIGINT NOT NULL, -- 0 leaves the payload to retention
+    event_id   BYTEA NOT NULL,
+    event_type BYTEA NOT NULL,
+    action     BYTEA NOT NULL,
+    options    TEXT NOT NULL
+);
+CREATE INDEX messages_by_app ON belay.messages (app_id, id);
+CREATE INDEX messages_to_erase ON belay.messages (erase_at) WHERE erase_at > 0;
+
+CREATE TABLE belay.payloads (
+    message_id BIGINT PRIMARY KEY,
+    headers    BYTEA NOT NULL,
+    query      BYTEA NOT NULL,
+    body       BYTEA NOT NULL
+);
+-- The default compression is too slow for the commit path.
+-- +goose StatementBegin
+DO $$
+BEGIN
+    ALTER TABLE belay.payloads ALTER body SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+    ALTER TABLE belay.payloads ALTER body SET STORAGE EXTERNAL;
+END $$;
+-- +goose StatementEnd
+
+CREATE TABLE belay.dedupe_keys (
+    message_id BIGINT NOT NULL,
+    expires_id BIGINT NOT NULL, -- the first message id that may take the key again
+    hash       BYTEA PRIMARY KEY
+);
+
+-- Deliveries that are still owed. Nearly every row soon dies, so the table is
+-- vacuumed by count rather than by share, at full speed, and without the
+-- exclusive lock that shortening its file would take.
+CREATE TABLE belay.pending (
+    endpoint_id BIGINT NOT NULL,
+    message_id  BIGINT NOT NULL,
+    resend_id   BIGINT NOT NULL,
+    app_id      BIGINT NOT NULL,
+    due_at      BIGINT NOT NULL,
+    attempts    BIGINT NOT NULL,
+    size        BIGINT NOT NULL,
+    PRIMARY KEY (endpoint_id, message_id, resend_id)
+) WITH (
+    autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000,
+    autovacuum_analyze_scale_factor = 0, autovacuum_analyze_threshold = 5000,
+    autovacuum_vacuum_cost_delay = 0, vacuum_index_cleanup = on, vacuum_truncate = false
+);
+CREATE INDEX pending_by_due ON belay.pending (endpoint_id, due_at, message_id);
+
+-- Deliveries that have ended. A row in pending takes precedence.
+CREATE TABLE belay.deliveries (
+    endpoint_id BIGINT NOT NULL,
+    message_id  BIGINT NOT NULL,
+    app_id      BIGINT NOT NULL,
+    state       BIGINT NOT NULL,
+    reason      TEXT NOT NULL,
+    PRIMARY KEY (endpoint_id, message_id)
+);
+CREATE INDEX deliveries_unsuccessful ON belay.deliveries (endpoint_id, state, message_id) WHERE state <> 1;
+
+CREATE TABLE belay.attempts (
+    message_id  BIGINT NOT NULL,
+    id          BIGINT NOT NULL,
+    endpoint_id BIGINT NOT NULL,
+    app_id      BIGINT NOT NULL,
+    manual      BIGINT NOT NULL,
+    status      BIGINT NOT NULL,
+    duration    BIGINT NOT NULL,
+    url         TEXT NOT NULL,
+    response    BYTEA NOT NULL,
+    PRIMARY KEY (message_id, id)
+);
+CREATE INDEX attempts_by_endpoint ON belay.attempts (endpoint_id, id);

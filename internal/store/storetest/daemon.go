@@ -1,0 +1,64 @@
+package storetest
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"time"
+)
+
+// nobody runs the servers when the tests run as root, which PostgreSQL refuses.
+const nobody = 65534
+
+// A daemon is a server process that a test started.
+type daemon struct {
+	cmd   *exec.Cmd
+	ended chan struct{}
+}
+
+// daemonDir makes a directory that an unprivileged server can write to.
+func daemonDir() (string, error) {
+	dir, err := os.MkdirTemp("", "belay-postgres-")
+	if err == nil && os.Geteuid() == 0 {
+		err = os.Chown(dir, nobody, nobody)
+	}
+	return dir, err
+}
+
+func unprivileged(program, dir string, args ...string) *exec.Cmd {
+	cmd := exec.Command(program, args...)
+	cmd.Dir, cmd.SysProcAttr = dir, processAttributes()
+	return cmd
+}
+
+// startDaemon starts cmd and waits until url can be connected to.
+func startDaemon(cmd *exec.Cmd, url string) (*daemon, error) {
+	var output bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &output, &output
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	d := &daemon{cmd: cmd, ended: make(chan struct{})}
+	go func() {
+		_ = cmd.Wait() // it is always ended by a signal
+		close(d.ended)
+	}()
+	deadline := time.After(time.Minute)
+	for ping(url) != nil {
+		select {
+		case <-d.ended:
+			return nil, fmt.Errorf("%s ended at its start:\n%s", cmd.Path, &output)
+		case <-deadline:
+			d.stop(os.Kill)
+			return nil, fmt.Errorf("%s did not answer:\n%s", cmd.Path, &output)
+		case <-time.After(20 * time.Millisecond):
+		}
+	}
+	return d, nil
+}
+
+func (d *daemon) stop(signal os.Signal) {
+	_ = d.cmd.Process.Signal(signal) // it may have ended already
+	<-d.ended
+}

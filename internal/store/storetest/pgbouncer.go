@@ -1,0 +1,52 @@
+package storetest
+
+import (
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// ThroughPgBouncer starts PgBouncer in transaction mode before a database, and
+// returns the URL that reaches the database through it.
+func ThroughPgBouncer(t testing.TB, direct string) string {
+	t.Helper()
+	program := findProgram("pgbouncer")
+	if program == "" {
+		t.Skip("PgBouncer is not installed: apt-get install pgbouncer, or brew install pgbouncer")
+	}
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	target, err := url.Parse(direct)
+	must(err)
+	port, err := freePort()
+	must(err)
+	dir, err := daemonDir()
+	must(err)
+	t.Cleanup(func() { must(os.RemoveAll(dir)) })
+
+	// Round robin gives a client another session each time, which shows up any
+	// reliance on one.
+	must(os.WriteFile(filepath.Join(dir, "pgbouncer.ini"), fmt.Appendf(nil, `[databases]
+* = host=127.0.0.1 port=%s user=belay
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = %d
+unix_socket_dir =
+auth_type = any
+pool_mode = transaction
+server_round_robin = 1
+`, target.Port(), port), 0o644))
+
+	pooled := databaseURL(port, strings.TrimPrefix(target.Path, "/"))
+	d, err := startDaemon(unprivileged(program, dir, "pgbouncer.ini"), pooled)
+	must(err)
+	t.Cleanup(func() { d.stop(os.Kill) })
+	return pooled
+}

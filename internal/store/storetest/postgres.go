@@ -1,0 +1,127 @@
+package storetest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// A Postgres is a server on loopback with its data in a temporary directory.
+type Postgres struct {
+	dir    string
+	port   int
+	daemon *daemon
+}
+
+// StartPostgres starts a server for one test, which may stop and start it.
+func StartPostgres(t testing.TB) *Postgres {
+	t.Helper()
+	needPostgres(t)
+	p, err := newPostgres()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(p.remove)
+	return p
+}
+
+// URL returns the URL of a database in the server.
+func (p *Postgres) URL(database string) string { return databaseURL(p.port, database) }
+
+func databaseURL(port int, database string) string {
+	return fmt.Sprintf("postgres://belay@127.0.0.1:%d/%s?sslmode=disable", port, database)
+}
+
+// Crash stops the server without a checkpoint, as if it had been killed.
+func (p *Postgres) Crash() { p.daemon.stop(syscall.SIGQUIT) }
+
+// Start starts the server again after Crash, and waits until it answers.
+func (p *Postgres) Start(t testing.TB) {
+	t.Helper()
+	if err := p.start(); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// findProgram looks on the PATH, and then where packages put it.
+func findProgram(name string) string {
+	if path, err := exec.LookPath(name); err == nil {
+		return path
+	}
+	for _, dir := range []string{"/usr/lib/postgresql/*/bin", "/usr/pgsql-*/bin", "/opt/homebrew/opt/postgresql*/bin", "/usr/sbin"} {
+		if found, _ := filepath.Glob(filepath.Join(dir, name)); len(found) > 0 {
+			return found[len(found)-1]
+		}
+	}
+	return ""
+}
+
+func needPostgres(t testing.TB) {
+	t.Helper()
+	if findProgram("initdb") == "" {
+		t.Skip("PostgreSQL is not installed: apt-get install postgresql, or brew install postgresql")
+	}
+}
+
+func newPostgres() (p *Postgres, err error) {
+	p = new(Postgres)
+	if p.dir, err = daemonDir(); err != nil {
+		return nil, err
+	}
+	initdb := unprivileged(findProgram("initdb"), p.dir,
+		"--pgdata", "data", "--username", "belay", "--auth", "trust", "--encoding", "UTF8", "--no-locale", "--no-sync")
+	if output, failed := initdb.CombinedOutput(); failed != nil {
+		err = fmt.Errorf("initdb: %w\n%s", failed, output)
+	} else if p.port, err = freePort(); err == nil {
+		err = p.start()
+	}
+	if err != nil {
+		return nil, errors.Join(err, os.RemoveAll(p.dir))
+	}
+	return p, nil
+}
+
+func (p *Postgres) start() (err error) {
+	server := unprivileged(findProgram("postgres"), p.dir, "-D", "data", "-p", strconv.Itoa(p.port),
+		"-c", "listen_addresses=127.0.0.1", "-c", "unix_socket_directories=", "-c", "max_connections=300")
+	p.daemon, err = startDaemon(server, p.URL("postgres"))
+	return err
+}
+
+func (p *Postgres) remove() {
+	p.Crash()
+	_ = os.RemoveAll(p.dir) // it is temporary anyway
+}
+
+// freePort returns a port below the range that the kernel hands out, where no
+// other test's connection takes it while its server is stopped.
+func freePort() (port int, err error) {
+	for range 100 {
+		port = 20000 + int(time.Now().UnixNano()/1000+int64(os.Getpid()))%12000
+		var listener net.Listener
+		if listener, err = net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port)); err == nil {
+			return port, listener.Close()
+		}
+	}
+	return 0, err
+}
+
+func ping(url string) error {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	conn, err := pgx.Connect(ctx, url)
+	if err != nil {
+		return err
+	}
+	return conn.Close(ctx)
+}
