@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/belay/belay/internal/cluster"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/datadir"
 	"github.com/belay/belay/internal/delivery"
@@ -33,6 +34,7 @@ type Gateway struct {
 	log        *slog.Logger
 	store      *store.Store
 	postgres   *postgres.Backend // nil on SQLite
+	node       *cluster.Node     // nil on SQLite
 	jobs       []job
 	dispatcher *delivery.Dispatcher
 	mux        *http.ServeMux
@@ -62,9 +64,12 @@ func (g *Gateway) open(ctx context.Context) error {
 		client.Close()
 		return nil
 	})
-	g.dispatcher = delivery.New(g.store, committer, client, g.log, delivery.Options{
-		PublicURL: cfg.PublicURL, SvixHeaders: cfg.SvixHeaders, Sockets: deliverySockets(),
-	})
+	options := delivery.Options{PublicURL: cfg.PublicURL, SvixHeaders: cfg.SvixHeaders, Sockets: deliverySockets()}
+	if g.postgres != nil {
+		g.node = cluster.NewNode(g.postgres, g.store, g.log)
+		options.Peers = g.node.Peers()
+	}
+	g.dispatcher = delivery.New(g.store, committer, client, g.log, options)
 	g.store.Listen(g.dispatcher)
 
 	if err := manage.Declare(ctx, g.store, cfg.Sources, cfg.File != ""); err != nil {

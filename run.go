@@ -16,10 +16,15 @@ const (
 	attemptDrain = 15 * time.Second
 )
 
-// Run delivers until ctx ends, and then waits for attempts that are under way.
-func (g *Gateway) Run(ctx context.Context) error {
-	err := g.dispatcher.Start(context.WithoutCancel(ctx))
-	if err == nil {
+// Run delivers messages and does the background work until ctx ends, and then
+// waits for attempts that are under way.
+func (g *Gateway) Run(ctx context.Context) (err error) {
+	if g.node != nil {
+		g.node.Run(ctx, g.dispatcher, g.runJobs, attemptDrain)
+		return nil
+	}
+	if err = g.dispatcher.OwnAll(context.WithoutCancel(ctx)); err == nil {
+		g.runJobs(ctx)
 		<-ctx.Done()
 	}
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), attemptDrain)

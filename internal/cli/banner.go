@@ -20,7 +20,11 @@ func printBanner(out io.Writer, cfg *config.Config, addr net.Addr, sources []bel
 		fmt.Fprintf(&b, "  Configuration: %s\n", cfg.File)
 	}
 	dir := datadir.Dir(cfg.DataDir)
-	fmt.Fprintf(&b, "  Data:          %s\n", dir.Path(datadir.Database))
+	if cfg.DatabaseURL != "" {
+		b.WriteString("  Data:          PostgreSQL, in the schema belay\n")
+	} else {
+		fmt.Fprintf(&b, "  Data:          %s\n", dir.Path(datadir.Database))
+	}
 	if cfg.MasterKey == nil {
 		fmt.Fprintf(&b, "  Master key:    %s (back it up: the data cannot be used without it)\n", dir.Path(datadir.MasterKey))
 	}

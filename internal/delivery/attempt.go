@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"math/rand/v2"
@@ -21,14 +22,14 @@ type result struct {
 }
 
 // attempt signs and sends a job. First tries, retries and resends all come here.
-func (d *Dispatcher) attempt(snapshot *model.Snapshot, e *model.Endpoint, j *job) result {
+func (d *Dispatcher) attempt(ctx context.Context, snapshot *model.Snapshot, e *model.Endpoint, j *job) result {
 	r := result{began: time.Now(), Attempt: &model.Attempt{
 		ID: d.store.NewID(), AppID: j.AppID, EndpointID: e.ID, MessageID: j.MessageID, Manual: j.ResendID != 0, URL: e.URL,
 	}}
 	var response egress.Response
 	request, err := newRequest(snapshot, e, j, d.options, r.began)
 	if err == nil {
-		response, err = d.client.Post(d.ctx, request)
+		response, err = d.client.Post(ctx, request)
 	}
 	r.Duration = time.Since(r.began)
 
@@ -36,13 +37,13 @@ func (d *Dispatcher) attempt(snapshot *model.Snapshot, e *model.Endpoint, j *job
 		failure, _ := errors.AsType[*egress.Failure](err)
 		r.Response = []byte(err.Error())
 		r.strained = failure != nil && failure.Kind == egress.KindTimeout
-		r.cutOff = d.ctx.Err() != nil
+		r.cutOff = ctx.Err() != nil
 	} else {
 		r.Status, r.Response = response.Status, response.Body
 		r.strained = r.Status == http.StatusTooManyRequests || r.Status == http.StatusBadGateway || r.Status == http.StatusGatewayTimeout
 	}
 	if !r.cutOff {
-		d.logAttempt(snapshot, e, j, r, err)
+		d.logAttempt(ctx, snapshot, e, j, r, err)
 	}
 	return r
 }
@@ -62,7 +63,7 @@ func outcome(e *model.Endpoint, delivery model.Delivery, r result, now time.Time
 	return store.Outcome{Delivery: delivery, Attempt: r.Attempt}
 }
 
-func (d *Dispatcher) logAttempt(snapshot *model.Snapshot, e *model.Endpoint, j *job, r result, err error) {
+func (d *Dispatcher) logAttempt(ctx context.Context, snapshot *model.Snapshot, e *model.Endpoint, j *job, r result, err error) {
 	level, text := slog.LevelDebug, "delivered"
 	switch {
 	case r.Succeeded():
@@ -71,7 +72,7 @@ func (d *Dispatcher) logAttempt(snapshot *model.Snapshot, e *model.Endpoint, j *
 	default:
 		level, text = slog.LevelError, "last attempt failed; the delivery is a dead letter"
 	}
-	if !d.log.Enabled(d.ctx, level) {
+	if !d.log.Enabled(ctx, level) {
 		return
 	}
 	attrs := []slog.Attr{
@@ -83,5 +84,5 @@ func (d *Dispatcher) logAttempt(snapshot *model.Snapshot, e *model.Endpoint, j *
 	if err != nil {
 		attrs = append(attrs, slog.String("error", err.Error()))
 	}
-	d.log.LogAttrs(d.ctx, level, text, attrs...)
+	d.log.LogAttrs(ctx, level, text, attrs...)
 }

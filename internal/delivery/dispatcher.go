@@ -1,6 +1,6 @@
 // Package delivery sends what the store says is owed: a lane for each endpoint
 // with work, the signing of each attempt, and what follows from its result. It
-// knows nothing of how a message came in.
+// knows nothing of how a message came in, nor of how nodes agree on shards.
 package delivery
 
 import (
@@ -20,9 +20,19 @@ type Options struct {
 	PublicURL   string // what providers that sign the URL have signed, without a trailing slash
 	SvixHeaders bool   // also send the signature under Svix's names
 	Sockets     int    // how many attempts may be under way in all
+	Peers       Peers  // nil without a cluster
 }
 
-// A Dispatcher runs the lanes. It is the store's [store.Listener].
+// Peers passes news on to the other nodes. Its methods must not block.
+type Peers interface {
+	// Owed tells of work in a shard that this node does not have.
+	Owed(store.Backlog)
+	// Changed tells that some application has changed.
+	Changed()
+}
+
+// A Dispatcher runs the lanes of the shards that it is given. It is the store's
+// [store.Listener].
 //
 // One mutex guards every lane. Nothing blocks while holding it, and a lane has
 // no goroutine of its own: one is started for each attempt and each read.
@@ -32,81 +42,91 @@ type Dispatcher struct {
 	client    *egress.Client
 	log       *slog.Logger
 	options   Options
+	running   sync.WaitGroup
 
-	ctx     context.Context // ends attempts that outlast a stop
-	cancel  context.CancelFunc
-	running sync.WaitGroup
-
-	mu      sync.Mutex
-	apps    map[model.ID]*application
-	sockets pool
-	memory  pool
-	starved starved
-	started bool
-	stalled bool
+	mu       sync.Mutex
+	tenures  [model.Shards]*tenure
+	until    time.Time // zero is for ever
+	sockets  pool
+	memory   pool
+	starved  starved
+	stalled  bool
+	stopping bool
 }
 
 // An application groups the lanes that share its part of the pools.
 type application struct {
 	id              model.ID
+	tenure          *tenure
 	lanes           map[model.ID]*lane
 	sockets, memory int64
 }
 
-// New returns a Dispatcher that sends nothing until Start.
+// New returns a Dispatcher that has no shards yet.
 func New(s *store.Store, c *store.Committer, client *egress.Client, log *slog.Logger, options Options) *Dispatcher {
-	d := &Dispatcher{
+	return &Dispatcher{
 		store: s, committer: c, client: client, log: log, options: options,
-		apps:    map[model.ID]*application{},
 		sockets: pool{size: int64(options.Sockets)},
 		memory:  pool{size: memoryPool},
 	}
-	d.ctx, d.cancel = context.WithCancel(context.Background())
-	return d
 }
 
-// Start begins delivering, with whatever was waiting in the store.
-func (d *Dispatcher) Start(ctx context.Context) error {
-	d.mu.Lock()
-	d.started = true
-	d.mu.Unlock()
+// OwnAll takes every shard and starts on what is waiting, for a process that
+// has the store to itself.
+func (d *Dispatcher) OwnAll(ctx context.Context) error {
+	for shard := range model.Shard(model.Shards) {
+		d.Own(model.Lease{Shard: shard})
+	}
+	return d.Scan(ctx)
+}
+
+// Scan finds the work in the store that no news has told of.
+func (d *Dispatcher) Scan(ctx context.Context) error {
 	backlogs, err := d.store.Backlogs(ctx)
 	if err != nil {
 		return fmt.Errorf("find waiting deliveries: %w", err)
 	}
 	for _, backlog := range backlogs {
-		d.Owed(backlog)
+		d.Wake(backlog)
 	}
 	return nil
 }
 
-// Stop starts no more attempts and waits for those under way. When ctx ends they
-// are cut off; such an attempt is not counted, and is made again after a start.
-func (d *Dispatcher) Stop(ctx context.Context) {
+// Wake makes sure that an endpoint's lane reads the store by the time given. It
+// reports false if the endpoint is another node's.
+func (d *Dispatcher) Wake(backlog store.Backlog) bool {
 	d.mu.Lock()
-	d.started = false
-	d.eachLane(func(l *lane) { l.timer.Stop() })
-	d.mu.Unlock()
+	defer d.mu.Unlock()
+	l := d.lane(backlog.AppID, backlog.EndpointID)
+	if l != nil {
+		l.expect(backlog.DueAt)
+		l.advance(time.Now())
+	}
+	return l != nil
+}
 
-	defer context.AfterFunc(ctx, d.cancel)()
-	d.running.Wait()
-	d.cancel()
+// Owed wakes an endpoint's lane, on whichever node it is.
+func (d *Dispatcher) Owed(backlog store.Backlog) {
+	if !d.Wake(backlog) && d.options.Peers != nil {
+		d.options.Peers.Owed(backlog)
+	}
 }
 
 // Accepted hands new messages to their lanes.
 func (d *Dispatcher) Accepted(arrivals []*store.Arrival) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if !d.started {
-		return
-	}
 	now := time.Now()
 	for _, a := range arrivals {
 		for _, delivery := range a.Deliveries {
-			if delivery.State == model.Pending {
-				l := d.lane(delivery.AppID, delivery.EndpointID)
+			if delivery.State != model.Pending {
+				continue
+			}
+			if l := d.lane(delivery.AppID, delivery.EndpointID); l != nil {
 				l.offer(a.Snapshot, &job{Delivery: delivery, message: a.Message}, now)
 				l.advance(now)
+			} else if d.options.Peers != nil {
+				d.options.Peers.Owed(store.Backlog{AppID: delivery.AppID, EndpointID: delivery.EndpointID, DueAt: delivery.DueAt})
 			}
 		}
 	}
@@ -119,15 +139,14 @@ func (d *Dispatcher) Recorded(outcomes []store.Outcome) {
 	now := time.Now()
 	for i := range outcomes {
 		o := &outcomes[i]
-		l := d.lane(o.AppID, o.EndpointID)
-		l.release(o.DeliveryID)
-		if o.State == model.Pending {
-			l.expect(o.DueAt)
-			if l.endpoint == nil {
-				l.expect(now) // it may have been deleted during the attempt
-			}
+		t := d.tenures[o.Lease.Shard]
+		if t == nil || t.Lease != o.Lease {
+			continue
 		}
-		if i+1 == len(outcomes) || outcomes[i+1].EndpointID != o.EndpointID {
+		t.done()
+		l := d.lane(o.AppID, o.EndpointID)
+		l.recorded(o, now)
+		if i+1 == len(outcomes) || outcomes[i+1].EndpointID != o.EndpointID || outcomes[i+1].Lease != o.Lease {
 			l.advance(now)
 		}
 	}
@@ -139,40 +158,36 @@ func (d *Dispatcher) Stalled(stalled bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.stalled = stalled
-	now := time.Now()
-	d.eachLane(func(l *lane) { l.advance(now) })
-}
-
-// Owed makes sure that an endpoint's lane reads the store by the time given.
-func (d *Dispatcher) Owed(backlog store.Backlog) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.started {
-		l := d.lane(backlog.AppID, backlog.EndpointID)
-		l.expect(backlog.DueAt)
-		l.advance(time.Now())
-	}
+	d.advanceAll(time.Now())
 }
 
 // Changed makes an application's lanes read its settings and their work afresh.
 func (d *Dispatcher) Changed(app model.ID) {
+	if d.options.Peers != nil {
+		d.options.Peers.Changed()
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if a := d.apps[app]; a != nil {
+	if t := d.tenures[model.ShardOf(app)]; t != nil && t.apps[app] != nil {
 		now := time.Now()
-		for _, l := range a.lanes {
+		for _, l := range t.apps[app].lanes {
 			l.reset(now)
 			l.advance(now)
 		}
 	}
 }
 
-// lane returns an endpoint's lane, making it if there is none.
+// lane returns an endpoint's lane, making it if there is none, or nil if the
+// endpoint is another node's.
 func (d *Dispatcher) lane(app, endpoint model.ID) *lane {
-	a := d.apps[app]
+	t := d.tenures[model.ShardOf(app)]
+	if t == nil {
+		return nil
+	}
+	a := t.apps[app]
 	if a == nil {
-		a = &application{id: app, lanes: map[model.ID]*lane{}}
-		d.apps[app] = a
+		a = &application{id: app, tenure: t, lanes: map[model.ID]*lane{}}
+		t.apps[app] = a
 	}
 	l := a.lanes[endpoint]
 	if l == nil {
@@ -182,18 +197,10 @@ func (d *Dispatcher) lane(app, endpoint model.ID) *lane {
 	return l
 }
 
-func (d *Dispatcher) removeLane(l *lane) {
-	l.removed = true
-	delete(l.app.lanes, l.id)
-	if len(l.app.lanes) == 0 {
-		delete(d.apps, l.app.id)
-	}
-}
-
-func (d *Dispatcher) eachLane(do func(*lane)) {
-	for _, a := range d.apps {
-		for _, l := range a.lanes {
-			do(l)
+func (d *Dispatcher) advanceAll(now time.Time) {
+	for _, t := range d.tenures {
+		if t != nil {
+			t.eachLane(func(l *lane) { l.advance(now) })
 		}
 	}
 }

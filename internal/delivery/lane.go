@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
 )
 
 // linger is how long a lane without work remembers its window.
@@ -132,13 +133,14 @@ func (l *lane) canSend() bool { return l.endpoint != nil && !l.endpoint.OnHold()
 // advance does whatever the lane can do now, and arranges to be called again
 // when it can do more. Call it after every change to the lane.
 func (l *lane) advance(now time.Time) {
-	if l.removed || !l.d.started || l.d.stalled {
+	if l.removed || l.d.stopping || l.d.stalled || l.d.lapsed(now) || l.app.tenure.drained != nil {
 		return
 	}
 	for len(l.queue) > 0 && l.inFlight < l.window.limit(l.endpoint.MaxInFlight()) && l.takeSocket(now) {
 		j := l.queue[0]
 		l.queue[0], l.queue = nil, l.queue[1:]
 		snapshot, endpoint := l.snapshot, l.endpoint
+		l.app.tenure.busy++
 		l.d.running.Go(func() { l.send(snapshot, endpoint, j) })
 	}
 
@@ -165,8 +167,16 @@ func (l *lane) rest(now time.Time) {
 	if until := l.idleSince.Add(linger); until.After(now) {
 		l.wakeAt(until, now)
 	} else {
-		l.timer.Stop()
-		l.d.removeLane(l)
+		l.remove()
+	}
+}
+
+func (l *lane) remove() {
+	l.removed = true
+	l.timer.Stop()
+	delete(l.app.lanes, l.id)
+	if len(l.app.lanes) == 0 {
+		delete(l.app.tenure.apps, l.app.id)
 	}
 }
 
@@ -182,18 +192,35 @@ func (l *lane) wakeAt(at, now time.Time) {
 
 // send makes one attempt and hands its outcome to the committer.
 func (l *lane) send(snapshot *model.Snapshot, endpoint *model.Endpoint, j *job) {
-	result := l.d.attempt(snapshot, endpoint, j)
+	result := l.d.attempt(l.app.tenure.ctx, snapshot, endpoint, j)
 	now := time.Now()
 
 	l.d.mu.Lock()
 	defer l.d.mu.Unlock()
+	defer l.app.tenure.done()
 	l.useSockets(-1)
-	if result.cutOff {
-		l.giveBack([]*job{j})
-		return
-	}
 	l.useMemory(-j.cost())
-	l.window.observe(result, endpoint.MaxInFlight(), now)
-	l.d.committer.Record(outcome(endpoint, j.Delivery, result, now))
-	l.advance(now)
+	if !result.cutOff {
+		l.window.observe(result, endpoint.MaxInFlight(), now)
+		l.record(outcome(endpoint, j.Delivery, result, now))
+		l.advance(now)
+	}
+}
+
+// record hands the outcome of a held delivery to the committer.
+func (l *lane) record(o store.Outcome) {
+	o.Lease = l.app.tenure.Lease
+	l.app.tenure.busy++
+	l.d.committer.Record(o)
+}
+
+// recorded lets go of a delivery whose outcome is on disk.
+func (l *lane) recorded(o *store.Outcome, now time.Time) {
+	l.release(o.DeliveryID)
+	if o.State == model.Pending {
+		l.expect(o.DueAt)
+		if l.endpoint == nil {
+			l.expect(now) // it may have been deleted during the attempt
+		}
+	}
 }

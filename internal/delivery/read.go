@@ -44,19 +44,21 @@ func (l *lane) startRead(now time.Time) {
 	}
 	r := &read{lane: l, resets: l.resets, limit: len(l.held) + min(room, maxPage)}
 	l.reading, l.dueAt, l.need = true, time.Time{}, 0
+	l.app.tenure.busy++
 	l.d.running.Go(r.run)
 }
 
 func (r *read) run() {
-	ctx, cancel := context.WithTimeout(r.d.ctx, readTimeout)
+	ctx, cancel := context.WithTimeout(r.app.tenure.ctx, readTimeout)
 	defer cancel()
 	err := r.load(ctx)
-	if err != nil && r.d.ctx.Err() == nil {
+	if err != nil && r.app.tenure.ctx.Err() == nil {
 		r.d.log.Error("cannot read waiting deliveries", "endpoint", model.EndpointPrefix.Format(r.id), "error", err)
 	}
 
 	r.d.mu.Lock()
 	defer r.d.mu.Unlock()
+	defer r.app.tenure.done()
 	now := time.Now()
 	r.finish(err, now)
 	r.reading = false
@@ -150,5 +152,5 @@ func (r *read) finish(err error, now time.Time) {
 // end gives a held delivery its final state without an attempt.
 func (l *lane) end(j *job, state model.State, reason string) {
 	j.State, j.Reason = state, reason
-	l.d.committer.Record(store.Outcome{Delivery: j.Delivery})
+	l.record(store.Outcome{Delivery: j.Delivery})
 }

@@ -36,6 +36,9 @@ type IDs struct {
 // SetNode sets the node number, which no other running node may hold.
 func (g *IDs) SetNode(node int64) { g.node.Store(node % Nodes) }
 
+// Node returns the node number.
+func (g *IDs) Node() int64 { return g.node.Load() }
+
 // Next returns a new ID.
 func (g *IDs) Next() ID {
 	now := time.Now().UnixMicro()

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"math/rand/v2"
 	"slices"
 
 	"github.com/belay/belay/internal/model"
@@ -13,14 +14,15 @@ type claim struct {
 	message model.ID
 }
 
-// admit marks the arrivals that are stale or repeats, and leaves the keys of
-// the others stored. Dedupe is the insert: only a batch in which some key was
-// taken reads any back.
-func admit(b Batch, arrivals []*Arrival) error {
+// admit gives arrivals their IDs, marks those that are stale or repeats, and
+// leaves the keys of the others stored. Dedupe is the insert: only a batch in
+// which some key was taken reads any back. It always flushes.
+func (s *Store) admit(b Batch, arrivals []*Arrival) error {
 	revisions := make(map[model.ID]int64)
 	var apps Rows
 	var claims []claim
 	for _, a := range arrivals {
+		a.Message.ID, a.Message.Nonce, a.Repeat = s.ids.Next(), rand.Int64(), nil
 		if _, ok := revisions[a.Snapshot.ID]; !ok {
 			revisions[a.Snapshot.ID] = -1
 			apps.Add().Int(int64(a.Snapshot.ID))

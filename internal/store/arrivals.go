@@ -3,7 +3,6 @@ package store
 import (
 	"encoding/json"
 	"errors"
-	"math/rand/v2"
 	"slices"
 
 	"github.com/belay/belay/internal/model"
@@ -42,16 +41,7 @@ func (a *Arrival) size() int64 {
 
 // writeArrivals stores the arrivals that are neither stale nor repeats, and
 // returns them.
-func (s *Store) writeArrivals(b Batch, arrivals []*Arrival) ([]*Arrival, error) {
-	if len(arrivals) == 0 {
-		return nil, nil
-	}
-	for _, a := range arrivals {
-		a.Message.ID, a.Message.Nonce, a.Repeat = s.ids.Next(), rand.Int64(), nil
-	}
-	if err := admit(b, arrivals); err != nil {
-		return nil, err
-	}
+func writeArrivals(b Batch, arrivals []*Arrival) ([]*Arrival, error) {
 	accepted := slices.DeleteFunc(slices.Clone(arrivals), func(a *Arrival) bool { return a.stale || a.Repeat != nil })
 
 	var messages, payloads, pending, skipped Rows

@@ -72,3 +72,24 @@ func latest(now time.Time, id model.ID) time.Time {
 	}
 	return now
 }
+
+// Refresh learns of the changes that other nodes have committed. One goroutine
+// at a time may call it.
+func (s *Store) Refresh(ctx context.Context) error {
+	type change struct {
+		app      model.ID
+		revision int64
+	}
+	changes, err := collect(ctx, s.session, func(row scanner) (c change, err error) {
+		err = row.Scan(&c.app, &c.revision)
+		return c, err
+	}, `SELECT id, revision FROM belay.applications WHERE revision > $1 ORDER BY revision`, s.refreshed)
+	if err != nil {
+		return fmt.Errorf("look for changes: %w", err)
+	}
+	for _, c := range changes {
+		s.forget(c.app)
+		s.refreshed = c.revision
+	}
+	return nil
+}

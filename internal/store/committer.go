@@ -181,9 +181,12 @@ func (c *Committer) commit(arrivals []*Arrival, outcomes []Outcome) {
 	defer cancel()
 	var accepted []*Arrival
 	err := c.store.backend.Batch(ctx, func(b Batch) (err error) {
-		if accepted, err = c.store.writeArrivals(b, arrivals); err == nil {
-			writeOutcomes(b, outcomes)
+		fences := lockFences(b, outcomes)
+		if err := c.store.admit(b, arrivals); err != nil {
+			return err
 		}
+		accepted, err = writeArrivals(b, arrivals)
+		writeOutcomes(b, outcomes, fences)
 		return err
 	})
 

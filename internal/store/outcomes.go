@@ -6,6 +6,7 @@ import "github.com/belay/belay/internal/model"
 type Outcome struct {
 	model.Delivery
 	Attempt *model.Attempt // nil if it ended without one
+	Lease   model.Lease    // under which it came about
 }
 
 const (
@@ -33,14 +34,18 @@ func addEnded(rows *Rows, d *model.Delivery) {
 }
 
 // writeOutcomes may be given the same outcomes again, after a commit whose
-// result was lost, and then changes nothing.
-func writeOutcomes(b Batch, outcomes []Outcome) {
+// result was lost, and then changes nothing. Of a shard that has changed hands
+// it writes only the attempts: they happened, but the state is the new owner's.
+func writeOutcomes(b Batch, outcomes []Outcome, fences fences) {
 	var attempts, retries, finished, ended Rows
 	for i := range outcomes {
 		o := &outcomes[i]
 		if a := o.Attempt; a != nil {
 			attempts.Add().Int(int64(a.MessageID)).Int(int64(a.ID)).Int(int64(a.EndpointID)).Int(int64(a.AppID)).
 				Int(flag(a.Manual)).Int(int64(a.Status)).Int(a.Duration.Microseconds()).Text(a.URL).Blob(a.Response)
+		}
+		if !fences.hold(o.Lease) {
+			continue
 		}
 		if o.State == model.Pending {
 			addID(&retries, o.DeliveryID).Int(micros(o.DueAt)).Int(int64(o.Attempts))

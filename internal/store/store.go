@@ -40,6 +40,7 @@ type Store struct {
 	snapshots snapshotCache
 	listener  Listener
 	probe     probe
+	refreshed int64 // the revision up to which Refresh has seen changes
 }
 
 // A KeyFunc returns the master key. It may make one only if the installation is new.
@@ -52,7 +53,8 @@ func Open(ctx context.Context, backend Backend, masterKey KeyFunc) (*Store, erro
 	err := s.write(ctx, func(tx session) error {
 		var check []byte
 		var starts int64
-		err := tx.row(ctx, `UPDATE belay.installation SET starts = starts + 1 RETURNING starts, key_check`).Scan(&starts, &check)
+		err := tx.row(ctx, `UPDATE belay.installation SET starts = starts + 1 RETURNING starts, revision, key_check`).
+			Scan(&starts, &s.refreshed, &check)
 		if err != nil {
 			return fmt.Errorf("open the store: %w", err)
 		}
@@ -83,6 +85,9 @@ func (s *Store) Listen(l Listener) { s.listener = l }
 
 // NewID returns an ID that no row has.
 func (s *Store) NewID() model.ID { return s.ids.Next() }
+
+// IDs returns the maker of this node's IDs.
+func (s *Store) IDs() *model.IDs { return &s.ids }
 
 // Close closes the database.
 func (s *Store) Close() error { return s.backend.Close() }

@@ -1,0 +1,192 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/belay/belay/internal/delivery"
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/store/postgres"
+)
+
+const (
+	// Notices only make things quick. Polling makes them right.
+	pollListening = time.Second
+	pollDeaf      = 50 * time.Millisecond
+	pollTimeout   = 30 * time.Second
+	// sendGap gathers the news of a busy node into fewer notices.
+	sendGap     = 2 * time.Millisecond
+	listenRetry = 500 * time.Millisecond
+)
+
+// A notice is lines of these kinds.
+const (
+	changedLine = "changed"       // some application has changed
+	movedLine   = "moved"         // a node or a shard has come or gone
+	owedLine    = "owed %d %d %d" // application, endpoint, due time
+)
+
+// A signal wakes a goroutine. Many before it wakes count as one.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// news tells other nodes what this one has done, and learns what they have.
+type news struct {
+	db    *postgres.Backend
+	store *store.Store
+	log   *slog.Logger
+
+	renew, refresh, scan, unsent signal
+	listening                    atomic.Bool
+
+	mu       sync.Mutex
+	lines    map[string]bool
+	backlogs map[model.ID]store.Backlog
+}
+
+func newNews(db *postgres.Backend, s *store.Store, log *slog.Logger, renew signal) *news {
+	return &news{
+		db: db, store: s, log: log, renew: renew, refresh: newSignal(), scan: newSignal(), unsent: newSignal(),
+		lines: map[string]bool{}, backlogs: map[model.ID]store.Backlog{},
+	}
+}
+
+// Owed implements [delivery.Peers].
+func (n *news) Owed(b store.Backlog) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	b.DueAt = model.Earliest(b.DueAt, n.backlogs[b.EndpointID].DueAt)
+	n.backlogs[b.EndpointID] = b
+	n.unsent.raise()
+}
+
+// Changed implements [delivery.Peers].
+func (n *news) Changed() { n.say(changedLine) }
+
+func (n *news) moved() { n.say(movedLine) }
+
+func (n *news) rescan() { n.scan.raise() }
+
+func (n *news) say(line string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.lines[line] = true
+	n.unsent.raise()
+}
+
+func (n *news) run(ctx context.Context, d *delivery.Dispatcher) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { n.poll(ctx, n.refresh, n.store.Refresh) })
+	running.Go(func() { n.poll(ctx, n.scan, d.Scan) })
+	if n.db.CanListen() {
+		running.Go(func() { n.listen(ctx, d) })
+	}
+	for pause(ctx, time.Hour, n.unsent) {
+		n.send(ctx)
+		pause(ctx, sendGap, nil)
+	}
+}
+
+// send sends the news so far. What is lost is found by the next poll.
+func (n *news) send(ctx context.Context) {
+	n.mu.Lock()
+	lines := make([]string, 0, len(n.lines)+len(n.backlogs))
+	for line := range n.lines {
+		lines = append(lines, line)
+	}
+	for _, b := range n.backlogs {
+		lines = append(lines, fmt.Sprintf(owedLine, b.AppID, b.EndpointID, b.DueAt.UnixMicro()))
+	}
+	clear(n.lines)
+	clear(n.backlogs)
+	n.mu.Unlock()
+
+	ctx, cancel := context.WithTimeout(ctx, renewTimeout)
+	defer cancel()
+	const longestLine = 70
+	for chunk := range slices.Chunk(lines, postgres.MaxNotice/longestLine) {
+		if err := n.db.Notify(ctx, strings.Join(chunk, "\n")); err != nil {
+			n.log.Debug("cannot notify the other nodes", "error", err)
+			return
+		}
+	}
+}
+
+func (n *news) listen(ctx context.Context, d *delivery.Dispatcher) {
+	for ok := true; ok; ok = pause(ctx, listenRetry, nil) {
+		err := n.db.Listen(ctx, func() {
+			n.listening.Store(true)
+			n.refresh.raise()
+			n.scan.raise()
+		}, func(notice string) { n.hear(d, notice) })
+		if n.listening.Swap(false) && !errors.Is(err, context.Canceled) {
+			n.log.Warn("cannot listen to the other nodes; polling meanwhile", "error", err)
+		}
+	}
+}
+
+func (n *news) hear(d *delivery.Dispatcher, notice string) {
+	for line := range strings.SplitSeq(notice, "\n") {
+		switch line {
+		case changedLine:
+			n.refresh.raise()
+		case movedLine:
+			n.renew.raise()
+		default:
+			var b store.Backlog
+			var dueAt int64
+			if _, err := fmt.Sscanf(line, owedLine, &b.AppID, &b.EndpointID, &dueAt); err == nil {
+				b.DueAt = time.UnixMicro(dueAt)
+				d.Wake(b)
+			}
+		}
+	}
+}
+
+// poll calls look whenever it is signalled, and from time to time. However long
+// that takes, it is kept to a tenth of the time.
+func (n *news) poll(ctx context.Context, wake signal, look func(context.Context) error) {
+	for wait := time.Duration(0); pause(ctx, wait, wake); {
+		began := time.Now()
+		bounded, cancel := context.WithTimeout(ctx, pollTimeout)
+		err := look(bounded)
+		cancel()
+		switch {
+		case err != nil:
+			if wait = pollListening; ctx.Err() == nil {
+				n.log.Error("cannot poll the database", "error", err)
+			}
+		case n.listening.Load():
+			wait = max(pollListening, min(9*time.Since(began), leaseTime))
+		default:
+			wait = max(pollDeaf, min(9*time.Since(began), leaseTime))
+		}
+	}
+}
+
+// pause waits for the given time or a signal, and reports false if ctx has ended.
+func pause(ctx context.Context, wait time.Duration, wake signal) bool {
+	select {
+	case <-ctx.Done():
+	case <-wake:
+	case <-time.After(wait):
+	}
+	return ctx.Err() == nil
+}

@@ -1,0 +1,173 @@
+// Package cluster makes nodes that share a PostgreSQL database share its work:
+// it holds this node's leases on shards, and passes news between nodes. It knows
+// nothing of what a lane does.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/belay/belay/internal/delivery"
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/store/postgres"
+)
+
+const (
+	// leaseTime is how long the others wait for a silent node.
+	leaseTime = 10 * time.Second
+	// sendTime is how long after asking for a renewal a node goes on sending. The
+	// difference lets its attempts end before a successor's begin.
+	sendTime     = 8 * time.Second
+	renewEvery   = time.Second
+	renewSoon    = 200 * time.Millisecond // while shards are changing hands
+	renewTimeout = 3 * time.Second
+)
+
+// A Node is this process's membership of the cluster.
+type Node struct {
+	db    *postgres.Backend
+	store *store.Store
+	log   *slog.Logger
+	news  *news
+	wake  signal
+
+	// The rest belongs to Run's goroutine.
+	dispatcher *delivery.Dispatcher
+	jobs       func(context.Context)
+	joined     bool
+	leaving    bool
+	leaveBy    time.Time
+	term       *term // nil while the lease is not known to hold
+	held       map[model.Shard]*holding
+	handOvers  chan handOver
+	handing    sync.WaitGroup
+}
+
+// NewNode returns a node that joins when it is run.
+func NewNode(db *postgres.Backend, s *store.Store, log *slog.Logger) *Node {
+	n := &Node{
+		db: db, store: s, log: log, wake: newSignal(),
+		held: map[model.Shard]*holding{}, handOvers: make(chan handOver, model.Shards),
+	}
+	n.news = newNews(db, s, log, n.wake)
+	return n
+}
+
+// Peers returns the dispatcher's way to the other nodes.
+func (n *Node) Peers() delivery.Peers { return n.news }
+
+// Run gives the dispatcher this node's share of the shards, and runs jobs
+// whenever it is this node's turn, until ctx ends. It then hands its shards
+// over, waiting up to drain for attempts under way.
+func (n *Node) Run(ctx context.Context, d *delivery.Dispatcher, jobs func(context.Context), drain time.Duration) {
+	n.dispatcher, n.jobs = d, jobs
+	alive, die := context.WithCancel(context.WithoutCancel(ctx))
+	var passing sync.WaitGroup
+	passing.Go(func() { n.news.run(alive, d) })
+	defer passing.Wait()
+	defer die()
+
+	stop := ctx.Done()
+	for !n.leaving || len(n.held) > 0 && time.Now().Before(n.leaveBy) {
+		wait := renewEvery
+		if unsettled, err := n.round(alive); err != nil {
+			n.log.Error("cannot renew this node's lease", "error", err)
+			wait = renewEvery / 4
+		} else if unsettled {
+			wait = renewSoon
+		}
+		select {
+		case <-stop:
+			stop, n.leaving, n.leaveBy = nil, true, time.Now().Add(drain)
+		case h := <-n.handOvers:
+			n.finishHandOvers(h)
+		case <-n.wake:
+		case <-time.After(wait):
+		}
+	}
+	n.leave(alive)
+}
+
+// round renews the lease and moves toward this node's share. It reports
+// whether some of that share is still on its way.
+func (n *Node) round(ctx context.Context) (unsettled bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, renewTimeout)
+	defer cancel()
+	if !n.joined {
+		if err := n.join(ctx); err != nil {
+			return false, err
+		}
+	}
+	asked := time.Now()
+	view, err := n.db.Renew(ctx, leaseTime, n.leaving)
+	if errors.Is(err, postgres.ErrExpired) {
+		n.joined = false
+		n.dropAll()
+	}
+	if err != nil {
+		return false, err
+	}
+	n.extend(asked.Add(sendTime))
+	return n.rebalance(ctx, view)
+}
+
+func (n *Node) join(ctx context.Context) error {
+	host, _ := os.Hostname() // only a label
+	ids := n.store.IDs()
+	number, err := n.db.Join(ctx, fmt.Sprintf("%s, process %d", host, os.Getpid()), ids.Node(), leaseTime)
+	if err != nil {
+		return fmt.Errorf("join the cluster: %w", err)
+	}
+	ids.SetNode(number)
+	n.joined = true
+	n.news.moved()
+	n.log.Info("joined the cluster", "node", number)
+	return nil
+}
+
+// extend lets this node work until the given time, and no longer.
+func (n *Node) extend(until time.Time) {
+	if n.term != nil && !n.term.extend(until) {
+		n.dropAll()
+	}
+	if n.term == nil {
+		n.term = newTerm(until, func() {
+			for shard := range model.Shard(model.Shards) {
+				n.dispatcher.Drop(shard)
+			}
+		})
+	}
+	n.dispatcher.SendUntil(until)
+}
+
+// dropAll gives up every shard at once, without telling the database.
+func (n *Node) dropAll() {
+	if n.term != nil {
+		n.term.end()
+		n.term = nil
+	}
+	for shard := range n.held {
+		n.forget(shard)
+	}
+}
+
+func (n *Node) leave(ctx context.Context) {
+	n.dropAll()
+	n.handing.Wait()
+	n.dispatcher.Stop(ctx)
+
+	ctx, cancel := context.WithTimeout(ctx, renewTimeout)
+	defer cancel()
+	if err := n.db.Leave(ctx); err != nil {
+		n.log.Error("cannot leave the cluster; the others take over when the lease has run out", "error", err)
+		return
+	}
+	n.news.moved()
+	n.news.send(ctx)
+}

@@ -1,0 +1,34 @@
+package cluster
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// A term is an unbroken stretch of time in which this node's lease is known to
+// hold. It ends by itself, since Run may be waiting for the database just then.
+type term struct {
+	ctx   context.Context
+	timer *time.Timer
+	end   func() // returns only once the node's work has been stopped
+}
+
+func newTerm(until time.Time, stopWork func()) *term {
+	ctx, cancel := context.WithCancel(context.Background())
+	t := &term{ctx: ctx, end: sync.OnceFunc(func() {
+		cancel()
+		stopWork()
+	})}
+	t.timer = time.AfterFunc(time.Until(until), t.end)
+	return t
+}
+
+// extend reports false if the term has already ended.
+func (t *term) extend(until time.Time) bool {
+	if !t.timer.Stop() {
+		return false
+	}
+	t.timer.Reset(time.Until(until))
+	return true
+}

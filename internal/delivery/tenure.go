@@ -1,0 +1,124 @@
+package delivery
+
+import (
+	"context"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// A tenure is this node's ownership of one shard. Lanes exist only within one.
+type tenure struct {
+	model.Lease
+	apps   map[model.ID]*application
+	ctx    context.Context // ends the tenure's attempts and reads
+	cancel context.CancelFunc
+
+	// busy counts reads, attempts under way, and outcomes not yet on disk.
+	busy int
+	// drained is set while the tenure starts nothing new, and called when it is
+	// no longer busy.
+	drained context.CancelFunc
+}
+
+func (t *tenure) done() {
+	if t.busy--; t.busy == 0 && t.drained != nil {
+		t.drained()
+	}
+}
+
+func (t *tenure) eachLane(do func(*lane)) {
+	for _, a := range t.apps {
+		for _, l := range a.lanes {
+			do(l)
+		}
+	}
+}
+
+// Own starts to deliver for a shard. What is already waiting is found by Scan.
+func (d *Dispatcher) Own(lease model.Lease) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.drop(d.tenures[lease.Shard])
+	t := &tenure{Lease: lease, apps: map[model.ID]*application{}}
+	t.ctx, t.cancel = context.WithCancel(context.Background())
+	d.tenures[lease.Shard] = t
+}
+
+// SendUntil sets the time after which no attempt starts. Lanes check it
+// themselves, since after a freeze they may run before whoever calls Drop.
+func (d *Dispatcher) SendUntil(until time.Time) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	now := time.Now()
+	lapsed := d.lapsed(now)
+	if d.until = until; lapsed {
+		d.advanceAll(now)
+	}
+}
+
+func (d *Dispatcher) lapsed(now time.Time) bool { return !d.until.IsZero() && now.After(d.until) }
+
+// Release gives up a shard once its attempts have ended and are on record, so
+// that the next owner repeats none. If ctx ends first, it reports false and the
+// shard's lanes go on.
+func (d *Dispatcher) Release(ctx context.Context, lease model.Lease) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	t := d.tenures[lease.Shard]
+	if t == nil || t.Lease != lease {
+		return true
+	}
+	if t.busy > 0 {
+		ctx, drained := context.WithCancel(ctx)
+		defer drained()
+		t.drained = drained
+		d.mu.Unlock()
+		select {
+		case <-t.ctx.Done():
+		case <-ctx.Done():
+		}
+		d.mu.Lock()
+		if t.drained = nil; t.busy > 0 && t.ctx.Err() == nil {
+			now := time.Now()
+			t.eachLane(func(l *lane) { l.advance(now) })
+			return false
+		}
+	}
+	d.drop(t)
+	return true
+}
+
+// Drop gives up a shard at once. An attempt that this cuts off is not counted.
+func (d *Dispatcher) Drop(shard model.Shard) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.drop(d.tenures[shard])
+}
+
+func (d *Dispatcher) drop(t *tenure) {
+	if t == nil || t.ctx.Err() != nil {
+		return
+	}
+	t.cancel()
+	d.tenures[t.Shard] = nil
+	now := time.Now()
+	t.eachLane(func(l *lane) {
+		l.reset(now)
+		l.remove()
+	})
+}
+
+// Stop gives up every shard, waiting for attempts under way until ctx ends.
+func (d *Dispatcher) Stop(ctx context.Context) {
+	d.mu.Lock()
+	d.stopping = true
+	tenures := d.tenures
+	d.mu.Unlock()
+	for _, t := range tenures {
+		if t != nil && !d.Release(ctx, t.Lease) {
+			d.Drop(t.Shard)
+		}
+	}
+	d.running.Wait()
+}
