@@ -48,8 +48,9 @@ func keptHeaders(header http.Header, keys *model.Keys) model.Headers {
 	var kept strings.Builder
 	kept.Grow(32 * len(header))
 	for name, values := range header {
-		if ofTransit(name) || model.ReservedHeader(name) || keys.Carries(name) ||
-			name != "Content-Type" && httpguts.HeaderValuesContainsToken(header["Connection"], name) {
+		as := readAs(name)
+		hopByHop := name != "Content-Type" && httpguts.HeaderValuesContainsToken(header["Connection"], name)
+		if hopByHop || ofTransit(as) || model.ReservedHeader(as) || keys.Carries(as) || keys.Carries(name) {
 			continue
 		}
 		for _, value := range values {
@@ -59,18 +60,25 @@ func keptHeaders(header http.Header, keys *model.Keys) model.Headers {
 	return model.Headers(kept.String())
 }
 
+// readAs returns the header that a destination may take this one for: CGI and
+// its heirs read Webhook_Id as Webhook-Id.
+func readAs(name string) string {
+	if !strings.Contains(name, "_") {
+		return name
+	}
+	return http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))
+}
+
 // ofTransit reports whether a header is about the request's way to Belay. A
 // destination might trust such a header as its own proxy's word.
 func ofTransit(name string) bool {
 	switch name {
 	case "Authorization", "Cookie", "Cookie2", "Set-Cookie", "Accept-Encoding",
-		"Forwarded", "Via", "X-Real-Ip", "X-Original-Url", "X-Rewrite-Url", "X-Http-Method-Override":
+		"Proxy", // which CGI turns into the variable HTTP_PROXY
+		"Forwarded", "Via", "Cdn-Loop", "X-Real-Ip", "X-Client-Ip", "True-Client-Ip", "Cf-Connecting-Ip",
+		"X-Original-Url", "X-Original-Uri", "X-Rewrite-Url",
+		"X-Http-Method-Override", "X-Http-Method", "X-Method-Override":
 		return true
 	}
-	// CGI and its heirs read Webhook_Id as Webhook-Id.
-	if strings.Contains(name, "_") {
-		dashed := http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))
-		return ofTransit(dashed) || model.ReservedHeader(dashed)
-	}
-	return strings.HasPrefix(name, "X-Forwarded-")
+	return strings.HasPrefix(name, "X-Forwarded-") || strings.HasPrefix(name, "X-Envoy-") || strings.HasPrefix(name, "Cf-Access-")
 }

@@ -40,9 +40,10 @@ func (h *Handler) Register(mux *http.ServeMux) {
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	event, receipt, err := h.receive(w, r)
+	upload := h.budget.begin(w, r, h.options.MaxBody)
+	event, receipt, err := h.receive(r, upload)
 	if err != nil {
-		h.refuse(w, r, event, err)
+		h.refuse(w, upload, event, err)
 		return
 	}
 	if h.log.Enabled(r.Context(), slog.LevelDebug) {
@@ -62,7 +63,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // receive verifies and stores one request.
-func (h *Handler) receive(w http.ResponseWriter, r *http.Request) (event signature.Event, _ intake.Receipt, _ error) {
+func (h *Handler) receive(r *http.Request, upload *upload) (event signature.Event, _ intake.Receipt, _ error) {
 	arrived := time.Now()
 	app := model.SourceUIDPrefix + r.PathValue("source")
 	snapshot, err := h.intake.Snapshot(r.Context(), app)
@@ -84,8 +85,7 @@ func (h *Handler) receive(w http.ResponseWriter, r *http.Request) (event signatu
 		return event, intake.Receipt{}, err
 	}
 
-	upload := h.budget.begin(w, r, h.options.MaxBody)
-	defer upload.end()
+	defer upload.release()
 	if request.Body, err = upload.read(); err != nil {
 		return event, intake.Receipt{}, err
 	}

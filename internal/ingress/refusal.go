@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"time"
+	"strconv"
 
 	"github.com/belay/belay/internal/intake"
 	"github.com/belay/belay/signature"
@@ -41,8 +41,8 @@ func (h *Handler) classify(err error) refusal {
 	return refusal{http.StatusServiceUnavailable, "unavailable", "the event could not be stored; send it again later"}
 }
 
-func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, event signature.Event, err error) {
-	answer := h.classify(err)
+func (h *Handler) refuse(w http.ResponseWriter, u *upload, event signature.Event, err error) {
+	r, answer := u.request, h.classify(err)
 	attrs := []slog.Attr{
 		slog.String("source", clip(r.PathValue("source"))), slog.Int("status", answer.status),
 		slog.String("reason", answer.reason), slog.String("error", err.Error()), slog.String("from", r.RemoteAddr),
@@ -58,8 +58,14 @@ func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, event signature
 	}
 	h.log.LogAttrs(r.Context(), level, text, attrs...)
 
-	// The server reads what is left of a short body before it answers. That may
-	// never come.
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(time.Second))
-	http.Error(w, answer.text, answer.status)
+	// The length makes the answer complete while the handler is still discarding.
+	w.Header().Set("Content-Length", strconv.Itoa(len(answer.text)+1))
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	if !u.whole {
+		w.Header().Set("Connection", "close")
+		defer u.discard()
+	}
+	w.WriteHeader(answer.status)
+	fmt.Fprintln(w, answer.text)
 }

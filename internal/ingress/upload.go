@@ -8,6 +8,8 @@ import (
 	"os"
 	"sync/atomic"
 	"time"
+
+	"github.com/belay/belay/internal/model"
 )
 
 const (
@@ -15,6 +17,10 @@ const (
 	bodyTimeout = 60 * time.Second
 	// bodyPause is the longest that a sender may send nothing.
 	bodyPause = 10 * time.Second
+
+	// The rest of a refused body is discarded for this long, or until such a pause.
+	discardTimeout = 5 * time.Second
+	discardPause   = time.Second
 
 	// A buffer grows in these steps, then to the full length, so that claiming a
 	// long body gets a sender nothing until it has sent some.
@@ -38,6 +44,7 @@ type upload struct {
 	began      time.Time
 	received   atomic.Int64
 	cutOff     atomic.Bool
+	whole      bool // none of it is left to read
 
 	// These belong to the budget's mutex.
 	held         int64
@@ -46,10 +53,13 @@ type upload struct {
 }
 
 func (b *budget) begin(w http.ResponseWriter, r *http.Request, limit int64) *upload {
-	return &upload{budget: b, request: r, controller: http.NewResponseController(w), limit: limit, began: time.Now()}
+	return &upload{
+		budget: b, request: r, controller: http.NewResponseController(w), limit: limit, began: time.Now(), whole: r.ContentLength == 0,
+	}
 }
 
-func (u *upload) end() { u.budget.shrink(u, 0) }
+// release returns the body's memory to the budget.
+func (u *upload) release() { u.budget.shrink(u, 0) }
 
 // read returns the whole body.
 func (u *upload) read() ([]byte, error) {
@@ -76,9 +86,12 @@ func (u *upload) read() ([]byte, error) {
 		case int64(len(body)) > u.limit:
 			return nil, errTooLarge
 		case errors.Is(err, io.EOF):
+			u.whole = true
 			u.budget.shrink(u, int64(cap(body)))
 			_ = u.controller.SetReadDeadline(time.Time{}) // or it would cancel the request while it commits
 			return body, nil
+		case err != nil && u.cutOff.Load():
+			return nil, errNoMemory // it broke no rule, so it must be sent again
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			return nil, errSlow
 		case err != nil:
@@ -94,8 +107,8 @@ func (u *upload) grow(have, room int64) (int64, error) {
 	size := min(max(16*have, firstStep), room)
 	need := size
 	if size > smallBody {
-		need, size = room, min(2*have, room)
-		if u.request.ContentLength >= 0 {
+		need, size = room, 2*have
+		if u.request.ContentLength >= 0 || size >= u.limit {
 			size = room
 		}
 	}
@@ -103,11 +116,7 @@ func (u *upload) grow(have, room int64) (int64, error) {
 }
 
 func (u *upload) readSome(buffer []byte) (int, error) {
-	deadline := u.began.Add(bodyTimeout)
-	if pause := time.Now().Add(bodyPause); pause.Before(deadline) {
-		deadline = pause
-	}
-	_ = u.controller.SetReadDeadline(deadline) // a server that cannot has timeouts of its own
+	_ = u.allow(bodyPause, u.began.Add(bodyTimeout)) // a server that cannot has timeouts of its own
 	if u.cutOff.Load() {
 		return 0, os.ErrDeadlineExceeded
 	}
@@ -116,7 +125,26 @@ func (u *upload) readSome(buffer []byte) (int, error) {
 	return n, err
 }
 
-// cut makes the upload fail as too slow. Any goroutine may call it.
+// discard sends the answer, and then reads on for a while. Closing on unread
+// bytes resets the connection, and a sender that is still writing would see
+// that in place of the answer.
+func (u *upload) discard() {
+	if errors.Join(u.controller.EnableFullDuplex(), u.controller.Flush()) != nil {
+		return
+	}
+	for end := time.Now().Add(discardTimeout); u.allow(discardPause, end) == nil; {
+		if _, err := io.CopyN(io.Discard, u.request.Body, firstStep); err != nil {
+			return
+		}
+	}
+}
+
+// allow gives the next read until the pause is over or the end has come.
+func (u *upload) allow(pause time.Duration, end time.Time) error {
+	return u.controller.SetReadDeadline(model.Earliest(time.Now().Add(pause), end))
+}
+
+// cut makes the upload give up its memory. Any goroutine may call it.
 func (u *upload) cut() {
 	u.cutOff.Store(true)
 	_ = u.controller.SetReadDeadline(time.Now())
