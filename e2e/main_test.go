@@ -3,17 +3,20 @@
 package e2e
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	_ "github.com/belay/belay/internal/cli" // so that a change to the binary voids cached results
+	"github.com/belay/belay/internal/store/storetest"
 )
 
 // patience bounds every wait. It only turns a hang into a failure, and is no
@@ -35,12 +38,15 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	// The tests mostly wait, so more may run than there are processors, unless
+	// the command line, which is read later, says otherwise.
+	_ = flag.Set("test.parallel", "6")
 	var err error
 	if buildDir, err = os.MkdirTemp("", "belay-e2e-"); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	code := m.Run()
+	code := storetest.Main(m)
 	_ = os.RemoveAll(buildDir)
 	os.Exit(code)
 }
@@ -65,6 +71,24 @@ func equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if got != want {
 		t.Errorf("%s: got %.300q, want %.300q", what, fmt.Sprint(got), fmt.Sprint(want))
+	}
+}
+
+func contains(t testing.TB, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is missing from %.1000q", part, text)
+		}
+	}
+}
+
+func lacks(t testing.TB, what, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if strings.Contains(text, part) {
+			t.Errorf("%q is in %s", part, what)
+		}
 	}
 }
 
