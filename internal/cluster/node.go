@@ -42,7 +42,6 @@ type Node struct {
 	jobs       func(context.Context)
 	joined     bool
 	leaving    bool
-	leaveBy    time.Time
 	term       *term // nil while the lease is not known to hold
 	held       map[model.Shard]*holding
 	handOvers  chan handOver
@@ -74,7 +73,8 @@ func (n *Node) Run(ctx context.Context, d *delivery.Dispatcher, jobs func(contex
 	defer die()
 
 	stop := ctx.Done()
-	for !n.leaving || len(n.held) > 0 && time.Now().Before(n.leaveBy) {
+	var drainEnd <-chan time.Time
+	for !n.leaving || len(n.held) > 0 {
 		wait := renewEvery
 		if unsettled, err := n.round(alive); err != nil {
 			n.log.Error("cannot renew this node's lease", "error", err)
@@ -84,7 +84,13 @@ func (n *Node) Run(ctx context.Context, d *delivery.Dispatcher, jobs func(contex
 		}
 		select {
 		case <-stop:
-			stop, n.leaving, n.leaveBy = nil, true, time.Now().Add(drain)
+			stop, n.leaving, drainEnd = nil, true, time.After(drain)
+			n.handOverAll()
+		case <-drainEnd:
+			n.dropAll()
+		case <-n.term.ended():
+			n.log.Warn("this node's lease is about to run out; it delivers nothing until it is renewed")
+			n.dropAll()
 		case h := <-n.handOvers:
 			n.finishHandOvers(h)
 		case <-n.wake:

@@ -15,17 +15,30 @@ const (
 	jobShard model.Shard = 0
 
 	// A shard's lanes start nothing while it drains, so a move that merely evens
-	// out the load is put off if one slow endpoint would hold up the rest.
-	movePatience = time.Second
-	moveRetry    = 15 * time.Second
+	// out the load is put off if one slow endpoint would hold up the rest. Each
+	// further try waits longer for the drain, and comes later still.
+	movePatience    = time.Second
+	maxMovePatience = 4 * time.Second
+	moveRetry       = 2 * time.Second
+	maxMoveRetry    = 10 * time.Minute
 )
 
 // A holding is a shard that this node's dispatcher has.
 type holding struct {
 	model.Lease
 	handing  bool
+	putOff   int // moves that ran out of patience
 	stayTill time.Time
 	stopJobs func() // nil unless it is the job shard and they run
+}
+
+func (h *holding) patience() time.Duration {
+	return min(movePatience<<min(h.putOff, 8), maxMovePatience)
+}
+
+func (h *holding) putOffMove(now time.Time) {
+	h.stayTill = now.Add(min(moveRetry<<(2*min(h.putOff, 8)), maxMoveRetry))
+	h.putOff++
 }
 
 // A handOver is the result of draining a shard.
@@ -58,7 +71,7 @@ func (n *Node) rebalance(ctx context.Context, view postgres.View) (unsettled boo
 	for shard, h := range n.held {
 		if !slices.Contains(view.Mine, h.Lease) {
 			n.forget(shard)
-		} else if !wanted(shard) && !h.handing && (n.leaving || time.Now().After(h.stayTill)) {
+		} else if !wanted(shard) && time.Now().After(h.stayTill) {
 			n.startHandOver(h)
 		}
 	}
@@ -110,16 +123,28 @@ func (n *Node) forget(shard model.Shard) {
 	delete(n.held, shard)
 }
 
+// handOverAll needs no answer from the database, which may be away.
+func (n *Node) handOverAll() {
+	for _, h := range n.held {
+		n.startHandOver(h)
+	}
+}
+
+// startHandOver drains a shard. A node that is leaving does not call the drain
+// off: that would start attempts only to cut them short.
 func (n *Node) startHandOver(h *holding) {
-	deadline := time.Now().Add(movePatience)
-	if n.leaving {
-		deadline = n.leaveBy
+	if h.handing {
+		return
 	}
 	h.handing = true
-	term := n.term
+	term, patient, patience := n.term, n.leaving, h.patience()
 	n.handing.Go(func() {
-		ctx, cancel := context.WithDeadline(term.ctx, deadline)
-		defer cancel()
+		ctx := term.ctx
+		if !patient {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, patience)
+			defer cancel()
+		}
 		result := handOver{h, n.dispatcher.Release(ctx, h.Lease)}
 		select {
 		case n.handOvers <- result:
@@ -135,9 +160,14 @@ func (n *Node) finishHandOvers(first handOver) {
 		results = append(results, <-n.handOvers)
 	}
 	for _, h := range results {
-		h.handing, h.stayTill = false, time.Now().Add(moveRetry)
-		if h.drained && n.held[h.Shard] == h.holding {
+		switch h.handing = false; {
+		case n.held[h.Shard] != h.holding:
+		case h.drained:
 			n.forget(h.Shard)
+		case n.leaving:
+			n.startHandOver(h.holding)
+		default:
+			h.putOffMove(time.Now())
 		}
 	}
 }

@@ -17,11 +17,19 @@ type term struct {
 func newTerm(until time.Time, stopWork func()) *term {
 	ctx, cancel := context.WithCancel(context.Background())
 	t := &term{ctx: ctx, end: sync.OnceFunc(func() {
+		stopWork() // first, as lanes whose hand-over is called off start sending again
 		cancel()
-		stopWork()
 	})}
 	t.timer = time.AfterFunc(time.Until(until), t.end)
 	return t
+}
+
+// ended returns a channel that is closed with the term, and nil if there is no term.
+func (t *term) ended() <-chan struct{} {
+	if t == nil {
+		return nil
+	}
+	return t.ctx.Done()
 }
 
 // extend reports false if the term has already ended.

@@ -129,7 +129,7 @@ func forArrays(statement string, types []string) string {
 	given := fmt.Sprintf("unnest(%s) AS given (%s)", strings.Join(arrays, ", "), strings.Join(columns, ", "))
 	statement = parameter.ReplaceAllString(statement, "given.c$1")
 
-	verb, _, _ := strings.Cut(statement, " ")
+	verb := strings.Fields(statement)[0]
 	if verb == "INSERT" {
 		at := values.FindStringSubmatchIndex(statement)
 		return statement[:at[0]] + "SELECT " + statement[at[2]:at[3]] + " FROM " + given + statement[at[4]:]

@@ -5,6 +5,8 @@ import (
 	"embed"
 	"fmt"
 	"io/fs"
+	"log/slog"
+	"time"
 
 	"github.com/pressly/goose/v3"
 )
@@ -12,20 +14,64 @@ import (
 //go:embed migrations/*.sql
 var migrations embed.FS
 
-// migrationLock is "belay" in ASCII.
-const migrationLock = 0x62656c6179
+const (
+	// migrationLock is "belay" in ASCII.
+	migrationLock = 0x62656c6179
+	migrationPoll = 100 * time.Millisecond
+)
 
-// migrate brings the schema up to date while other nodes wait.
-func (b *Backend) migrate(ctx context.Context) error {
-	// A session's lock would not survive a pooler, so a transaction holds it while
-	// other connections do the work.
+// migrate brings the schema up to date while other nodes wait. If it is up to
+// date, no lock is taken, so a node that freezes as it starts stops no other.
+func (b *Backend) migrate(ctx context.Context, log *slog.Logger) error {
+	files, err := fs.Sub(migrations, "migrations")
+	if err != nil {
+		return err
+	}
+	provider, err := goose.NewProvider(goose.DialectPostgres, b.shared, files,
+		goose.WithTableName("belay.migrations"), goose.WithDisableGlobalRegistry(true))
+	if err != nil {
+		return err
+	}
+	sources := provider.ListSources()
+	for tries := 0; ; tries++ {
+		done, err := b.hasVersion(ctx, sources[len(sources)-1].Version)
+		if err == nil && !done {
+			done, err = b.tryMigrate(ctx, provider)
+		}
+		if err != nil {
+			return fmt.Errorf("migrate: %w", err)
+		} else if done {
+			return nil
+		}
+		if tries == 0 {
+			log.Info("waiting for another node to migrate the database")
+		}
+		time.Sleep(migrationPoll)
+	}
+}
+
+func (b *Backend) hasVersion(ctx context.Context, version int64) (has bool, err error) {
+	err = b.shared.QueryRowContext(ctx, `SELECT to_regclass('belay.migrations') IS NOT NULL`).Scan(&has)
+	if err == nil && has {
+		err = b.shared.QueryRowContext(ctx, `SELECT EXISTS (SELECT FROM belay.migrations WHERE version_id = $1)`, version).Scan(&has)
+	}
+	return has, err
+}
+
+// tryMigrate reports false if another node is migrating. It does not queue for
+// the lock, since those who did could take all of a pooler's connections.
+func (b *Backend) tryMigrate(ctx context.Context, provider *goose.Provider) (locked bool, err error) {
+	// A session's lock would not survive a pooler, so a transaction holds it, for
+	// as long as it takes, while other connections do the work.
 	lock, err := b.control.Begin(ctx)
 	if err != nil {
-		return fmt.Errorf("migrate: %w", err)
+		return false, err
 	}
 	defer func() { _ = lock.Rollback(ctx) }() // it wrote nothing
-	if _, err := lock.Exec(ctx, `SELECT pg_advisory_xact_lock($1)`, int64(migrationLock)); err != nil {
-		return fmt.Errorf("wait for another node's migration: %w", err)
+	err = lock.QueryRow(ctx, `SELECT pg_try_advisory_xact_lock($1), set_config('idle_in_transaction_session_timeout', '0', true)`,
+		int64(migrationLock)).Scan(&locked, nil)
+	if err != nil || !locked {
+		return false, err
 	}
 
 	// IF NOT EXISTS would need the right to create even when the schema is there.
@@ -35,20 +81,8 @@ func (b *Backend) migrate(ctx context.Context) error {
 		_, err = b.shared.ExecContext(ctx, `CREATE SCHEMA belay`)
 	}
 	if err != nil {
-		return fmt.Errorf("create the schema belay: %w; grant this role CREATE on the database, or create the schema with this role as its owner", err)
+		return false, fmt.Errorf("create the schema belay: %w; grant this role CREATE on the database, or create the schema with this role as its owner", err)
 	}
-
-	files, err := fs.Sub(migrations, "migrations")
-	if err != nil {
-		return err
-	}
-	provider, err := goose.NewProvider(goose.DialectPostgres, b.shared, files,
-		goose.WithTableName("belay.migrations"), goose.WithDisableGlobalRegistry(true))
-	if err == nil {
-		_, err = provider.Up(ctx)
-	}
-	if err != nil {
-		return fmt.Errorf("migrate: %w", err)
-	}
-	return nil
+	_, err = provider.Up(ctx)
+	return true, err
 }

@@ -67,9 +67,10 @@ func (b *Backend) Renew(ctx context.Context, lease time.Duration, leaving bool) 
 			return nil
 		})
 		// A frozen node may be inside a transaction, holding rows that its successor needs.
+		// So may this one, on a connection that it lost before its lease ran out.
 		batch.Queue(`SELECT pg_terminate_backend(a.pid) FROM belay.nodes n
 			JOIN pg_stat_activity a ON a.application_name = 'belay node ' || n.id AND a.usename = current_user
-			WHERE n.expires_at < now() AND n.id <> $1`, b.node)
+			WHERE n.expires_at < now() AND (n.id <> $1 OR a.xact_start < n.expires_at)`, b.node)
 		batch.Queue(`DELETE FROM belay.nodes WHERE id IN (SELECT id FROM belay.nodes WHERE expires_at < now() FOR UPDATE SKIP LOCKED)`)
 		batch.Queue(`SELECT id FROM belay.nodes WHERE NOT leaving`).Query(func(rows pgx.Rows) (err error) {
 			view.Nodes, err = pgx.CollectRows(rows, pgx.RowTo[int64])

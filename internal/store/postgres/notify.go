@@ -34,7 +34,9 @@ func (b *Backend) Listen(ctx context.Context, ready func(), heard func(text stri
 		return err
 	}
 	defer conn.Close(ctx)
-	if _, err := conn.Exec(ctx, `LISTEN belay`); err != nil {
+	begin, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	if _, err := conn.Exec(begin, `LISTEN belay`); err != nil {
 		return err
 	}
 	ready()

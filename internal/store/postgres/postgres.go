@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -23,7 +22,13 @@ import (
 const (
 	minVersion     = 15
 	connectTimeout = 5 * time.Second
+	pingTimeout    = time.Second
 	sharedConns    = 8
+	// ownSlots is the size of a pool of which one connection is used. One that was
+	// given up as silent keeps its slot for 15 s more.
+	ownSlots = 8
+	// closeTimeout keeps a silent database from holding up a stop.
+	closeTimeout = time.Second
 )
 
 // A Backend is one node's connections to the database.
@@ -54,7 +59,7 @@ func Open(ctx context.Context, url string, log *slog.Logger) (*Backend, error) {
 	b.shared.SetMaxOpenConns(sharedConns)
 	b.shared.SetMaxIdleConns(sharedConns)
 	b.shared.SetConnMaxIdleTime(5 * time.Minute)
-	config.MaxConns = 1
+	config.MaxConns, config.MinConns, config.MinIdleConns = ownSlots, 0, 0
 	b.control, err = pgxpool.NewWithConfig(ctx, config.Copy())
 	if err == nil {
 		config = config.Copy()
@@ -64,35 +69,12 @@ func Open(ctx context.Context, url string, log *slog.Logger) (*Backend, error) {
 		b.batches, err = pgxpool.NewWithConfig(ctx, config)
 	}
 	if err == nil {
-		err = b.migrate(ctx)
+		err = b.migrate(ctx, log)
 	}
 	if err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
 	return b, nil
-}
-
-// ParseURL returns the settings with which Belay connects to any PostgreSQL.
-// Its error never quotes the URL.
-func ParseURL(url string) (*pgxpool.Config, error) {
-	config, err := pgxpool.ParseConfig(url)
-	if err != nil {
-		if cause := errors.Unwrap(err); cause != nil && !strings.Contains(cause.Error(), "://") {
-			return nil, fmt.Errorf("the PostgreSQL URL is not usable: %w", cause)
-		}
-		return nil, errors.New("the PostgreSQL URL is not usable: write it as postgres://user:password@host:5432/database")
-	}
-	// Unnamed statements survive a pooler, and are planned for the table as it is
-	// now: the same one can be empty and then hold millions.
-	config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
-	if config.ConnConfig.ConnectTimeout == 0 {
-		config.ConnConfig.ConnectTimeout = connectTimeout
-	}
-	if _, ok := config.ConnConfig.RuntimeParams["application_name"]; !ok {
-		config.ConnConfig.RuntimeParams["application_name"] = "belay"
-	}
-	config.PingTimeout = time.Second
-	return config, nil
 }
 
 // inspect checks that the server will do, and finds out whether we reach it directly.
@@ -102,19 +84,19 @@ func (b *Backend) inspect(ctx context.Context, log *slog.Logger) error {
 		return err
 	}
 	defer conn.Close(ctx)
+	ctx, cancel := context.WithTimeout(ctx, b.config.ConnectTimeout)
+	defer cancel()
 	var version int
 	var pid uint32
-	var fsync, standby bool
+	var fsync bool
 	var encoding string
 	err = conn.QueryRow(ctx, `SELECT current_setting('server_version_num')::int / 10000, pg_backend_pid(),
-		current_setting('fsync')::bool, pg_is_in_recovery(), current_setting('server_encoding')`).Scan(&version, &pid, &fsync, &standby, &encoding)
+		current_setting('fsync')::bool, current_setting('server_encoding')`).Scan(&version, &pid, &fsync, &encoding)
 	switch {
 	case err != nil:
 		return err
 	case version < minVersion:
 		return fmt.Errorf("it is version %d, and Belay needs %d or later", version, minVersion)
-	case standby:
-		return errors.New("it is a read-only standby: give the primary's address, or add target_session_attrs=read-write")
 	case encoding != "UTF8" && encoding != "SQL_ASCII":
 		return fmt.Errorf("the database's encoding is %s, which cannot hold all text: create one with ENCODING 'UTF8'", encoding)
 	case !fsync:
@@ -172,10 +154,20 @@ func (*Backend) DataFault(err error) bool {
 
 // Close implements [store.Backend].
 func (b *Backend) Close() error {
-	for _, pool := range []*pgxpool.Pool{b.batches, b.control} {
-		if pool != nil {
-			pool.Close()
+	closed := make(chan error, 1)
+	go func() {
+		err := b.shared.Close()
+		for _, pool := range []*pgxpool.Pool{b.batches, b.control} {
+			if pool != nil {
+				pool.Close()
+			}
 		}
+		closed <- err
+	}()
+	select {
+	case err := <-closed:
+		return err
+	case <-time.After(closeTimeout):
+		return nil
 	}
-	return b.shared.Close()
 }

@@ -18,8 +18,8 @@ type daemon struct {
 }
 
 // daemonDir makes a directory that an unprivileged server can write to.
-func daemonDir() (string, error) {
-	dir, err := os.MkdirTemp("", "belay-postgres-")
+func daemonDir(parent string) (string, error) {
+	dir, err := os.MkdirTemp(parent, "belay-postgres-")
 	if err == nil && os.Geteuid() == 0 {
 		err = os.Chown(dir, nobody, nobody)
 	}

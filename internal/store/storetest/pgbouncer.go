@@ -10,8 +10,9 @@ import (
 )
 
 // ThroughPgBouncer starts PgBouncer in transaction mode before a database, and
-// returns the URL that reaches the database through it.
-func ThroughPgBouncer(t testing.TB, direct string) string {
+// returns the URL that reaches the database through it. Each setting is one more
+// line of its file.
+func ThroughPgBouncer(t testing.TB, direct string, settings ...string) string {
 	t.Helper()
 	program := findProgram("pgbouncer")
 	if program == "" {
@@ -27,7 +28,7 @@ func ThroughPgBouncer(t testing.TB, direct string) string {
 	must(err)
 	port, err := freePort()
 	must(err)
-	dir, err := daemonDir()
+	dir, err := daemonDir("")
 	must(err)
 	t.Cleanup(func() { must(os.RemoveAll(dir)) })
 
@@ -42,7 +43,8 @@ unix_socket_dir =
 auth_type = any
 pool_mode = transaction
 server_round_robin = 1
-`, target.Port(), port), 0o644))
+%s
+`, target.Port(), port, strings.Join(settings, "\n")), 0o644))
 
 	pooled := databaseURL(port, strings.TrimPrefix(target.Path, "/"))
 	d, err := startDaemon(unprivileged(program, dir, "pgbouncer.ini"), pooled)

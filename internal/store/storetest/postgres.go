@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -18,20 +19,21 @@ import (
 
 // A Postgres is a server on loopback with its data in a temporary directory.
 type Postgres struct {
-	dir    string
-	port   int
-	daemon *daemon
+	dir      string
+	port     int
+	settings []string
+	daemon   *daemon
 }
 
 // StartPostgres starts a server for one test, which may stop and start it.
 func StartPostgres(t testing.TB) *Postgres {
 	t.Helper()
 	needPostgres(t)
-	p, err := newPostgres()
+	p, err := newTestPostgres()
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(p.remove)
+	t.Cleanup(p.Remove)
 	return p
 }
 
@@ -66,16 +68,26 @@ func findProgram(name string) string {
 	return ""
 }
 
+var errNoPostgres = errors.New("PostgreSQL is not installed: apt-get install postgresql, or brew install postgresql")
+
 func needPostgres(t testing.TB) {
 	t.Helper()
 	if findProgram("initdb") == "" {
-		t.Skip("PostgreSQL is not installed: apt-get install postgresql, or brew install postgresql")
+		t.Skip(errNoPostgres)
 	}
 }
 
-func newPostgres() (p *Postgres, err error) {
-	p = new(Postgres)
-	if p.dir, err = daemonDir(); err != nil {
+func newTestPostgres() (*Postgres, error) { return NewPostgres("", "max_connections=300") }
+
+// NewPostgres starts a server with its data under parent, or in the temporary
+// directory if that is empty. It has PostgreSQL's defaults but for the settings
+// given, each as name=value. The caller must Remove it.
+func NewPostgres(parent string, settings ...string) (p *Postgres, err error) {
+	if findProgram("initdb") == "" {
+		return nil, errNoPostgres
+	}
+	p = &Postgres{settings: append([]string{"listen_addresses=127.0.0.1", "unix_socket_directories="}, settings...)}
+	if p.dir, err = daemonDir(parent); err != nil {
 		return nil, err
 	}
 	initdb := unprivileged(findProgram("initdb"), p.dir,
@@ -91,14 +103,20 @@ func newPostgres() (p *Postgres, err error) {
 	return p, nil
 }
 
-func (p *Postgres) start() (err error) {
-	server := unprivileged(findProgram("postgres"), p.dir, "-D", "data", "-p", strconv.Itoa(p.port),
-		"-c", "listen_addresses=127.0.0.1", "-c", "unix_socket_directories=", "-c", "max_connections=300")
-	p.daemon, err = startDaemon(server, p.URL("postgres"))
+func (p *Postgres) start() error {
+	args := []string{"-D", "data", "-p", strconv.Itoa(p.port)}
+	for _, setting := range p.settings {
+		args = append(args, "-c", setting)
+	}
+	d, err := startDaemon(unprivileged(findProgram("postgres"), p.dir, args...), p.URL("postgres"))
+	if err == nil {
+		p.daemon = d
+	}
 	return err
 }
 
-func (p *Postgres) remove() {
+// Remove stops the server and deletes its data.
+func (p *Postgres) Remove() {
 	p.Crash()
 	_ = os.RemoveAll(p.dir) // it is temporary anyway
 }
@@ -107,7 +125,7 @@ func (p *Postgres) remove() {
 // other test's connection takes it while its server is stopped.
 func freePort() (port int, err error) {
 	for range 100 {
-		port = 20000 + int(time.Now().UnixNano()/1000+int64(os.Getpid()))%12000
+		port = 20000 + rand.N(12000)
 		var listener net.Listener
 		if listener, err = net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port)); err == nil {
 			return port, listener.Close()

@@ -24,7 +24,7 @@ var (
 func Main(m *testing.M) int {
 	code := m.Run()
 	if shared != nil {
-		shared.remove()
+		shared.Remove()
 	}
 	return code
 }
@@ -40,7 +40,7 @@ func Each(t *testing.T, test func(t *testing.T, databaseURL string)) {
 func Database(t testing.TB) string {
 	t.Helper()
 	needPostgres(t)
-	once.Do(func() { shared, sharedErr = newPostgres() })
+	once.Do(func() { shared, sharedErr = newTestPostgres() })
 	if sharedErr != nil {
 		t.Fatal(sharedErr)
 	}

@@ -1,0 +1,119 @@
+package cluster
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/belay/belay/internal/delivery"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/store/postgres"
+	"github.com/belay/belay/internal/store/storetest"
+	"github.com/belay/belay/internal/vault"
+)
+
+func TestMain(m *testing.M) { os.Exit(storetest.Main(m)) }
+
+// run starts a node that has nothing to deliver, and returns the way to stop it.
+func run(t *testing.T, url string, jobs func(context.Context)) (stop func()) {
+	t.Helper()
+	log := slog.New(slog.DiscardHandler)
+	db, err := postgres.Open(t.Context(), url, log)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s, err := store.Open(t.Context(), db, func(bool) ([]byte, error) { return make([]byte, vault.KeySize), nil })
+	if err != nil {
+		t.Fatal(err)
+	}
+	n := NewNode(db, s, log)
+	d := delivery.New(s, nil, nil, log, delivery.Options{Peers: n.Peers()})
+	s.Listen(d)
+	ctx, cancel := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { n.Run(ctx, d, jobs, time.Minute) })
+	stop = sync.OnceFunc(func() {
+		cancel()
+		running.Wait()
+		if err := s.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	t.Cleanup(stop)
+	return stop
+}
+
+func await[T any](t *testing.T, what string, c <-chan T) (value T) {
+	t.Helper()
+	select {
+	case value = <-c:
+	case <-time.After(time.Minute):
+		t.Fatal("gave up waiting for " + what)
+	}
+	return value
+}
+
+func TestJobsRunOnOneNodeAtATimeAsNodesComeAndGo(t *testing.T) {
+	url := storetest.Database(t)
+	var running atomic.Int32
+	started := make(chan int, 100)
+	stops := map[int]func(){}
+	for node := range 4 {
+		stops[node] = run(t, url, func(ctx context.Context) {
+			if running.Add(1) > 1 {
+				t.Error("two nodes run the jobs")
+			}
+			started <- node
+			<-ctx.Done()
+			time.Sleep(300 * time.Millisecond) // a job that is slow to stop
+			running.Add(-1)
+		})
+	}
+	// Each node that gets the jobs is stopped, until all have had them.
+	for len(stops) > 0 {
+		if node := await(t, "the jobs to start", started); stops[node] != nil {
+			stops[node]()
+			delete(stops, node)
+		}
+	}
+	if running.Load() != 0 {
+		t.Error("a job outlived its node")
+	}
+}
+
+func TestATermEndsByItselfAndStopsWorkBeforeAnyoneHears(t *testing.T) {
+	ours := make(chan *term, 1)
+	heardEarly := make(chan bool, 1)
+	held := newTerm(time.Now().Add(time.Hour), func() { heardEarly <- (<-ours).ctx.Err() != nil })
+	ours <- held
+	if !held.extend(time.Now()) {
+		t.Fatal("a running term was not extended")
+	}
+	if await(t, "the work to stop", heardEarly) {
+		t.Error("hand-overs were called off while their lanes could still send")
+	}
+	await(t, "the end", held.ended())
+	if held.extend(time.Now().Add(time.Hour)) {
+		t.Error("an ended term was extended")
+	}
+}
+
+func TestAMoveThatIsPutOffGrowsMorePatientAndMoreRare(t *testing.T) {
+	var h holding
+	now := time.Now()
+	for _, want := range [][2]time.Duration{{1, 2}, {2, 8}, {4, 32}, {4, 128}, {4, 512}, {4, 600}} {
+		patience := h.patience()
+		h.putOffMove(now)
+		if got := [2]time.Duration{patience / time.Second, h.stayTill.Sub(now) / time.Second}; got != want {
+			t.Errorf("patience and pause: got %d s, want %d s", got, want)
+		}
+	}
+	h.putOff = 1000
+	if h.putOffMove(now); h.patience() != maxMovePatience || h.stayTill.Sub(now) != maxMoveRetry {
+		t.Errorf("after many tries: %v, %v", h.patience(), h.stayTill.Sub(now))
+	}
+}

@@ -1,0 +1,22 @@
+package postgres
+
+import "testing"
+
+func TestAStatementForOneRowBecomesOneForArrays(t *testing.T) {
+	const given = `unnest($1::bigint[], $2::text[]) AS given (c1, c2)`
+	for statement, want := range map[string]string{
+		`INSERT INTO t (a, b) VALUES ($1, $2)`:             `INSERT INTO t (a, b) SELECT given.c1, given.c2 FROM ` + given,
+		`INSERT INTO t (a, b) VALUES (abs($1), lower($2))`: `INSERT INTO t (a, b) SELECT abs(given.c1), lower(given.c2) FROM ` + given,
+		"INSERT INTO t (a, b)\nVALUES ($1, $2)\nON CONFLICT (a) DO UPDATE SET b = (excluded.b) WHERE t.a > 0": "INSERT INTO t (a, b)\nSELECT given.c1, given.c2 FROM " +
+			given + "\nON CONFLICT (a) DO UPDATE SET b = (excluded.b) WHERE t.a > 0",
+		"UPDATE\nt SET b = $2\nWHERE a = $1":              "UPDATE\nt SET b = given.c2 FROM " + given + "\nWHERE a = given.c1",
+		`DELETE FROM t WHERE a = $1 AND b = $2`:           `DELETE FROM t USING ` + given + ` WHERE a = given.c1 AND b = given.c2`,
+		`SELECT $1, a FROM t WHERE b = $2 FOR SHARE OF t`: `SELECT given.c1, a FROM t, ` + given + ` WHERE b = given.c2 FOR SHARE OF t`,
+		`DELETE FROM t WHERE a = $1 AND EXISTS (SELECT 1 FROM u WHERE b = $2)`: `DELETE FROM t USING ` + given +
+			` WHERE a = given.c1 AND EXISTS (SELECT 1 FROM u WHERE b = given.c2)`,
+	} {
+		if got := forArrays(statement, []string{"bigint", "text"}); got != want {
+			t.Errorf("%s\n got %s\nwant %s", statement, got, want)
+		}
+	}
+}
