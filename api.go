@@ -2,8 +2,36 @@ package belay
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
 
+	"github.com/belay/belay/internal/api"
+	"github.com/belay/belay/internal/datadir"
 	"github.com/belay/belay/internal/intake"
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/retention"
 )
 
-func (g *Gateway) registerAPI(_ context.Context, _ *intake.Intake) error { return nil }
+func (g *Gateway) registerAPI(ctx context.Context, in *intake.Intake) error {
+	cfg := g.config
+	manager := manage.New(g.store, in, manage.Options{AdminToken: cfg.AdminToken, Egress: cfg.Egress, MaxPayload: cfg.MaxBody})
+	if cfg.AdminToken == "" {
+		if err := g.ensureAdminToken(ctx, manager); err != nil {
+			return fmt.Errorf("make an admin token (or set BELAY_ADMIN_TOKEN): %w", err)
+		}
+	}
+	api.New(manager, g.log, api.Options{PublicURL: cfg.PublicURL, MaxPayload: cfg.MaxBody}).Register(g.mux)
+	g.jobs = append(g.jobs, job{"retention", time.Minute, retention.New(g.store, time.Now).Sweep})
+	return nil
+}
+
+// ensureAdminToken keeps a generated token in the data directory. In a cluster
+// only one node has that file, so its absence does not mean that it is lost.
+func (g *Gateway) ensureAdminToken(ctx context.Context, manager *manage.Manager) error {
+	dir := datadir.Dir(g.config.DataDir)
+	_, err := dir.Secret(datadir.AdminToken)
+	lost := errors.Is(err, fs.ErrNotExist) && g.config.DatabaseURL == ""
+	return manager.EnsureAdminToken(ctx, lost, func(text string) error { return dir.SaveSecret(datadir.AdminToken, text) })
+}

@@ -1,3 +1,103 @@
 // Package manage holds the use cases that read and change an installation, and
 // decides who may call each. It knows nothing of HTTP.
+//
+// Every use case is a method of [Caller], which only [Manager.Authenticate]
+// makes. Each checks its own input, and names a field as the input's JSON does.
 package manage
+
+import (
+	"context"
+	"errors"
+
+	"github.com/belay/belay/internal/egress"
+	"github.com/belay/belay/internal/intake"
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+)
+
+// Options are the server settings that bear on the use cases.
+type Options struct {
+	AdminToken string // works beside the stored tokens; may be empty
+	Egress     egress.Policy
+	MaxPayload int64
+}
+
+// A Manager serves one installation.
+type Manager struct {
+	store   *store.Store
+	intake  *intake.Intake
+	options Options
+	admin   *model.Token // for Options.AdminToken
+	tokens  tokenCache
+}
+
+// New returns a Manager.
+func New(s *store.Store, in *intake.Intake, options Options) *Manager {
+	m := &Manager{store: s, intake: in, options: options}
+	if options.AdminToken != "" {
+		m.admin = &model.Token{Hash: model.HashToken(options.AdminToken), Scope: model.AdminScope}
+	}
+	return m
+}
+
+// A Caller is the holder of a valid token, for the length of one request.
+type Caller struct {
+	manager *Manager
+	token   *model.Token
+	db      store.Reader // reads through tx, if there is one
+	tx      *transaction // nil outside a change
+}
+
+type transaction struct {
+	*store.Change
+	revoked bool // some token has been ended
+}
+
+// change runs do with a Caller that is inside a transaction: c's own, if it has one.
+func (c *Caller) change(ctx context.Context, do func(*Caller) error) error {
+	if c.tx != nil {
+		return do(c)
+	}
+	tx := new(transaction)
+	err := c.manager.store.Change(ctx, func(change *store.Change) error {
+		tx.Change = change
+		return do(&Caller{manager: c.manager, token: c.token, db: change.Reader(), tx: tx})
+	})
+	if tx.revoked {
+		c.manager.tokens.clear()
+	}
+	return err
+}
+
+// changed is change for a use case with a result.
+func changed[T any](ctx context.Context, c *Caller, do func(*Caller) (T, error)) (result T, _ error) {
+	err := c.change(ctx, func(c *Caller) (err error) {
+		result, err = do(c)
+		return err
+	})
+	return result, err
+}
+
+// Once returns the answer that this token got under key before. If there is
+// none it calls do, and keeps its answer in the same commit as its effects. An
+// empty key keeps nothing. Send and SendExample take their keys themselves, and
+// cannot be called from do.
+func (c *Caller) Once(ctx context.Context, key string, do func(*Caller) ([]byte, error)) ([]byte, error) {
+	if key == "" {
+		return do(c)
+	}
+	key = c.ownKey(key)
+	return changed(ctx, c, func(c *Caller) ([]byte, error) {
+		answer, err := c.tx.Answer(ctx, key)
+		if !errors.Is(err, store.ErrNotFound) {
+			return answer, err
+		}
+		if answer, err = do(c); err != nil {
+			return nil, err
+		}
+		return answer, c.tx.KeepAnswer(ctx, key, answer)
+	})
+}
+
+// ownKey keeps one token's idempotency keys apart from another's.
+func (c *Caller) ownKey(key string) string { return string(c.token.Hash[:]) + key }

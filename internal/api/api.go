@@ -1,0 +1,76 @@
+// Package api is the HTTP surface under /api/v1: Svix's API, and our own routes
+// in its style. It translates between HTTP and package manage, and knows
+// nothing of the store or of who may do what.
+package api
+
+import (
+	"log/slog"
+	"net/http"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/belay/belay/internal/manage"
+)
+
+const prefix = "/api/v1"
+
+// Options are the server settings that bear on the API.
+type Options struct {
+	PublicURL  string // without a trailing slash
+	MaxPayload int64
+}
+
+// A Handler serves the API.
+type Handler struct {
+	manager *manage.Manager
+	log     *slog.Logger
+	options Options
+	mux     *http.ServeMux
+	huma    huma.API
+	// Customers can write settings, so slow uploads of those must not hold up sending.
+	sends, settings *bodies
+}
+
+// New returns a Handler.
+func New(m *manage.Manager, log *slog.Logger, options Options) *Handler {
+	h := &Handler{
+		manager: m, log: log, options: options, mux: http.NewServeMux(),
+		sends: newBodies(options.MaxPayload+smallBody, 128<<20), settings: newBodies(maxSettingsBody, 16<<20),
+	}
+	h.huma = humago.New(h.mux, huma.Config{
+		OpenAPI:                      newDocument(options.PublicURL),
+		Formats:                      huma.DefaultFormats,
+		Transformers:                 []huma.Transformer{restateQueryErrors},
+		RejectUnknownQueryParameters: true,
+	})
+	h.applicationRoutes()
+	h.endpointRoutes("endpoint", "/app/{app_id}/endpoint")
+	h.eventTypeRoutes()
+	h.messageRoutes()
+	h.attemptRoutes()
+	h.sourceRoutes()
+	h.endpointRoutes("destination", "/source/{source_name}/destination")
+	h.tokenRoutes()
+	h.openRoutes()
+	h.unservedRoutes()
+	return h
+}
+
+// Register adds the API to mux.
+func (h *Handler) Register(mux *http.ServeMux) {
+	mux.Handle("/api/", h)
+	mux.Handle("/ingest/api/", h) // Svix's, which we do not serve
+}
+
+var noStore, noSniff = []string{"no-store"}, []string{"nosniff"}
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header()["Cache-Control"], w.Header()["X-Content-Type-Options"] = noStore, noSniff
+	if strings.HasSuffix(r.URL.EscapedPath(), "/") {
+		r = r.Clone(r.Context())
+		r.URL.Path, r.URL.RawPath = strings.TrimSuffix(r.URL.Path, "/"), strings.TrimSuffix(r.URL.RawPath, "/")
+	}
+	h.mux.ServeHTTP(w, r)
+}

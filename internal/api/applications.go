@@ -1,0 +1,90 @@
+package api
+
+import (
+	"time"
+
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/model"
+)
+
+type applicationIn struct {
+	manage.ApplicationInput
+	RateLimit manage.Optional[int] `json:"rateLimit,omitzero" deprecated:"true" doc:"The older name of throttleRate"`
+}
+
+// input may be called on nil.
+func (in *applicationIn) input() *manage.ApplicationInput {
+	if in == nil {
+		return nil
+	}
+	renamed(&in.ThrottleRate, in.RateLimit)
+	return &in.ApplicationInput
+}
+
+// renamed takes a field by its older name, unless the newer one has a value.
+func renamed[T any](newer *manage.Optional[T], older manage.Optional[T]) {
+	if older.Given && !newer.HasValue() {
+		*newer = older
+	}
+}
+
+type applicationOut struct {
+	ID           string            `json:"id"`
+	UID          *string           `json:"uid"`
+	Name         string            `json:"name"`
+	ThrottleRate *int              `json:"throttleRate"`
+	RateLimit    *int              `json:"rateLimit" deprecated:"true"`
+	Metadata     map[string]string `json:"metadata"`
+	CreatedAt    time.Time         `json:"createdAt"`
+	UpdatedAt    time.Time         `json:"updatedAt"`
+}
+
+func viewApplication(a *model.Application) applicationOut {
+	return applicationOut{
+		ID: a.PublicID(), UID: orNull(a.UID), Name: a.Name, ThrottleRate: orNull(a.ThrottleRate), RateLimit: orNull(a.ThrottleRate),
+		Metadata: a.Metadata, CreatedAt: a.ID.Time(), UpdatedAt: a.UpdatedAt,
+	}
+}
+
+type applicationsQuery struct {
+	Paging
+	SkipEmpty    bool `query:"exclude_apps_with_no_endpoints"`
+	SkipDisabled bool `query:"exclude_apps_with_disabled_endpoints" doc:"Leaves out those whose endpoints are all disabled"`
+	SkipPlay     bool `query:"exclude_apps_with_svix_play_endpoints" enum:"false"`
+}
+
+type reuseQuery struct {
+	Reuse bool `query:"get_if_exists" doc:"Answers 200 with the application that has the uid already, in place of 409"`
+}
+
+func (h *Handler) applicationRoutes() {
+	route(h, operation{"application.list", "GET /app", 200, manage.Survey, "List the customers' applications"},
+		func(c *call, q *applicationsQuery, _ *none) (page[applicationOut], error) {
+			list, err := c.ListApplications(c.ctx, model.ApplicationFilter{SkipEmpty: q.SkipEmpty, SkipDisabled: q.SkipDisabled}, q.ascending())
+			return showPage(viewApplication, list, err)
+		})
+	route(h, operation{"application.create", "POST /app", 201, manage.Administer, "Create an application"},
+		func(c *call, q *reuseQuery, in *applicationIn) (applicationOut, error) {
+			app, created, err := c.CreateApplication(c.ctx, *in.input(), q.Reuse)
+			c.made(created)
+			return show(viewApplication, app, err)
+		})
+	route(h, operation{"application.get", "GET /app/{app_id}", 200, manage.View, "Get an application"},
+		func(c *call, _, _ *none) (applicationOut, error) {
+			app, err := c.Application(c.ctx, c.app())
+			return show(viewApplication, app, err)
+		})
+	route(h, operation{"application.upsert", "PUT /app/{app_id}", 200, manage.Administer, "Replace an application's settings, or create it"},
+		func(c *call, _ *none, in *applicationIn) (applicationOut, error) {
+			app, created, err := c.PutApplication(c.ctx, c.app(), *in.input())
+			c.made(created)
+			return show(viewApplication, app, err)
+		})
+	route(h, operation{"application.patch", "PATCH /app/{app_id}", 200, manage.Administer, "Change some of an application's settings"},
+		func(c *call, _ *none, in *applicationIn) (applicationOut, error) {
+			app, err := c.PatchApplication(c.ctx, c.app(), *in.input())
+			return show(viewApplication, app, err)
+		})
+	route(h, operation{"application.delete", "DELETE /app/{app_id}", 204, manage.Administer, "Delete an application and its endpoints"},
+		func(c *call, _, _ *none) (none, error) { return none{}, c.DeleteApplication(c.ctx, c.app()) })
+}

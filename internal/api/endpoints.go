@@ -1,0 +1,208 @@
+package api
+
+import (
+	"cmp"
+	"encoding/pem"
+	"time"
+
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/model"
+)
+
+// OlderEndpointFields are those of version 1 of Svix's SDKs.
+type OlderEndpointFields struct {
+	FilterTypes manage.Optional[[]string] `json:"filterTypes,omitzero" deprecated:"true" doc:"The older name of eventTypes"`
+	RateLimit   manage.Optional[int]      `json:"rateLimit,omitzero" deprecated:"true" doc:"The older name of throttleRate"`
+	Version     manage.Optional[int]      `json:"version,omitzero" deprecated:"true" doc:"Only 1"`
+}
+
+func (old *OlderEndpointFields) into(in *manage.EndpointInput) error {
+	renamed(&in.EventTypes, old.FilterTypes)
+	renamed(&in.ThrottleRate, old.RateLimit)
+	if old.Version.HasValue() && old.Version.Value != 1 {
+		return mistakeAt([]string{"body", "version"}, "must be 1, since endpoints have no versions; leave it out")
+	}
+	return nil
+}
+
+type endpointIn struct {
+	manage.NewEndpoint
+	OlderEndpointFields
+}
+
+type endpointChange struct {
+	manage.EndpointInput
+	OlderEndpointFields
+}
+
+// EndpointOut is an endpoint or a destination.
+type EndpointOut struct {
+	ID           string            `json:"id"`
+	UID          *string           `json:"uid"`
+	URL          string            `json:"url"`
+	Description  string            `json:"description"`
+	Metadata     map[string]string `json:"metadata"`
+	Disabled     bool              `json:"disabled"`
+	EventTypes   []string          `json:"eventTypes"`
+	Channels     []string          `json:"channels"`
+	ThrottleRate *int              `json:"throttleRate"`
+	CreatedAt    time.Time         `json:"createdAt"`
+	UpdatedAt    time.Time         `json:"updatedAt"`
+
+	Origin           string    `json:"origin" enum:"managed,declared,retired"`
+	Concurrency      int       `json:"concurrency"`
+	TimeoutSeconds   float64   `json:"timeoutSeconds"`
+	RetrySchedule    []float64 `json:"retrySchedule" nullable:"false" doc:"Seconds between attempts"`
+	SigningAlgorithm string    `json:"signingAlgorithm" enum:"hmac-sha256,ed25519"`
+	TLS              tlsOut    `json:"tls,omitzero"`
+
+	FilterTypes []string `json:"filterTypes" deprecated:"true"`
+	RateLimit   *int     `json:"rateLimit" deprecated:"true"`
+	Version     int      `json:"version" deprecated:"true"`
+}
+
+type tlsOut struct {
+	CA          string `json:"ca,omitzero"`
+	Certificate string `json:"certificate,omitzero"`
+}
+
+func viewEndpoint(e *model.Endpoint) EndpointOut {
+	waits := []float64{}
+	for _, wait := range e.RetrySchedule() {
+		waits = append(waits, wait.Seconds())
+	}
+	return EndpointOut{
+		ID: e.PublicID(), UID: orNull(e.UID), URL: e.URL, Description: e.Description, Metadata: e.Metadata, Disabled: e.Disabled,
+		EventTypes: listOrNull(e.EventTypes), Channels: listOrNull(e.Channels), ThrottleRate: orNull(e.ThrottleRate),
+		CreatedAt: e.ID.Time(), UpdatedAt: e.UpdatedAt,
+		Origin: viewOrigin(e.Origin), Concurrency: e.MaxInFlight(), TimeoutSeconds: e.AttemptTimeout().Seconds(), RetrySchedule: waits,
+		SigningAlgorithm: manage.SigningAlgorithm(e), TLS: tlsOut{certificates(e.TLS.CA), certificates(e.TLS.Certificate)},
+		FilterTypes: listOrNull(e.EventTypes), RateLimit: orNull(e.ThrottleRate), Version: 1,
+	}
+}
+
+// certificates drops all else from a PEM file, which may well hold the key too.
+func certificates(file string) (kept string) {
+	for block, rest := pem.Decode([]byte(file)); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type == "CERTIFICATE" {
+			kept += string(pem.EncodeToMemory(block))
+		}
+	}
+	return kept
+}
+
+func viewOrigin(origin model.Origin) string { return cmp.Or(string(origin), "managed") }
+
+type secretOut struct {
+	Key string `json:"key" doc:"The whsec_ secret or, for ed25519, the whpk_ public key"`
+}
+
+type headersIn struct {
+	Headers map[string]string `json:"headers"`
+}
+
+type headersPatch struct {
+	Headers map[string]*string `json:"headers,omitzero" doc:"A null value removes the header"`
+	Delete  []string           `json:"deleteHeaders,omitzero"`
+}
+
+type headersOut struct {
+	Headers   map[string]string `json:"headers"`
+	Sensitive []string          `json:"sensitive" nullable:"false" doc:"Headers whose values are withheld"`
+}
+
+type statsQuery struct {
+	Since time.Time `query:"since"`
+	Until time.Time `query:"until"`
+}
+
+type statsOut struct {
+	Success  int64 `json:"success"`
+	Pending  int64 `json:"pending"`
+	Sending  int64 `json:"sending"`
+	Fail     int64 `json:"fail"`
+	Canceled int64 `json:"canceled"`
+}
+
+// endpointRoutes serves both applications' endpoints and sources' destinations.
+func (h *Handler) endpointRoutes(noun, all string) {
+	one := all + "/{endpoint_id}"
+	route(h, operation{noun + ".list", "GET " + all, 200, manage.View, "List the " + noun + "s"},
+		func(c *call, q *Paging, _ *none) (page[EndpointOut], error) {
+			list, err := c.ListEndpoints(c.ctx, c.app(), q.descending())
+			return showPage(viewEndpoint, list, err)
+		})
+	route(h, operation{noun + ".create", "POST " + all, 201, manage.EditEndpoints, "Create the " + noun},
+		func(c *call, _ *none, in *endpointIn) (EndpointOut, error) {
+			if err := in.into(&in.EndpointInput); err != nil {
+				return EndpointOut{}, err
+			}
+			e, err := c.CreateEndpoint(c.ctx, c.app(), in.NewEndpoint)
+			return show(viewEndpoint, e, err)
+		})
+	route(h, operation{noun + ".get", "GET " + one, 200, manage.View, "Get the " + noun},
+		func(c *call, _, _ *none) (EndpointOut, error) {
+			e, err := c.Endpoint(c.ctx, c.endpoint())
+			return show(viewEndpoint, e, err)
+		})
+	route(h, operation{noun + ".upsert", "PUT " + one, 200, manage.EditEndpoints, "Replace the " + noun + "'s settings, or create it"},
+		func(c *call, _ *none, in *endpointChange) (EndpointOut, error) {
+			if err := in.into(&in.EndpointInput); err != nil {
+				return EndpointOut{}, err
+			}
+			e, created, err := c.PutEndpoint(c.ctx, c.endpoint(), in.EndpointInput)
+			c.made(created)
+			return show(viewEndpoint, e, err)
+		})
+	route(h, operation{noun + ".patch", "PATCH " + one, 200, manage.EditEndpoints, "Change some of the " + noun + "'s settings"},
+		func(c *call, _ *none, in *endpointChange) (EndpointOut, error) {
+			if err := in.into(&in.EndpointInput); err != nil {
+				return EndpointOut{}, err
+			}
+			e, err := c.PatchEndpoint(c.ctx, c.endpoint(), in.EndpointInput)
+			return show(viewEndpoint, e, err)
+		})
+	route(h, operation{noun + ".delete", "DELETE " + one, 204, manage.EditEndpoints, "Delete the " + noun + ", and cancel what it is owed"},
+		func(c *call, _, _ *none) (none, error) { return none{}, c.DeleteEndpoint(c.ctx, c.endpoint()) })
+
+	route(h, operation{noun + ".get-secret", "GET " + one + "/secret", 200, manage.ViewSecrets, "Get the key that verifies deliveries"},
+		func(c *call, _, _ *none) (secretOut, error) {
+			key, err := c.Secret(c.ctx, c.endpoint())
+			return secretOut{key}, err
+		})
+	route(h, operation{noun + ".rotate-secret", "POST " + one + "/secret/rotate", 204, manage.ChangeSecrets, "Sign with a new secret"},
+		func(c *call, _ *none, in *manage.EndpointRotation) (none, error) {
+			return none{}, c.RotateSecret(c.ctx, c.endpoint(), *in)
+		})
+
+	route(h, operation{noun + ".get-headers", "GET " + one + "/headers", 200, manage.View, "Get the custom headers"},
+		func(c *call, _, _ *none) (headersOut, error) {
+			shown, withheld, err := c.Headers(c.ctx, c.endpoint())
+			return headersOut{shown, append([]string{}, withheld...)}, err
+		})
+	route(h, operation{noun + ".set-headers", "PUT " + one + "/headers", 204, manage.EditEndpoints, "Replace the custom headers"},
+		func(c *call, _ *none, in *headersIn) (none, error) {
+			return none{}, c.SetHeaders(c.ctx, c.endpoint(), in.Headers)
+		})
+	route(h, operation{noun + ".patch-headers", "PATCH " + one + "/headers", 204, manage.EditEndpoints, "Set or remove some custom headers"},
+		func(c *call, _ *none, in *headersPatch) (none, error) {
+			set := map[string]string{}
+			for name, value := range in.Headers {
+				if value == nil {
+					in.Delete = append(in.Delete, name)
+				} else {
+					set[name] = *value
+				}
+			}
+			return none{}, c.PatchHeaders(c.ctx, c.endpoint(), set, in.Delete)
+		})
+
+	route(h, operation{noun + ".get-stats", "GET " + one + "/stats", 200, manage.View, "Count deliveries by status"},
+		func(c *call, q *statsQuery, _ *none) (statsOut, error) {
+			n, err := c.Stats(c.ctx, c.endpoint(), q.Since, q.Until)
+			return statsOut{
+				Success: n[model.StatusSuccess], Pending: n[model.StatusPending], Sending: n[model.StatusSending],
+				Fail: n[model.StatusFail], Canceled: n[model.StatusCanceled],
+			}, err
+		})
+}

@@ -1,0 +1,110 @@
+package api
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/belay/belay/internal/manage"
+)
+
+const (
+	codeGeneric  = "generic_error"
+	codeNotFound = "not_found"
+	codeTooLarge = "payload_too_large"
+)
+
+// A problem is the body of every error but 422.
+type problem struct {
+	Status int    `json:"-"`
+	Code   string `json:"code"`
+	Detail string `json:"detail"`
+}
+
+func (p *problem) Error() string { return p.Detail }
+
+// mistakes is the body of a 422.
+type mistakes struct {
+	Detail []mistake `json:"detail" nullable:"false"`
+}
+
+type mistake struct {
+	Loc  []string `json:"loc" nullable:"false"`
+	Msg  string   `json:"msg"`
+	Type string   `json:"type"`
+}
+
+func (m *mistakes) Error() string { return m.Detail[0].Msg }
+
+func mistakeAt(loc []string, text string) *mistakes {
+	return &mistakes{[]mistake{{Loc: loc, Msg: text, Type: "value_error"}}}
+}
+
+var refusals = map[manage.Kind]problem{
+	manage.Unauthenticated: {Status: http.StatusUnauthorized, Code: "authentication_failed"},
+	manage.Forbidden:       {Status: http.StatusForbidden, Code: "insufficient access"},
+	manage.NotFound:        {Status: http.StatusNotFound, Code: codeNotFound},
+	manage.Conflict:        {Status: http.StatusConflict, Code: "conflict"},
+	manage.EventTypeExists: {Status: http.StatusConflict, Code: "event_type_exists"},
+	manage.TooLarge:        {Status: http.StatusRequestEntityTooLarge, Code: codeTooLarge},
+}
+
+// classify turns an error into a status and a body. Whatever is not the
+// caller's fault is 503, which the SDKs retry.
+func classify(err error) (status int, body error) {
+	if m, ok := errors.AsType[*mistakes](err); ok {
+		return http.StatusUnprocessableEntity, m
+	}
+	if p, ok := errors.AsType[*problem](err); ok {
+		return p.Status, p
+	}
+	switch r, ok := errors.AsType[*manage.Refusal](err); {
+	case !ok:
+		return classify(&problem{http.StatusServiceUnavailable, "unavailable", "the server cannot take this call now; repeat it later, with the same idempotency key"})
+	case r.Field == "iterator":
+		return classify(mistakeAt([]string{"query", r.Field}, r.Text))
+	case r.Kind == manage.Invalid:
+		return classify(mistakeAt(strings.Split("body."+r.Field, "."), r.Text))
+	default:
+		p := refusals[r.Kind]
+		p.Detail = r.Text
+		return p.Status, &p
+	}
+}
+
+func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, err error) {
+	status, body := classify(err)
+	switch status {
+	case http.StatusUnauthorized:
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	case http.StatusServiceUnavailable:
+		w.Header().Set("Retry-After", "5")
+		if r.Context().Err() == nil {
+			h.log.Error("API call failed", "route", r.Pattern, "error", err)
+		}
+	}
+	if r.ContentLength != 0 {
+		// The server reads what is left of a short body before it answers. That may
+		// never come.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(time.Second))
+	}
+	answer, _ := appendJSON(nil, body) // strings always encode
+	writeJSON(w, status, answer)
+}
+
+// restateQueryErrors gives huma's refusals of a query the shape that the SDKs parse.
+func restateQueryErrors(ctx huma.Context, _ string, body any) (any, error) {
+	refusal, ok := body.(*huma.ErrorModel)
+	if !ok {
+		return body, nil
+	}
+	ctx.SetHeader("Content-Type", jsonType)
+	var all mistakes
+	for _, e := range refusal.Errors {
+		all.Detail = append(all.Detail, mistakeAt(strings.SplitN(e.Location, ".", 2), e.Message).Detail...)
+	}
+	return all, nil
+}

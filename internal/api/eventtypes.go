@@ -1,0 +1,99 @@
+package api
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/model"
+)
+
+// EventTypeChange is an event type without its name.
+type EventTypeChange struct {
+	manage.EventTypeInput
+	FeatureFlag manage.Optional[string] `json:"featureFlag,omitzero" deprecated:"true" doc:"One of featureFlags"`
+}
+
+func (in *EventTypeChange) input() manage.EventTypeInput {
+	flags := manage.Optional[[]string]{Given: in.FeatureFlag.Given}
+	if in.FeatureFlag.HasValue() {
+		flags.Value = []string{in.FeatureFlag.Value}
+	}
+	renamed(&in.FeatureFlags, flags)
+	return in.EventTypeInput
+}
+
+type eventTypeIn struct {
+	Name string `json:"name"`
+	EventTypeChange
+}
+
+type eventTypeOut struct {
+	Name         string          `json:"name"`
+	Description  string          `json:"description"`
+	Archived     bool            `json:"archived"`
+	Deprecated   bool            `json:"deprecated"`
+	Schemas      json.RawMessage `json:"schemas"`
+	GroupName    *string         `json:"groupName"`
+	FeatureFlags []string        `json:"featureFlags"`
+	FeatureFlag  *string         `json:"featureFlag" deprecated:"true"`
+	CreatedAt    time.Time       `json:"createdAt"`
+	UpdatedAt    time.Time       `json:"updatedAt"`
+}
+
+func viewEventType(t *model.EventType) eventTypeOut {
+	out := eventTypeOut{
+		Name: t.Name, Description: t.Description, Archived: t.Archived, Deprecated: t.Deprecated, Schemas: t.Schemas,
+		GroupName: orNull(t.GroupName), FeatureFlags: listOrNull(t.FeatureFlags), CreatedAt: t.CreatedAt, UpdatedAt: t.UpdatedAt,
+	}
+	if len(t.FeatureFlags) > 0 {
+		out.FeatureFlag = &t.FeatureFlags[0]
+	}
+	return out
+}
+
+type eventTypesQuery struct {
+	Paging
+	WithArchived bool `query:"include_archived"`
+	WithSchemas  bool `query:"with_content" doc:"Includes the schemas"`
+}
+
+type expungeQuery struct {
+	Expunge bool `query:"expunge" doc:"Removes the type, where it would be archived"`
+}
+
+func (h *Handler) eventTypeRoutes() {
+	const one = "/event-type/{event_type_name}"
+	name := func(c *call) string { return c.path("event_type_name") }
+
+	route(h, operation{"event-type.list", "GET /event-type", 200, manage.View, "List the event types"},
+		func(c *call, q *eventTypesQuery, _ *none) (page[eventTypeOut], error) {
+			list, err := c.ListEventTypes(c.ctx, q.WithArchived, q.WithSchemas, q.ascending())
+			return showPage(viewEventType, list, err)
+		})
+	route(h, operation{"event-type.create", "POST /event-type", 201, manage.Administer, "Create an event type, or bring back an archived one"},
+		func(c *call, _ *none, in *eventTypeIn) (eventTypeOut, error) {
+			t, err := c.CreateEventType(c.ctx, in.Name, in.input())
+			return show(viewEventType, t, err)
+		})
+	route(h, operation{"event-type.get", "GET " + one, 200, manage.View, "Get an event type"},
+		func(c *call, _, _ *none) (eventTypeOut, error) {
+			t, err := c.EventType(c.ctx, name(c))
+			return show(viewEventType, t, err)
+		})
+	route(h, operation{"event-type.upsert", "PUT " + one, 200, manage.Administer, "Replace an event type, or create it"},
+		func(c *call, _ *none, in *EventTypeChange) (eventTypeOut, error) {
+			t, created, err := c.PutEventType(c.ctx, name(c), in.input())
+			c.made(created)
+			return show(viewEventType, t, err)
+		})
+	route(h, operation{"event-type.patch", "PATCH " + one, 200, manage.Administer, "Change some of an event type's settings"},
+		func(c *call, _ *none, in *EventTypeChange) (eventTypeOut, error) {
+			t, err := c.PatchEventType(c.ctx, name(c), in.input())
+			return show(viewEventType, t, err)
+		})
+	route(h, operation{"event-type.delete", "DELETE " + one, 204, manage.Administer, "Archive or remove an event type"},
+		func(c *call, q *expungeQuery, _ *none) (none, error) {
+			return none{}, c.DeleteEventType(c.ctx, name(c), q.Expunge)
+		})
+}

@@ -1,0 +1,243 @@
+package api_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/store/storetest"
+)
+
+func TestMain(m *testing.M) { os.Exit(storetest.Main(m)) }
+
+const (
+	adminToken = "an-admin-token-for-the-tests-0123456789"
+	patience   = 20 * time.Second
+)
+
+// A gateway is a running installation, with a receiver for its deliveries.
+type gateway struct {
+	client   // as the admin
+	config   config.Config
+	stop     func()
+	receiver string // answers 500 under /fail, and 200 elsewhere
+	received chan delivery
+}
+
+type delivery struct {
+	path   string
+	header http.Header
+	body   string
+}
+
+// each runs test against a new gateway on each database.
+func each(t *testing.T, test func(*testing.T, *gateway), adjust ...func(*config.Config)) {
+	t.Parallel()
+	storetest.Each(t, func(t *testing.T, databaseURL string) {
+		cfg := config.Default()
+		cfg.DataDir, cfg.DatabaseURL, cfg.PublicURL = t.TempDir(), databaseURL, "https://hooks.example.com"
+		cfg.AdminToken, cfg.MasterKey = adminToken, []byte("a master key of thirty-two bytes")
+		cfg.Egress.Allow = []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}
+		for _, f := range adjust {
+			f(&cfg)
+		}
+		g := &gateway{config: cfg, received: make(chan delivery, 1000)}
+		receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			g.received <- delivery{r.URL.Path, r.Header, string(body)}
+			if r.URL.Path == "/fail" {
+				w.WriteHeader(http.StatusInternalServerError)
+			}
+			fmt.Fprint(w, "heard\x00\xff")
+		}))
+		t.Cleanup(receiver.Close)
+		g.receiver = receiver.URL
+		g.start(t)
+		test(t, g)
+	})
+}
+
+func (g *gateway) start(t *testing.T) {
+	t.Helper()
+	cfg := g.config
+	opened, err := belay.Open(t.Context(), &cfg, slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError})))
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	ended := make(chan error)
+	go func() { ended <- opened.Run(ctx) }()
+	server := httptest.NewServer(opened.Handler())
+	g.client = client{t: t, url: server.URL, token: adminToken}
+	g.stop = sync.OnceFunc(func() {
+		server.Close()
+		cancel()
+		if ran, closed := <-ended, opened.Close(); ran != nil || closed != nil {
+			t.Error(ran, closed)
+		}
+	})
+	t.Cleanup(g.stop)
+}
+
+func (g *gateway) restart() {
+	g.t.Helper()
+	g.stop()
+	g.start(g.t)
+}
+
+func (g *gateway) next() delivery {
+	g.t.Helper()
+	select {
+	case d := <-g.received:
+		return d
+	case <-time.After(patience):
+		g.t.Fatal("nothing was delivered")
+		return delivery{}
+	}
+}
+
+// customer makes an application with the endpoint "main", and returns the application's path.
+func (g *gateway) customer(uid, receiverPath string) string {
+	g.t.Helper()
+	g.want(201, "POST /app", `{"name":"A customer","uid":%q}`, uid)
+	g.want(201, "POST /app/"+uid+"/endpoint", `{"url":%q,"uid":"main"}`, g.receiver+receiverPath)
+	return "/app/" + uid
+}
+
+// send sends a message with further fields, and returns its id.
+func (g *gateway) send(app, fields string) string {
+	g.t.Helper()
+	return g.want(202, "POST "+app+"/msg", `{"eventType":"a.b","payload":{}%s}`, fields).text("id")
+}
+
+func (g *gateway) issue(scope string) client {
+	g.t.Helper()
+	return g.as(g.want(201, "POST /token", `{"name":"a test","scope":%q}`, scope).text("token"))
+}
+
+func (g *gateway) portal(app, body string) client {
+	g.t.Helper()
+	return g.as(g.want(200, "POST /auth/app-portal-access/"+app, "%s", body).text("token"))
+}
+
+// later is a field that keeps a message waiting.
+var later = fmt.Sprintf(`,"deliverAt":%q`, time.Now().Add(24*time.Hour).Format(time.RFC3339))
+
+type client struct {
+	t               *testing.T
+	url, token, key string
+}
+
+func (c client) as(token string) client  { c.token = token; return c }
+func (c client) keyed(key string) client { c.key = key; return c }
+
+type answer struct {
+	t      *testing.T
+	status int
+	header http.Header
+	body   string
+}
+
+// call takes a method and a path, and a body to format.
+func (c client) call(route string, body ...any) answer {
+	c.t.Helper()
+	method, path, _ := strings.Cut(route, " ")
+	if !strings.HasPrefix(path, "/in/") {
+		path = "/api/v1" + path
+	}
+	var text string
+	if len(body) > 0 {
+		text = fmt.Sprintf(body[0].(string), body[1:]...)
+	}
+	request, err := http.NewRequest(method, c.url+path, strings.NewReader(text))
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	if c.token != "" {
+		request.Header.Set("Authorization", "Bearer "+c.token)
+	}
+	if c.key != "" {
+		request.Header.Set("Idempotency-Key", c.key)
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	defer response.Body.Close()
+	got, err := io.ReadAll(response.Body)
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	return answer{c.t, response.StatusCode, response.Header, string(got)}
+}
+
+// want is call with the status expected. An error must have the shape that the SDKs parse.
+func (c client) want(status int, route string, body ...any) answer {
+	c.t.Helper()
+	a := c.call(route, body...)
+	if a.status != status {
+		c.t.Fatalf("%.200s %.200v: got %d %.400s, want %d", route, body, a.status, a.body, status)
+	}
+	shaped := a.text("code") != "" && a.text("detail") != ""
+	if status == 422 {
+		shaped = a.text("detail.0.loc.0") != "" && a.text("detail.0.msg") != "" && a.text("detail.0.type") != ""
+	}
+	if status >= 400 && !strings.Contains(route, " /in/") && (!shaped || a.header.Get("Content-Type") != "application/json" || !json.Valid([]byte(a.body))) {
+		c.t.Fatalf("%s: the error is misshapen: %v %s", route, a.header, a.body)
+	}
+	return a
+}
+
+// await asks until the answer has a value, since outcomes are stored a moment after their attempts.
+func (c client) await(path, field, value string) answer {
+	c.t.Helper()
+	for deadline := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
+		if a := c.want(200, "GET "+path); a.raw(field) == value {
+			return a
+		} else if time.Now().After(deadline) {
+			c.t.Fatalf("%s: %s never became %s: %s", path, field, value, a.body)
+		}
+	}
+}
+
+func (a answer) text(path string) string { return gjson.Get(a.body, path).String() }
+func (a answer) raw(path string) string  { return gjson.Get(a.body, path).Raw }
+
+func (a answer) texts(path string) (texts []string) {
+	for _, item := range gjson.Get(a.body, path).Array() {
+		texts = append(texts, item.String())
+	}
+	return texts
+}
+
+// has checks pairs of a field and its JSON.
+func (a answer) has(pairs ...string) answer {
+	a.t.Helper()
+	for i := 0; i < len(pairs); i += 2 {
+		if got := a.raw(pairs[i]); got != pairs[i+1] {
+			a.t.Errorf("%s is %.300s, want %.300s, in %.600s", pairs[i], got, pairs[i+1], a.body)
+		}
+	}
+	return a
+}
+
+func (a answer) says(text string) {
+	a.t.Helper()
+	if !strings.Contains(a.body, text) {
+		a.t.Errorf("the answer does not say %q: %s", text, a.body)
+	}
+}

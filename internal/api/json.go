@@ -1,0 +1,144 @@
+package api
+
+import (
+	"bytes"
+	jsonv1 "encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"reflect"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+const jsonType = "application/json"
+
+// A payload is its sender's own, and may repeat a name or hold half a surrogate pair.
+var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
+var decoding = json.JoinOptions(lenient, json.RejectUnknownMembers(true))
+
+// decodeJSON reads a body in one pass, whatever its content type claims. No
+// body is the same as an empty object.
+func decodeJSON[B any](data []byte, body *B) error {
+	if data = bytes.TrimPrefix(data, []byte("\uFEFF")); len(data) == 0 {
+		return nil
+	}
+	if !utf8.Valid(data) {
+		return &problem{http.StatusBadRequest, codeGeneric, "the body is not valid UTF-8, as JSON must be"}
+	}
+	err := json.Unmarshal(data, body, decoding)
+	if err == nil {
+		return nil
+	}
+	// The library's own words may quote a value, which may be a secret.
+	if bad, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return &problem{http.StatusBadRequest, codeGeneric, fmt.Sprintf("the body is not valid JSON, or is nested too deeply, at byte %d", bad.ByteOffset)}
+	}
+	bad, ok := errors.AsType[*json.SemanticError](err)
+	if !ok {
+		return err
+	}
+	loc := slices.AppendSeq([]string{"body"}, bad.JSONPointer.Tokens())
+	if errors.Is(err, json.ErrUnknownName) {
+		return mistakeAt(loc, "is not a field that Belay honours here; leave it out")
+	}
+	return mistakeAt(loc, "must be "+jsonKind(bad.GoType))
+}
+
+func jsonKind(t reflect.Type) string {
+	if t == reflect.TypeFor[time.Time]() {
+		return "a time in RFC 3339, such as 2030-01-31T12:00:00Z"
+	}
+	switch t.Kind() {
+	case reflect.String:
+		return "a string"
+	case reflect.Int:
+		return "a whole number"
+	case reflect.Bool:
+		return "true or false"
+	case reflect.Slice:
+		return "an array"
+	}
+	return "an object"
+}
+
+// An encoder writes each RawMessage exactly as it is. The library would strip
+// its white space, so it gets a placeholder, which is replaced afterwards.
+type encoder struct {
+	options json.Options
+	splices []splice
+}
+
+type splice struct {
+	end int // of the placeholder
+	raw []byte
+}
+
+var encoders = sync.Pool{New: func() any {
+	e := new(encoder)
+	e.options = json.JoinOptions(lenient, json.Deterministic(true), json.FormatNilSliceAsNull(true),
+		json.WithMarshalers(json.MarshalToFunc(func(out *jsontext.Encoder, raw *jsonv1.RawMessage) error {
+			err := out.WriteToken(jsontext.Null)
+			if len(*raw) > 0 {
+				e.splices = append(e.splices, splice{int(out.OutputOffset()), *raw})
+			}
+			return err
+		})))
+	return e
+}}
+
+// appendJSON appends an answer, in which each RawMessage must be empty or valid.
+func appendJSON[A any](out []byte, answer A) ([]byte, error) {
+	e := encoders.Get().(*encoder)
+	defer func() {
+		clear(e.splices)
+		e.splices = e.splices[:0]
+		encoders.Put(e)
+	}()
+	frame, err := json.Marshal(answer, e.options)
+	if err != nil {
+		return nil, fmt.Errorf("encode the answer: %w", err)
+	}
+	size, from := len(frame), 0
+	for _, s := range e.splices {
+		size += len(s.raw)
+	}
+	out = slices.Grow(out, size)
+	for _, s := range e.splices {
+		out, from = append(append(out, frame[from:s.end-len("null")]...), s.raw...), s.end
+	}
+	return append(out, frame[from:]...), nil
+}
+
+var jsonHeader = []string{jsonType}
+
+func writeJSON(w http.ResponseWriter, status int, body []byte) {
+	if len(body) > 0 {
+		w.Header()["Content-Type"], w.Header()["Content-Length"] = jsonHeader, []string{strconv.Itoa(len(body))}
+	}
+	w.WriteHeader(status)
+	w.Write(body)
+}
+
+// orNull shows a zero value as null.
+func orNull[T comparable](value T) *T {
+	if value == *new(T) {
+		return nil
+	}
+	return &value
+}
+
+// listOrNull shows an empty list as null.
+func listOrNull(list []string) []string {
+	if len(list) == 0 {
+		return nil
+	}
+	return list
+}

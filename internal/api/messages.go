@@ -1,0 +1,148 @@
+package api
+
+import (
+	"encoding/json"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/model"
+)
+
+type messageIn struct {
+	manage.MessageInput
+	Application *applicationIn `json:"application,omitzero" doc:"Creates the application if it is missing"`
+}
+
+// MessageOut is a message.
+type MessageOut struct {
+	ID        string          `json:"id"`
+	EventID   *string         `json:"eventId"`
+	EventType string          `json:"eventType"`
+	Payload   json.RawMessage `json:"payload" doc:"The body if it is a JSON object, and otherwise {raw} or {rawBase64}. It is {} without with_content, and {expired: true} once erased"`
+	Channels  []string        `json:"channels"`
+	Tags      []string        `json:"tags"`
+	Timestamp time.Time       `json:"timestamp"`
+	DeliverAt *time.Time      `json:"deliverAt"`
+}
+
+var noPayload, erasedPayload = json.RawMessage(`{}`), json.RawMessage(`{"expired":true}`)
+
+// Content is the query that says whether to show payloads.
+type Content struct {
+	WithContent bool `query:"with_content" default:"true"`
+}
+
+func (q Content) view(m *model.Message) MessageOut {
+	out := MessageOut{
+		ID: m.PublicID(), EventID: orNull(m.EventID), EventType: m.EventType, Payload: noPayload,
+		Channels: listOrNull(m.Channels), Tags: listOrNull(m.Tags), Timestamp: m.ID.Time(), DeliverAt: orNull(m.DeliverAt),
+	}
+	if q.WithContent {
+		out.Payload = viewPayload(m.Payload)
+	}
+	return out
+}
+
+// viewPayload returns a JSON object, which is all that the SDKs can parse.
+func viewPayload(p *model.Payload) json.RawMessage {
+	if p == nil {
+		return erasedPayload
+	}
+	var wrapped struct {
+		Text  *string `json:"raw,omitzero"`
+		Bytes []byte  `json:"rawBase64,omitzero"`
+	}
+	switch value := jsontext.Value(p.Body); {
+	case !utf8.Valid(value):
+		wrapped.Bytes = p.Body
+	case value.Kind() == '{' && value.IsValid(lenient) && !model.TooDeep(value):
+		return p.Body
+	default:
+		wrapped.Text = new(string(p.Body))
+	}
+	object, _ := appendJSON(nil, wrapped) // text and bytes always encode
+	return object
+}
+
+// Selection is the query of every list of messages or attempts.
+type Selection struct {
+	Paging
+	Content
+	Channel    string    `query:"channel"`
+	Tag        string    `query:"tag"`
+	EventTypes []string  `query:"event_types,explode" doc:"Repeated, or joined by commas"`
+	After      time.Time `query:"after"`
+	Before     time.Time `query:"before"`
+}
+
+func (q *Selection) filter() model.Filter {
+	f := model.Filter{Channel: q.Channel, Tag: q.Tag, WithPayload: q.WithContent}
+	for _, joined := range q.EventTypes {
+		f.EventTypes = append(f.EventTypes, strings.Split(joined, ",")...)
+	}
+	return f
+}
+
+func (q *Selection) page() model.Page {
+	p := q.descending()
+	p.After, p.Before = q.After, q.Before
+	return p
+}
+
+func (h *Handler) messageRoutes() {
+	const one = "/app/{app_id}/msg/{msg_id}"
+
+	sendRoute(h, operation{"message.create", "POST /app/{app_id}/msg", 202, manage.Send, "Send a message"}, h.sends,
+		func(c *call, q *Content, in *messageIn) (MessageOut, error) {
+			m, err := c.Send(c.ctx, c.app(), &in.MessageInput, in.Application.input(), c.idempotencyKey())
+			return show(q.view, m, err)
+		})
+	sendRoute(h, operation{"endpoint.send-example", "POST /app/{app_id}/endpoint/{endpoint_id}/send-example", 202, manage.Redeliver, "Send the endpoint an example of an event type"}, h.settings,
+		func(c *call, _ *none, in *manage.ExampleInput) (MessageOut, error) {
+			m, err := c.SendExample(c.ctx, c.endpoint(), *in, c.idempotencyKey())
+			return show(Content{true}.view, m, err)
+		})
+	route(h, operation{"message.list", "GET /app/{app_id}/msg", 200, manage.View, "List an application's messages"},
+		func(c *call, q *Selection, _ *none) (page[MessageOut], error) {
+			list, err := c.ListMessages(c.ctx, c.app(), q.filter(), q.page())
+			return showPage(func(e *model.Entry) MessageOut { return q.view(e.Message) }, list, err)
+		})
+	route(h, operation{"message.get", "GET " + one, 200, manage.View, "Get a message"},
+		func(c *call, q *Content, _ *none) (MessageOut, error) {
+			m, err := c.Message(c.ctx, c.message(), q.WithContent)
+			return show(q.view, m, err)
+		})
+	route(h, operation{"message.expunge-content", "DELETE " + one + "/content", 204, manage.Administer, "Erase a message's payload, and cancel what waits for it"},
+		func(c *call, _, _ *none) (none, error) { return none{}, c.ErasePayload(c.ctx, c.message()) })
+
+	op := operation{"message.download", "GET " + one + "/content", 200, manage.View, "Download the exact bytes of a message's payload"}
+	described := describe[none, none](h, op)
+	described.Responses["200"].Content = map[string]*huma.MediaType{bytesType: {}}
+	serve(h, op, nil, described, download)
+}
+
+const bytesType = "application/octet-stream"
+
+// download hides the payload's own content type, which a stranger may have chosen.
+func download(w http.ResponseWriter, c *call, _, _ *none) error {
+	m, err := c.Message(c.ctx, c.message(), true)
+	if err != nil {
+		return err
+	}
+	if m.Payload == nil {
+		return &problem{http.StatusNotFound, codeNotFound, "the content of this message has been erased"}
+	}
+	w.Header().Set("Content-Type", bytesType)
+	w.Header().Set("Content-Length", strconv.Itoa(len(m.Payload.Body)))
+	w.Header().Set("Content-Disposition", `attachment; filename="`+m.PublicID()+`"`)
+	w.Header().Set("Content-Security-Policy", "sandbox; default-src 'none'")
+	w.Write(m.Payload.Body)
+	return nil
+}

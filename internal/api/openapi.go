@@ -1,0 +1,115 @@
+package api
+
+import (
+	"encoding/json"
+	"net/http"
+	"reflect"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/belay/belay/internal/manage"
+)
+
+// bodyKey holds an operation's body until it goes into the document. If huma
+// knew of it sooner, it would read it.
+const bodyKey = "body"
+
+func newDocument(publicURL string) *huma.OpenAPI {
+	schemas := huma.NewMapRegistry("#/components/schemas/", huma.DefaultSchemaNamer)
+	describeAs[string, *string](schemas)
+	describeAs[int, *int](schemas)
+	describeAs[bool, bool](schemas)
+	describeAs[[]string, []string](schemas)
+	describeAs[[]int, []int](schemas)
+	describeAs[map[string]string, map[string]string](schemas)
+	describeAs[json.RawMessage, json.RawMessage](schemas)
+	describeAs[manage.TLSInput, manage.TLSInput](schemas)
+	document := &huma.OpenAPI{
+		Info: &huma.Info{Title: "Belay", Version: "1", Description: "Svix's API, and Belay's own routes for sources and tokens."},
+		Components: &huma.Components{
+			Schemas:         schemas,
+			SecuritySchemes: map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}},
+		},
+		OnAddOperation: []huma.AddOpFunc{func(_ *huma.OpenAPI, op *huma.Operation) {
+			op.RequestBody, _ = op.Metadata[bodyKey].(*huma.RequestBody)
+		}},
+	}
+	if publicURL != "" {
+		document.Servers = []*huma.Server{{URL: publicURL}}
+	}
+	return document
+}
+
+// describeAs gives an optional T the schema of S.
+func describeAs[T, S any](schemas huma.Registry) {
+	schemas.RegisterTypeAlias(reflect.TypeFor[manage.Optional[T]](), reflect.TypeFor[S]())
+}
+
+func content[T any](h *Handler) map[string]*huma.MediaType {
+	if isNone[T]() {
+		return nil
+	}
+	return map[string]*huma.MediaType{jsonType: {Schema: h.huma.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[T](), true, "")}}
+}
+
+var pathParameter = regexp.MustCompile(`\{(\w+)\}`)
+
+// describe documents an operation that takes a B and answers with an A. Huma adds its query.
+func describe[B, A any](h *Handler, op operation) huma.Operation {
+	method, path, _ := strings.Cut(op.pattern, " ")
+	tag, _, _ := strings.Cut(op.id, ".")
+	d := huma.Operation{
+		OperationID: op.id, Method: method, Path: prefix + path, Summary: op.summary, Tags: []string{tag},
+		DefaultStatus: op.status, Security: []map[string][]string{{"token": {}}},
+		Responses: map[string]*huma.Response{
+			strconv.Itoa(op.status): {Description: http.StatusText(op.status), Content: content[A](h)},
+			"422":                   {Description: "A field or parameter is wrong", Content: content[mistakes](h)},
+			"default":               {Description: "Any other error", Content: content[problem](h)},
+		},
+	}
+	if mayCreate := method == http.MethodPut && op.status == http.StatusOK; mayCreate || op.id == "application.create" {
+		for _, status := range []int{http.StatusOK, http.StatusCreated} {
+			d.Responses[strconv.Itoa(status)] = &huma.Response{Description: http.StatusText(status), Content: content[A](h)}
+		}
+	}
+	if !isNone[B]() {
+		d.Metadata = map[string]any{bodyKey: &huma.RequestBody{Required: true, Content: content[B](h)}}
+	}
+	text := &huma.Schema{Type: huma.TypeString}
+	for _, match := range pathParameter.FindAllStringSubmatch(path, -1) {
+		d.Parameters = append(d.Parameters, &huma.Param{Name: match[1], In: "path", Required: true, Schema: text})
+	}
+	if method == http.MethodPost {
+		d.Parameters = append(d.Parameters, &huma.Param{
+			Name: "idempotency-key", In: "header", Schema: text,
+			Description: "For 24 hours, a repeat with the same token, path and key has no effect and gets the first answer",
+		})
+	}
+	return d
+}
+
+// openRoutes are those that need no token.
+func (h *Handler) openRoutes() {
+	health := describe[none, none](h, operation{id: "health.get", pattern: "GET /health", status: http.StatusNoContent, summary: "Check that the server is up"})
+	health.Security = nil
+	h.huma.OpenAPI().AddOperation(&health)
+	h.mux.HandleFunc("GET "+health.Path, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) })
+
+	document := sync.OnceValues(func() ([]byte, error) {
+		schemas := h.huma.OpenAPI().Components.Schemas.Map()
+		delete(schemas, "ErrorModel") // huma's own, which no route answers with
+		delete(schemas, "ErrorDetail")
+		return json.Marshal(h.huma.OpenAPI())
+	})
+	h.mux.HandleFunc("GET "+prefix+"/openapi.json", func(w http.ResponseWriter, r *http.Request) {
+		if body, err := document(); err != nil {
+			h.refuse(w, r, err)
+		} else {
+			writeJSON(w, http.StatusOK, body)
+		}
+	})
+}

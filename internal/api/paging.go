@@ -1,0 +1,34 @@
+package api
+
+import "github.com/belay/belay/internal/model"
+
+// Paging is the query that every list takes.
+type Paging struct {
+	Limit    int    `query:"limit" minimum:"1" maximum:"250" doc:"50 by default"`
+	Iterator string `query:"iterator" doc:"The iterator or prevIterator of an earlier page"`
+	Order    string `query:"order" enum:"ascending,descending"`
+}
+
+func (q *Paging) ascending() model.Page {
+	return model.Page{Limit: q.Limit, Iterator: q.Iterator, Descending: q.Order == "descending"}
+}
+
+func (q *Paging) descending() model.Page {
+	return model.Page{Limit: q.Limit, Iterator: q.Iterator, Descending: q.Order != "ascending"}
+}
+
+type page[A any] struct {
+	Data         []A     `json:"data" nullable:"false"`
+	Iterator     *string `json:"iterator"`
+	PrevIterator *string `json:"prevIterator"`
+	Done         bool    `json:"done" doc:"Go on until this is true: a page can be short, or empty, and not be the last"`
+}
+
+// showPage is show for a list.
+func showPage[T, A any](view func(T) A, list model.List[T], err error) (page[A], error) {
+	p := page[A]{Data: make([]A, len(list.Items)), Iterator: orNull(list.Next), PrevIterator: orNull(list.Previous), Done: list.Done}
+	for i, item := range list.Items {
+		p.Data[i] = view(item)
+	}
+	return p, err
+}

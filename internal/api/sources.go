@@ -1,0 +1,68 @@
+package api
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/model"
+)
+
+type sourceIn struct {
+	Name string `json:"name" doc:"The last part of its URL"`
+	manage.SourceInput
+}
+
+type sourceOut struct {
+	Name      string            `json:"name"`
+	ID        string            `json:"id" doc:"Of its application"`
+	UID       string            `json:"uid" doc:"Of its application, under which its messages are"`
+	URL       string            `json:"url" doc:"Where the provider sends"`
+	Provider  string            `json:"provider"`
+	Scheme    json.RawMessage   `json:"scheme"`
+	Origin    string            `json:"origin" enum:"managed,declared,retired"`
+	Metadata  map[string]string `json:"metadata"`
+	CreatedAt time.Time         `json:"createdAt"`
+	UpdatedAt time.Time         `json:"updatedAt"`
+}
+
+func (h *Handler) viewSource(a *model.Application) sourceOut {
+	s := a.Source
+	scheme, _ := json.Marshal(s.Scheme) // it was stored as JSON
+	return sourceOut{
+		Name: s.Name, ID: a.PublicID(), UID: a.UID, URL: s.URL(h.options.PublicURL, ""), Provider: s.Scheme.Name, Scheme: scheme,
+		Origin: viewOrigin(s.Origin), Metadata: a.Metadata, CreatedAt: a.ID.Time(), UpdatedAt: a.UpdatedAt,
+	}
+}
+
+func (h *Handler) sourceRoutes() {
+	const one = "/source/{source_name}"
+	name := func(c *call) string { return c.path("source_name") }
+
+	route(h, operation{"source.list", "GET /source", 200, manage.Survey, "List the sources"},
+		func(c *call, q *Paging, _ *none) (page[sourceOut], error) {
+			list, err := c.ListSources(c.ctx, q.ascending())
+			return showPage(h.viewSource, list, err)
+		})
+	route(h, operation{"source.create", "POST /source", 201, manage.Administer, "Create a source"},
+		func(c *call, _ *none, in *sourceIn) (sourceOut, error) {
+			app, err := c.CreateSource(c.ctx, in.Name, in.SourceInput)
+			return show(h.viewSource, app, err)
+		})
+	route(h, operation{"source.get", "GET " + one, 200, manage.Survey, "Get a source"},
+		func(c *call, _, _ *none) (sourceOut, error) {
+			app, err := c.Source(c.ctx, name(c))
+			return show(h.viewSource, app, err)
+		})
+	route(h, operation{"source.patch", "PATCH " + one, 200, manage.Administer, "Change some of a source's settings"},
+		func(c *call, _ *none, in *manage.SourceInput) (sourceOut, error) {
+			app, err := c.PatchSource(c.ctx, name(c), *in)
+			return show(h.viewSource, app, err)
+		})
+	route(h, operation{"source.delete", "DELETE " + one, 204, manage.Administer, "Delete a source and its destinations, and cancel what they are owed"},
+		func(c *call, _, _ *none) (none, error) { return none{}, c.DeleteSource(c.ctx, name(c)) })
+	route(h, operation{"source.rotate-secret", "POST " + one + "/secret/rotate", 204, manage.Administer, "Bring in the provider's new secret"},
+		func(c *call, _ *none, in *manage.Rotation) (none, error) {
+			return none{}, c.RotateSourceSecret(c.ctx, name(c), *in)
+		})
+}

@@ -1,0 +1,64 @@
+package api
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/belay/belay/internal/manage"
+)
+
+// Svix's routes that Belay does not serve.
+var (
+	unservedReplays = []string{"recover", "replay-missing", "bulk-replay"}
+	// Each of these goes with all that lies below it.
+	unservedTrees = []string{
+		"/background-task", "/operational-webhook", "/connector", "/environment", "/stats", "/stream", "/event-type/import/openapi",
+		"/auth/dashboard-access", "/auth/stream", "/auth/stream-logout", "/auth/stream-portal-access",
+		"/app/{app_id}/autoconfig", "/app/{app_id}/destination", "/app/{app_id}/events", "/app/{app_id}/integration",
+		"/app/{app_id}/poller", "/app/{app_id}/polling-endpoint",
+		"/app/{app_id}/endpoint/{endpoint_id}/attempt-stats", "/app/{app_id}/endpoint/{endpoint_id}/auto-config",
+		"/app/{app_id}/endpoint/{endpoint_id}/transformation",
+	}
+	unservedPosts = []string{"/app/{app_id}/msg/bulk-expunge", "/app/{app_id}/msg/expunge-all-contents", "/app/{app_id}/msg/precheck/active"}
+)
+
+func (h *Handler) unservedRoutes() {
+	for _, name := range unservedReplays {
+		h.mux.Handle("POST "+prefix+"/app/{app_id}/endpoint/{endpoint_id}/"+name, h.unserved(manage.Redeliver))
+	}
+	for _, path := range unservedTrees {
+		h.mux.Handle(prefix+path, h.unserved(manage.Survey))
+		h.mux.Handle(prefix+path+"/", h.unserved(manage.Survey))
+	}
+	for _, path := range unservedPosts {
+		h.mux.Handle("POST "+prefix+path, h.unserved(manage.Survey))
+	}
+	h.mux.Handle("/ingest/api/", h.unserved(manage.Survey))
+	h.mux.HandleFunc("/", h.unknown)
+}
+
+func (h *Handler) unserved(action manage.Action) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		_, err := h.admit(r, action)
+		if err == nil {
+			err = &problem{http.StatusNotImplemented, "not_implemented", "Belay does not serve this part of Svix's API"}
+		}
+		h.refuse(w, r, err)
+	}
+}
+
+// unknown answers as the router would, but in JSON.
+func (h *Handler) unknown(w http.ResponseWriter, r *http.Request) {
+	var allowed []string
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
+		if _, pattern := h.mux.Handler(&http.Request{Method: method, URL: r.URL}); strings.HasPrefix(pattern, method) {
+			allowed = append(allowed, method)
+		}
+	}
+	if len(allowed) == 0 {
+		h.refuse(w, r, &problem{http.StatusNotFound, codeNotFound, "there is no such route; " + prefix + "/openapi.json lists them"})
+		return
+	}
+	w.Header().Set("Allow", strings.Join(allowed, ", "))
+	h.refuse(w, r, &problem{http.StatusMethodNotAllowed, "method_not_allowed", "this route takes " + strings.Join(allowed, ", ")})
+}

@@ -1,0 +1,137 @@
+package manage
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// ApplicationInput creates or changes an application.
+type ApplicationInput struct {
+	Name         Optional[string]            `json:"name,omitzero" doc:"Required, except in a patch"`
+	UID          Optional[string]            `json:"uid,omitzero" doc:"Your own id, which serves wherever ours does"`
+	ThrottleRate Optional[int]               `json:"throttleRate,omitzero" doc:"The most requests a second, over all endpoints"`
+	Metadata     Optional[map[string]string] `json:"metadata,omitzero"`
+}
+
+// ListApplications returns a page of the customers' applications.
+func (c *Caller) ListApplications(ctx context.Context, f model.ApplicationFilter, p model.Page) (model.List[*model.Application], error) {
+	if err := c.may(Survey); err != nil {
+		return model.List[*model.Application]{}, err
+	}
+	return listed(c.db.ListApplications(ctx, f, p))
+}
+
+// Application finds an application by its id or uid.
+func (c *Caller) Application(ctx context.Context, ref string) (*model.Application, error) {
+	return c.application(ctx, View, ref)
+}
+
+// CreateApplication makes an application. With reuse, one that has the uid
+// already is returned as it is.
+func (c *Caller) CreateApplication(ctx context.Context, in ApplicationInput, reuse bool) (app *model.Application, created bool, _ error) {
+	if err := c.may(Administer); err != nil {
+		return nil, false, err
+	}
+	return c.createApplication(ctx, in, reuse)
+}
+
+func (c *Caller) createApplication(ctx context.Context, in ApplicationInput, reuse bool) (app *model.Application, created bool, _ error) {
+	app, err := changed(ctx, c, func(c *Caller) (*model.Application, error) {
+		app := new(model.Application)
+		err := c.saveApplication(ctx, app, in)
+		if created = err == nil; reuse && is(Conflict, err) {
+			return c.db.Application(ctx, in.UID.Value)
+		}
+		return app, err
+	})
+	return app, created, err
+}
+
+// provide makes the application that another call found missing, from the
+// description that the call brought.
+func (c *Caller) provide(ctx context.Context, ref string, in ApplicationInput) (*model.Application, error) {
+	if uidFromRef(&in.UID, ref, model.ApplicationPrefix); in.UID.Value != ref {
+		return nil, invalid("application.uid", "must be the uid that the call is addressed to")
+	}
+	app, _, err := c.createApplication(ctx, in, true)
+	return app, within("application", err)
+}
+
+// PutApplication replaces an application's settings, or makes it if ref is a free uid.
+func (c *Caller) PutApplication(ctx context.Context, ref string, in ApplicationInput) (app *model.Application, created bool, _ error) {
+	uidFromRef(&in.UID, ref, model.ApplicationPrefix)
+	app, err := changed(ctx, c, func(c *Caller) (*model.Application, error) {
+		app, err := c.customer(ctx, ref)
+		if created = is(NotFound, err) && !strings.HasPrefix(ref, string(model.ApplicationPrefix)); created {
+			app = new(model.Application)
+		} else if err != nil {
+			return nil, err
+		}
+		in.Name.Given, in.ThrottleRate.Given, in.Metadata.Given = true, true, true
+		if !in.UID.Given {
+			app.UID = ""
+		}
+		return app, c.saveApplication(ctx, app, in)
+	})
+	return app, created, err
+}
+
+// PatchApplication changes the settings that are given.
+func (c *Caller) PatchApplication(ctx context.Context, ref string, in ApplicationInput) (*model.Application, error) {
+	return changed(ctx, c, func(c *Caller) (*model.Application, error) {
+		app, err := c.customer(ctx, ref)
+		if err != nil {
+			return nil, err
+		}
+		return app, c.saveApplication(ctx, app, in)
+	})
+}
+
+// DeleteApplication deletes an application with its endpoints, and ends its portal tokens.
+func (c *Caller) DeleteApplication(ctx context.Context, ref string) error {
+	return c.change(ctx, func(c *Caller) error {
+		app, err := c.customer(ctx, ref)
+		if err != nil {
+			return err
+		}
+		if err := c.tx.DeleteApplication(ctx, app.ID); err != nil {
+			return err
+		}
+		c.tx.revoked = true
+		return c.tx.ExpirePortalTokens(ctx, app.ID, nil, 0)
+	})
+}
+
+// customer finds an application in order to change it.
+func (c *Caller) customer(ctx context.Context, ref string) (*model.Application, error) {
+	app, err := c.application(ctx, Administer, ref)
+	if err != nil {
+		return nil, err
+	}
+	return app, customerOnly(app, "it is managed as a source, and has no portal")
+}
+
+func (c *Caller) saveApplication(ctx context.Context, app *model.Application, in ApplicationInput) error {
+	oldUID := app.UID
+	in.Name.into(&app.Name)
+	in.UID.into(&app.UID)
+	in.ThrottleRate.into(&app.ThrottleRate)
+	in.Metadata.into(&app.Metadata)
+	err := cmp.Or(checkRequired("name", app.Name, maxName), checkUID("uid", in.UID, model.ApplicationPrefix),
+		checkThrottle(in.ThrottleRate), checkMetadata(app.Metadata))
+	switch {
+	case err != nil:
+		return err
+	case strings.HasPrefix(app.UID, model.SourceUIDPrefix):
+		return invalid("uid", "cannot begin with %q, which is reserved for sources", model.SourceUIDPrefix)
+	case app.UID != "" && app.UID != oldUID:
+		_, err := c.db.Application(ctx, app.UID)
+		if err := taken("an application with the uid", app.UID, err); err != nil {
+			return err
+		}
+	}
+	return c.tx.PutApplication(ctx, app)
+}

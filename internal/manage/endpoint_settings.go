@@ -1,0 +1,169 @@
+package manage
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/belay/belay/internal/egress"
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+)
+
+const (
+	maxURL = 8 << 10
+	maxPEM = 64 << 10
+)
+
+// EndpointInput changes the settings of an endpoint or a destination.
+type EndpointInput struct {
+	URL          Optional[string]            `json:"url,omitzero" doc:"Required, except in a patch"`
+	UID          Optional[string]            `json:"uid,omitzero" doc:"Your own id, or a destination's name; it serves wherever our id does"`
+	Description  Optional[string]            `json:"description,omitzero"`
+	Metadata     Optional[map[string]string] `json:"metadata,omitzero"`
+	Disabled     Optional[bool]              `json:"disabled,omitzero"`
+	EventTypes   Optional[[]string]          `json:"eventTypes,omitzero" doc:"Registered event types, or patterns for a destination; none means all"`
+	Channels     Optional[[]string]          `json:"channels,omitzero" doc:"If any, only messages that share one are delivered"`
+	ThrottleRate Optional[int]               `json:"throttleRate,omitzero" doc:"The most requests a second"`
+
+	Concurrency    Optional[int]      `json:"concurrency,omitzero" doc:"The most requests at once. A PUT without it leaves it alone"`
+	TimeoutSeconds Optional[int]      `json:"timeoutSeconds,omitzero" doc:"For one attempt. A PUT without it leaves it alone"`
+	RetrySchedule  Optional[[]int]    `json:"retrySchedule,omitzero" doc:"Seconds between attempts; empty is no retries. A PUT without it leaves it alone"`
+	TLS            Optional[TLSInput] `json:"tls,omitzero" doc:"Replaced as a whole. A PUT without it leaves it alone"`
+}
+
+// TLSInput is a private CA and a client certificate, in PEM.
+type TLSInput struct {
+	CA          string `json:"ca,omitzero" doc:"Trusted in place of the system's roots"`
+	Certificate string `json:"certificate,omitzero"`
+	Key         string `json:"key,omitzero" writeOnly:"true"`
+}
+
+// resetAbsent turns a replacement into a patch.
+func (in *EndpointInput) resetAbsent() {
+	in.UID.Null, in.Disabled.Null = !in.UID.HasValue(), false
+	for _, given := range []*bool{
+		&in.URL.Given, &in.UID.Given, &in.Description.Given, &in.Metadata.Given, &in.Disabled.Given,
+		&in.EventTypes.Given, &in.Channels.Given, &in.ThrottleRate.Given,
+	} {
+		*given = true
+	}
+}
+
+// applyEndpoint checks the input and puts it into e. What is not changed is not
+// judged again: an endpoint can be disabled after its URL has been forbidden.
+func (c *Caller) applyEndpoint(ctx context.Context, app *model.Application, e *model.Endpoint, in EndpointInput) error {
+	old := *e
+	in.URL.into(&e.URL)
+	in.UID.into(&e.UID)
+	in.Description.into(&e.Description)
+	in.Metadata.into(&e.Metadata)
+	in.Disabled.into(&e.Disabled)
+	in.EventTypes.into(&e.EventTypes)
+	in.Channels.into(&e.Channels)
+	in.ThrottleRate.into(&e.ThrottleRate)
+	err := cmp.Or(checkRequired("url", e.URL, maxURL), checkUID("uid", in.UID, model.EndpointPrefix),
+		checkText("description", e.Description, maxDescription), checkMetadata(e.Metadata),
+		channels.checkAll("channels", e.Channels), checkThrottle(in.ThrottleRate),
+		applyPace(e, in), applyTLS(e, in.TLS), c.checkCost(e, &old))
+	if err != nil {
+		return err
+	}
+
+	trust := egress.Customer
+	if app.Source != nil {
+		trust, err = egress.Operator, checkDestination(e)
+	} else {
+		err = c.checkSubscriptions(ctx, e.EventTypes, old.EventTypes)
+	}
+	if err == nil && e.URL != old.URL {
+		err = blame("url", c.manager.options.Egress.CheckURL(trust, e.URL))
+	}
+	if err == nil && e.UID != "" && e.UID != old.UID {
+		_, err = c.db.Endpoint(ctx, app.ID, e.UID)
+		err = taken("an endpoint with the uid", e.UID, err)
+	}
+	return err
+}
+
+func applyPace(e *model.Endpoint, in EndpointInput) error {
+	in.Concurrency.into(&e.Concurrency)
+	if in.TimeoutSeconds.Given {
+		e.Timeout = seconds(in.TimeoutSeconds.Value)
+	}
+	if in.RetrySchedule.Null {
+		e.Retry = nil
+	} else if in.RetrySchedule.Given {
+		e.Retry = model.Schedule{}
+	}
+	for _, wait := range in.RetrySchedule.Value {
+		if longest := int(model.MaxRetryWait.Seconds()); wait < 0 || wait > longest {
+			return invalid("retrySchedule", "each wait must be from 0 to %d seconds", longest)
+		}
+		e.Retry = append(e.Retry, seconds(wait))
+	}
+	return cmp.Or(checkRange("concurrency", in.Concurrency, 1, model.MaxConcurrency),
+		checkRange("timeoutSeconds", in.TimeoutSeconds, 1, int(model.MaxTimeout.Seconds())),
+		checkCount("retrySchedule", len(e.Retry), model.MaxRetries))
+}
+
+// checkCost lets a customer keep what the operator has granted, but take no more.
+func (c *Caller) checkCost(e, old *model.Endpoint) error {
+	span := func(s model.Schedule) (total time.Duration) {
+		for _, wait := range s {
+			total += wait
+		}
+		return total
+	}
+	if e.Concurrency > max(model.DefaultConcurrency, old.Concurrency) || e.Timeout > max(model.DefaultTimeout, old.Timeout) ||
+		len(e.Retry) > max(len(model.DefaultSchedule), len(old.Retry)) || span(e.Retry) > max(span(model.DefaultSchedule), span(old.Retry)) {
+		return c.may(RaiseLimits)
+	}
+	return nil
+}
+
+func applyTLS(e *model.Endpoint, in Optional[TLSInput]) error {
+	if !in.Given {
+		return nil
+	}
+	e.TLS = model.TLS(in.Value)
+	if err := checkText("tls", e.TLS.CA+e.TLS.Certificate+e.TLS.Key, maxPEM); err != nil {
+		return err
+	}
+	return blame("tls", egress.TLS(e.TLS).Validate())
+}
+
+func checkDestination(e *model.Endpoint) error {
+	if len(e.Channels) > 0 {
+		return invalid("channels", "a source's messages have no channels, so this destination would get none")
+	}
+	for _, pattern := range e.EventTypes {
+		if err := model.CheckPattern(pattern); err != nil {
+			return blame("eventTypes", err)
+		}
+	}
+	return checkCount("eventTypes", len(e.EventTypes), eventTypes.most)
+}
+
+// checkSubscriptions looks up the event types that are not among the old ones.
+func (c *Caller) checkSubscriptions(ctx context.Context, names, old []string) error {
+	if err := eventTypes.checkAll("eventTypes", names); err != nil {
+		return err
+	}
+	for _, name := range names {
+		if slices.Contains(old, name) {
+			continue
+		}
+		switch t, err := c.db.EventType(ctx, name, false); {
+		case errors.Is(err, store.ErrNotFound) || err == nil && !c.sees(t):
+			return invalid("eventTypes", "there is no event type %q; create it first", name)
+		case err != nil:
+			return err
+		case t.Archived:
+			return invalid("eventTypes", "the event type %q is archived", name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,130 @@
+package manage
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// An EndpointRef names an endpoint, or a source's destination, by ids or uids.
+type EndpointRef struct{ App, Endpoint string }
+
+// NewEndpoint has what only a new endpoint takes, beside its settings.
+type NewEndpoint struct {
+	EndpointInput
+	Secret           string            `json:"secret,omitzero" doc:"A whsec_ secret or a whsk_ private key; made for you if absent"`
+	SigningAlgorithm string            `json:"signingAlgorithm,omitzero" enum:"hmac-sha256,ed25519"`
+	Headers          map[string]string `json:"headers,omitzero" doc:"Sent with every attempt"`
+}
+
+// ListEndpoints returns a page of an application's endpoints.
+func (c *Caller) ListEndpoints(ctx context.Context, appRef string, p model.Page) (model.List[*model.Endpoint], error) {
+	app, err := c.application(ctx, View, appRef)
+	if err != nil {
+		return model.List[*model.Endpoint]{}, err
+	}
+	return listed(c.db.ListEndpoints(ctx, app.ID, p))
+}
+
+// Endpoint finds an endpoint. Of its Credentials a surface may show the
+// certificates and the algorithm; the rest is for Secret and Headers to give.
+func (c *Caller) Endpoint(ctx context.Context, ref EndpointRef) (*model.Endpoint, error) {
+	_, e, err := c.endpoint(ctx, View, ref)
+	return e, err
+}
+
+// endpoint returns the application even if the endpoint is missing.
+func (c *Caller) endpoint(ctx context.Context, action Action, ref EndpointRef) (*model.Application, *model.Endpoint, error) {
+	app, err := c.application(ctx, action, ref.App)
+	if err != nil {
+		return nil, nil, err
+	}
+	e, err := c.db.Endpoint(ctx, app.ID, ref.Endpoint)
+	return app, e, missing("endpoint", ref.Endpoint, err)
+}
+
+// CreateEndpoint gives an application an endpoint, or a source a destination.
+func (c *Caller) CreateEndpoint(ctx context.Context, appRef string, in NewEndpoint) (*model.Endpoint, error) {
+	return changed(ctx, c, func(c *Caller) (*model.Endpoint, error) {
+		app, err := c.application(ctx, EditEndpoints, appRef)
+		if err != nil {
+			return nil, err
+		}
+		if app.Source != nil {
+			if err := editable(app.Source.Origin, app.UID); err != nil {
+				return nil, err
+			}
+		}
+		if in.Secret != "" {
+			if err := c.may(ChangeSecrets); err != nil {
+				return nil, err
+			}
+		}
+		secret, err := signingSecret("secret", in.Secret, in.SigningAlgorithm)
+		if err := cmp.Or(err, blame("headers", model.CheckCustomHeaders(in.Headers))); err != nil {
+			return nil, err
+		}
+		e := &model.Endpoint{AppID: app.ID, Credentials: model.Credentials{Secrets: model.NewSecrets(secret), Headers: in.Headers}}
+		if err := c.applyEndpoint(ctx, app, e, in.EndpointInput); err != nil {
+			return nil, err
+		}
+		if n, err := c.db.CountEndpoints(ctx, app.ID); err != nil {
+			return nil, err
+		} else if n >= model.MaxEndpoints {
+			return nil, refuse(Conflict, "%s has the %d endpoints that are allowed; delete one first", app.Label(), model.MaxEndpoints)
+		}
+		return e, c.tx.PutEndpoint(ctx, e)
+	})
+}
+
+// PutEndpoint replaces an endpoint's settings, or makes it if it is named by a
+// free uid. Settings that Svix's SDKs do not know stay unless they are given.
+func (c *Caller) PutEndpoint(ctx context.Context, ref EndpointRef, in EndpointInput) (e *model.Endpoint, created bool, _ error) {
+	in.resetAbsent()
+	uidFromRef(&in.UID, ref.Endpoint, model.EndpointPrefix)
+	e, err := changed(ctx, c, func(c *Caller) (*model.Endpoint, error) {
+		_, _, err := c.endpoint(ctx, EditEndpoints, ref)
+		if created = is(NotFound, err) && !strings.HasPrefix(ref.Endpoint, string(model.EndpointPrefix)); created {
+			return c.CreateEndpoint(ctx, ref.App, NewEndpoint{EndpointInput: in})
+		}
+		return c.PatchEndpoint(ctx, ref, in)
+	})
+	return e, created, err
+}
+
+// PatchEndpoint changes the settings that are given.
+func (c *Caller) PatchEndpoint(ctx context.Context, ref EndpointRef, in EndpointInput) (*model.Endpoint, error) {
+	return c.editEndpoint(ctx, EditEndpoints, ref, func(c *Caller, app *model.Application, e *model.Endpoint) error {
+		return cmp.Or(notNull("disabled", in.Disabled), c.applyEndpoint(ctx, app, e, in))
+	})
+}
+
+// editEndpoint stores what edit makes of an endpoint.
+func (c *Caller) editEndpoint(ctx context.Context, action Action, ref EndpointRef, edit func(*Caller, *model.Application, *model.Endpoint) error) (*model.Endpoint, error) {
+	return changed(ctx, c, func(c *Caller) (*model.Endpoint, error) {
+		app, e, err := c.endpoint(ctx, action, ref)
+		if err != nil {
+			return nil, err
+		}
+		if err := cmp.Or(editable(e.Origin, e.Label()), edit(c, app, e)); err != nil {
+			return nil, err
+		}
+		return e, c.tx.PutEndpoint(ctx, e)
+	})
+}
+
+// DeleteEndpoint deletes an endpoint, and so cancels what it is owed.
+func (c *Caller) DeleteEndpoint(ctx context.Context, ref EndpointRef) error {
+	return c.change(ctx, func(c *Caller) error {
+		_, e, err := c.endpoint(ctx, EditEndpoints, ref)
+		if err != nil {
+			return err
+		}
+		if err := deletable(e.Origin, e.Label()); err != nil {
+			return err
+		}
+		return c.tx.DeleteEndpoint(ctx, e)
+	})
+}

@@ -1,0 +1,94 @@
+package manage
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+)
+
+// A Kind says why a call was refused.
+type Kind int
+
+// The kinds of Refusal.
+const (
+	Invalid Kind = iota
+	Unauthenticated
+	Forbidden
+	NotFound
+	Conflict
+	EventTypeExists
+	TooLarge
+)
+
+// A Refusal is an error that is the caller's to mend, in words fit to show them.
+// Any other error from this package is trouble with the store.
+type Refusal struct {
+	Kind  Kind
+	Field string // if Invalid: the path of the input at fault, such as "tls.key"
+	Text  string
+}
+
+func (r *Refusal) Error() string {
+	if r.Field != "" {
+		return r.Field + ": " + r.Text
+	}
+	return r.Text
+}
+
+func refuse(kind Kind, format string, args ...any) error {
+	return &Refusal{Kind: kind, Text: fmt.Sprintf(format, args...)}
+}
+
+func invalid(field, format string, args ...any) error {
+	return &Refusal{Kind: Invalid, Field: field, Text: fmt.Sprintf(format, args...)}
+}
+
+// blame lays err, if there is one, on a field.
+func blame(field string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return invalid(field, "%s", err)
+}
+
+// within puts a refused field inside its parent.
+func within(parent string, err error) error {
+	if r, ok := errors.AsType[*Refusal](err); ok && r.Kind == Invalid {
+		return invalid(parent+"."+r.Field, "%s", r.Text)
+	}
+	return err
+}
+
+func is(kind Kind, err error) bool {
+	r, ok := errors.AsType[*Refusal](err)
+	return ok && r.Kind == kind
+}
+
+// missing turns the store's "not found" into a Refusal that says what was sought.
+func missing(noun, ref string, err error) error {
+	if errors.Is(err, store.ErrNotFound) {
+		return refuse(NotFound, "there is no %s %.256q", noun, ref)
+	}
+	return err
+}
+
+// taken judges the result of looking up a name that must be free.
+func taken(noun, name string, lookup error) error {
+	switch {
+	case lookup == nil:
+		return refuse(Conflict, "%s %q exists already", noun, name)
+	case errors.Is(lookup, store.ErrNotFound):
+		return nil
+	}
+	return lookup
+}
+
+// listed passes on a page from the store.
+func listed[T any](list model.List[T], err error) (model.List[T], error) {
+	if errors.Is(err, store.ErrIterator) {
+		err = invalid("iterator", "is not from this list; pass the iterator or prevIterator of an earlier page")
+	}
+	return list, err
+}

@@ -1,0 +1,61 @@
+package manage
+
+import (
+	"context"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// credentialName matches the headers whose values are never shown again.
+var credentialName = regexp.MustCompile(`(?i)auth|token|secret|key|pass|pwd|cookie|session|signature|credential|jwt|bearer`)
+
+// Headers returns an endpoint's custom headers, and the names of those whose
+// values are withheld: all of them, from a caller who may see no secret.
+func (c *Caller) Headers(ctx context.Context, ref EndpointRef) (shown map[string]string, withheld []string, _ error) {
+	e, err := c.Endpoint(ctx, ref)
+	if err != nil {
+		return nil, nil, err
+	}
+	shown = map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(e.Headers)) {
+		if credentialName.MatchString(name) || !c.Can(ViewSecrets) {
+			withheld = append(withheld, name)
+		} else {
+			shown[name] = e.Headers[name]
+		}
+	}
+	return shown, withheld, nil
+}
+
+// SetHeaders replaces an endpoint's custom headers.
+func (c *Caller) SetHeaders(ctx context.Context, ref EndpointRef, headers map[string]string) error {
+	_, err := c.editEndpoint(ctx, EditEndpoints, ref, func(_ *Caller, _ *model.Application, e *model.Endpoint) error {
+		if e.Headers = headers; headers == nil {
+			return invalid("headers", "is required; an empty object removes them all")
+		}
+		return blame("headers", model.CheckCustomHeaders(headers))
+	})
+	return err
+}
+
+// PatchHeaders removes some custom headers and sets others. Letter case does
+// not tell names apart.
+func (c *Caller) PatchHeaders(ctx context.Context, ref EndpointRef, set map[string]string, remove []string) error {
+	gone := map[string]bool{}
+	for _, name := range slices.AppendSeq(slices.Clip(remove), maps.Keys(set)) {
+		gone[strings.ToLower(name)] = true
+	}
+	_, err := c.editEndpoint(ctx, EditEndpoints, ref, func(_ *Caller, _ *model.Application, e *model.Endpoint) error {
+		if e.Headers == nil {
+			e.Headers = map[string]string{}
+		}
+		maps.DeleteFunc(e.Headers, func(name, _ string) bool { return gone[strings.ToLower(name)] })
+		maps.Copy(e.Headers, set)
+		return blame("headers", model.CheckCustomHeaders(e.Headers))
+	})
+	return err
+}

@@ -1,0 +1,156 @@
+package manage
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+)
+
+// erasedResponse stands where a receiver's response did. The word is Svix's.
+const erasedResponse = "EXPUNGED"
+
+// A MessageRef names a message by our id or by its sender's.
+type MessageRef struct{ App, Message string }
+
+// History is a page of messages, attempts or deliveries.
+type History = model.List[*model.Entry]
+
+// Message finds a message. Its Payload is nil if not asked for, or erased.
+func (c *Caller) Message(ctx context.Context, ref MessageRef, withPayload bool) (*model.Message, error) {
+	m, err := c.message(ctx, View, ref)
+	if err != nil || !withPayload {
+		return m, err
+	}
+	return m, c.db.LoadPayloads(ctx, m)
+}
+
+func (c *Caller) message(ctx context.Context, action Action, ref MessageRef) (*model.Message, error) {
+	app, err := c.application(ctx, action, ref.App)
+	if err != nil {
+		return nil, err
+	}
+	m, err := c.db.Message(ctx, app.ID, ref.Message)
+	return m, missing("message", ref.Message, err)
+}
+
+// ListMessages returns a page of an application's messages.
+func (c *Caller) ListMessages(ctx context.Context, appRef string, f model.Filter, p model.Page) (History, error) {
+	app, err := c.application(ctx, View, appRef)
+	if err != nil {
+		return History{}, err
+	}
+	return listed(c.db.ListMessages(ctx, app.ID, f, p))
+}
+
+// ListMessageDeliveries returns a page of a message's deliveries, with their endpoints.
+func (c *Caller) ListMessageDeliveries(ctx context.Context, ref MessageRef, p model.Page) (History, error) {
+	m, err := c.message(ctx, View, ref)
+	if err != nil {
+		return History{}, err
+	}
+	return listed(c.db.ListMessageDeliveries(ctx, m, p))
+}
+
+// ListMessageAttempts returns a page of the attempts at a message: those to one
+// endpoint, unless that is empty.
+func (c *Caller) ListMessageAttempts(ctx context.Context, ref MessageRef, endpoint string, f model.Filter, p model.Page) (History, error) {
+	m, err := c.message(ctx, View, ref)
+	if err != nil {
+		return History{}, err
+	}
+	if endpoint != "" {
+		e, err := c.Endpoint(ctx, EndpointRef{ref.App, endpoint})
+		if err != nil {
+			return History{}, err
+		}
+		f.Endpoint = e.ID
+	}
+	return listed(c.db.ListMessageAttempts(ctx, m.ID, f, p))
+}
+
+// ListEndpointDeliveries returns a page of an endpoint's deliveries, with their messages.
+func (c *Caller) ListEndpointDeliveries(ctx context.Context, ref EndpointRef, f model.Filter, p model.Page) (History, error) {
+	e, err := c.Endpoint(ctx, ref)
+	if err != nil {
+		return History{}, err
+	}
+	return listed(c.db.ListEndpointDeliveries(ctx, e.ID, f, p))
+}
+
+// ListEndpointAttempts returns a page of the attempts to an endpoint.
+func (c *Caller) ListEndpointAttempts(ctx context.Context, ref EndpointRef, f model.Filter, p model.Page) (History, error) {
+	e, err := c.Endpoint(ctx, ref)
+	if err != nil {
+		return History{}, err
+	}
+	return listed(c.db.ListEndpointAttempts(ctx, e.ID, f, p))
+}
+
+// Stats counts an endpoint's deliveries of the messages from since until until.
+func (c *Caller) Stats(ctx context.Context, ref EndpointRef, since, until time.Time) (model.Stats, error) {
+	e, err := c.Endpoint(ctx, ref)
+	if err != nil {
+		return model.Stats{}, err
+	}
+	return c.db.Stats(ctx, e.ID, since, until)
+}
+
+// Attempt finds one of a message's attempts.
+func (c *Caller) Attempt(ctx context.Context, ref MessageRef, attempt string) (*model.Entry, error) {
+	return c.attempt(ctx, View, ref, attempt)
+}
+
+func (c *Caller) attempt(ctx context.Context, action Action, ref MessageRef, attempt string) (*model.Entry, error) {
+	m, err := c.message(ctx, action, ref)
+	if err != nil {
+		return nil, err
+	}
+	entry, err := c.db.Attempt(ctx, m.ID, attempt)
+	return entry, missing("attempt", attempt, err)
+}
+
+// EraseResponse erases what an attempt kept of the receiver's response.
+func (c *Caller) EraseResponse(ctx context.Context, ref MessageRef, attempt string) error {
+	return c.change(ctx, func(c *Caller) error {
+		entry, err := c.attempt(ctx, Administer, ref, attempt)
+		if err != nil {
+			return err
+		}
+		return c.tx.ReplaceResponse(ctx, entry.Attempt, erasedResponse)
+	})
+}
+
+// ErasePayload erases a message's payload, and cancels what still waits for it.
+func (c *Caller) ErasePayload(ctx context.Context, ref MessageRef) error {
+	return c.change(ctx, func(c *Caller) error {
+		m, err := c.message(ctx, Administer, ref)
+		if err != nil {
+			return err
+		}
+		return c.tx.ErasePayload(ctx, m)
+	})
+}
+
+// Resend owes an endpoint one more attempt at a message, whatever it subscribes to.
+func (c *Caller) Resend(ctx context.Context, ref MessageRef, endpoint string) error {
+	return c.change(ctx, func(c *Caller) error {
+		m, err := c.message(ctx, Redeliver, ref)
+		if err != nil {
+			return err
+		}
+		_, e, err := c.endpoint(ctx, Redeliver, EndpointRef{ref.App, endpoint})
+		if err != nil {
+			return err
+		}
+		if e.Origin == model.Retired {
+			return editable(e.Origin, e.Label())
+		}
+		if err = c.tx.Resend(ctx, e, m.ID); errors.Is(err, store.ErrNotFound) {
+			return refuse(Conflict, "the content of %s has been erased, so it cannot be sent again", m.PublicID())
+		}
+		return err
+	})
+}

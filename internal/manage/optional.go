@@ -1,0 +1,36 @@
+package manage
+
+import (
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// An Optional is an input field that tells absent from null. Absent leaves a
+// setting alone; null returns it to its default.
+type Optional[T any] struct {
+	Given, Null bool
+	Value       T
+}
+
+// UnmarshalJSONFrom implements [json.UnmarshalerFrom].
+func (o *Optional[T]) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	*o = Optional[T]{Given: true, Null: d.PeekKind() == 'n'}
+	return json.UnmarshalDecode(d, &o.Value)
+}
+
+// HasValue reports whether the field was given, and not as null.
+func (o Optional[T]) HasValue() bool { return o.Given && !o.Null }
+
+func (o Optional[T]) into(setting *T) {
+	if o.Given {
+		*setting = o.Value
+	}
+}
+
+// notNull is for a switch in a patch, where null could mean either position.
+func notNull(field string, o Optional[bool]) error {
+	if o.Null {
+		return invalid(field, "cannot be null; give true or false, or leave it out")
+	}
+	return nil
+}

@@ -1,0 +1,118 @@
+package manage
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"strings"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/signature"
+)
+
+// How an endpoint's deliveries are signed.
+const (
+	hmacSHA256 = "hmac-sha256"
+	ed25519    = "ed25519"
+)
+
+const (
+	secretPrefix, privateKeyPrefix = "whsec_", "whsk_"
+	minSecretBytes, maxSecretBytes = 24, 75
+
+	defaultGrace = 24 * time.Hour
+	maxGrace     = 7 * 24 * time.Hour
+	maxSecrets   = 10 // in force at once
+)
+
+// A Rotation brings in a new secret.
+type Rotation struct {
+	Key                string        `json:"key,omitzero" doc:"The new secret. An endpoint's is made for you if absent"`
+	GracePeriodSeconds Optional[int] `json:"gracePeriodSeconds,omitzero" doc:"How long older secrets stay in force: 86400 by default, and 0 revokes them at once"`
+}
+
+// An EndpointRotation may also change how an endpoint signs.
+type EndpointRotation struct {
+	Rotation
+	SigningAlgorithm string `json:"signingAlgorithm,omitzero" enum:"hmac-sha256,ed25519" doc:"By default that of the key, or else the one in use"`
+}
+
+// SigningAlgorithm names how an endpoint's current secret signs.
+func SigningAlgorithm(e *model.Endpoint) string { return algorithmOf(e.Secrets[0].Value) }
+
+func algorithmOf(secret string) string {
+	if strings.HasPrefix(secret, privateKeyPrefix) {
+		return ed25519
+	}
+	return hmacSHA256
+}
+
+// Secret returns what verifies an endpoint's deliveries: its secret, or the
+// public half of its key.
+func (c *Caller) Secret(ctx context.Context, ref EndpointRef) (string, error) {
+	_, e, err := c.endpoint(ctx, ViewSecrets, ref)
+	if err != nil {
+		return "", err
+	}
+	if SigningAlgorithm(e) == ed25519 {
+		return signature.PublicKey(e.Secrets[0].Value)
+	}
+	return e.Secrets[0].Value, nil
+}
+
+// RotateSecret gives an endpoint a new secret.
+func (c *Caller) RotateSecret(ctx context.Context, ref EndpointRef, in EndpointRotation) error {
+	_, err := c.editEndpoint(ctx, ChangeSecrets, ref, func(_ *Caller, _ *model.Application, e *model.Endpoint) (err error) {
+		if in.Key == "" {
+			in.SigningAlgorithm = cmp.Or(in.SigningAlgorithm, SigningAlgorithm(e))
+		}
+		if in.Key, err = signingSecret("key", in.Key, in.SigningAlgorithm); err != nil {
+			return err
+		}
+		return in.apply(&e.Secrets)
+	})
+	return err
+}
+
+// apply puts the key first, and lets no other outlast the grace period.
+func (r Rotation) apply(secrets *model.Secrets) error {
+	grace, err := duration("gracePeriodSeconds", r.GracePeriodSeconds, 0, maxGrace, defaultGrace)
+	if err != nil {
+		return err
+	}
+	now, rotated := time.Now().UTC(), model.NewSecrets(r.Key)
+	for _, old := range *secrets {
+		if old.ExpiresAt = model.Earliest(old.ExpiresAt, now.Add(grace)); old.ExpiresAt.After(now) && old.Value != r.Key {
+			rotated = append(rotated, old)
+		}
+	}
+	if len(rotated) > maxSecrets {
+		return refuse(Conflict, "%d secrets are in force already; wait for one to expire, or rotate with a grace period of 0", maxSecrets)
+	}
+	*secrets = rotated
+	return nil
+}
+
+// signingSecret checks the secret given, or makes one if it is empty.
+func signingSecret(field, secret, algorithm string) (string, error) {
+	switch {
+	case algorithm != "" && algorithm != hmacSHA256 && algorithm != ed25519:
+		return "", invalid("signingAlgorithm", "must be %s or %s", hmacSHA256, ed25519)
+	case secret == "" && algorithm == ed25519:
+		private, _ := signature.NewKeyPair()
+		return private, nil
+	case secret == "":
+		return signature.NewSecret(), nil
+	case algorithm != "" && algorithm != algorithmOf(secret):
+		return "", invalid(field, "is not a key for %s", algorithm)
+	}
+	if err := model.CheckSigningSecret(secret); err != nil || algorithmOf(secret) == ed25519 {
+		return secret, blame(field, err)
+	}
+	key, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.TrimSpace(strings.TrimPrefix(secret, secretPrefix)), "="))
+	if err != nil || len(key) < minSecretBytes || len(key) > maxSecretBytes {
+		return "", invalid(field, "must be %s and the base64 of %d to %d bytes", secretPrefix, minSecretBytes, maxSecretBytes)
+	}
+	return secretPrefix + base64.StdEncoding.EncodeToString(key), nil
+}

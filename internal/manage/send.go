@@ -1,0 +1,175 @@
+package manage
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"mime"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/belay/belay/internal/intake"
+	"github.com/belay/belay/internal/model"
+)
+
+const (
+	maxRetentionDays = 90
+	maxDelay         = 366 * 24 * time.Hour
+	maxContentType   = 256
+)
+
+var jsonContent = model.ContentType("application/json")
+
+// MessageInput is a message to send.
+type MessageInput struct {
+	EventType              string           `json:"eventType" doc:"Need not be registered"`
+	Payload                json.RawMessage  `json:"payload,omitzero" doc:"A JSON object, delivered byte for byte. Required unless there is a rawPayload"`
+	EventID                Optional[string] `json:"eventId,omitzero" doc:"Your own id. A second message with it is refused"`
+	Channels               []string         `json:"channels,omitzero"`
+	Tags                   []string         `json:"tags,omitzero"`
+	DeliverAt              time.Time        `json:"deliverAt,omitzero" doc:"No attempt is made before this"`
+	PayloadRetentionPeriod Optional[int]    `json:"payloadRetentionPeriod,omitzero" doc:"Days until the payload is erased"`
+	PayloadRetentionHours  Optional[int]    `json:"payloadRetentionHours,omitzero" doc:"Hours until the payload is erased"`
+	Params                 MessageParams    `json:"transformationsParams,omitzero"`
+}
+
+// MessageParams are the settings that Svix's SDKs pass on without knowing them.
+type MessageParams struct {
+	RawPayload *string           `json:"rawPayload,omitzero" doc:"The body to deliver, in place of payload"`
+	Headers    map[string]string `json:"headers,omitzero" doc:"Only content-type"`
+}
+
+// ExampleInput picks an example from an event type's schema.
+type ExampleInput struct {
+	EventType    string `json:"eventType"`
+	ExampleIndex int    `json:"exampleIndex,omitzero"`
+}
+
+// Send accepts a message for an application, which it makes from orCreate, if
+// that is given and the application is missing. A repeat under the same
+// idempotency key returns the first call's message.
+func (c *Caller) Send(ctx context.Context, app string, in *MessageInput, orCreate *ApplicationInput, key string) (*model.Message, error) {
+	if err := c.may(Send); err != nil {
+		return nil, err
+	}
+	m, err := in.message(c.manager.options.MaxPayload, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	sent, err := c.accept(ctx, app, m, 0, key)
+	if orCreate == nil || !is(NotFound, err) {
+		return sent, err
+	}
+	if _, err := c.provide(ctx, app, *orCreate); err != nil {
+		return nil, err
+	}
+	return c.accept(ctx, app, m, 0, key)
+}
+
+// SendExample sends an example of an event type to one endpoint, whatever it subscribes to.
+func (c *Caller) SendExample(ctx context.Context, ref EndpointRef, in ExampleInput, key string) (*model.Message, error) {
+	app, e, err := c.endpoint(ctx, Redeliver, ref)
+	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(takesMessages(app), eventTypes.check("eventType", in.EventType)); err != nil {
+		return nil, err
+	}
+	t, err := c.eventType(ctx, Redeliver, in.EventType)
+	if err != nil {
+		return nil, err
+	}
+	body, err := example(t, in.ExampleIndex)
+	if err != nil {
+		return nil, err
+	}
+	m := &model.Message{EventType: t.Name, Payload: &model.Payload{Headers: jsonContent, Body: body}}
+	return c.accept(ctx, app.PublicID(), m, e.ID, key)
+}
+
+func takesMessages(app *model.Application) error {
+	return customerOnly(app, "it takes messages from its provider only, since they leave signed as that provider")
+}
+
+// accept commits a message with its keys. Only a repeat reads anything back.
+func (c *Caller) accept(ctx context.Context, app string, m *model.Message, only model.ID, key string) (*model.Message, error) {
+	if c.tx != nil {
+		return nil, errors.New("a message cannot be sent from inside a change")
+	}
+	receipt, err := c.manager.intake.Accept(ctx, app, func(snapshot *model.Snapshot) (intake.Draft, error) {
+		d := intake.Draft{Message: m, Only: only}
+		if key != "" {
+			d.Keys = append(d.Keys, model.NewKey(snapshot.ID, model.IdempotencyKey, c.ownKey(key)))
+		}
+		if m.EventID != "" {
+			d.Keys = append(d.Keys, model.NewKey(snapshot.ID, model.EventKey, m.EventID))
+		}
+		return d, takesMessages(&snapshot.Application)
+	})
+	switch {
+	case err != nil:
+		return nil, missing("application", app, err)
+	case receipt.Message != nil:
+		return receipt.Message, nil
+	case receipt.Key == model.EventKey:
+		return nil, refuse(Conflict, "a message with the eventId %q exists already", m.EventID)
+	}
+	original, err := c.db.MessageByID(ctx, m.AppID, receipt.Original)
+	if err != nil {
+		return nil, err
+	}
+	return original, c.db.LoadPayloads(ctx, original)
+}
+
+func (in *MessageInput) message(maxPayload int64, now time.Time) (*model.Message, error) {
+	payload, err := in.payload(maxPayload)
+	err = cmp.Or(eventTypes.check("eventType", in.EventType), err, checkUID("eventId", in.EventID, model.MessagePrefix),
+		channels.checkAll("channels", in.Channels), tags.checkAll("tags", in.Tags),
+		checkRange("payloadRetentionPeriod", in.PayloadRetentionPeriod, 1, maxRetentionDays),
+		checkRange("payloadRetentionHours", in.PayloadRetentionHours, 1, maxRetentionDays*24))
+	if err != nil {
+		return nil, err
+	}
+	if !in.DeliverAt.IsZero() && (in.DeliverAt.Unix() < 0 || in.DeliverAt.After(now.Add(maxDelay))) {
+		return nil, invalid("deliverAt", "must be within a year from now")
+	}
+	m := &model.Message{
+		EventID: in.EventID.Value, EventType: in.EventType, Payload: payload,
+		MessageOptions: model.MessageOptions{Channels: in.Channels, Tags: in.Tags, DeliverAt: in.DeliverAt.UTC()},
+	}
+	for _, hours := range [...]int{in.PayloadRetentionPeriod.Value * 24, in.PayloadRetentionHours.Value} {
+		if hours > 0 {
+			m.EraseAt = model.Earliest(m.EraseAt, now.Add(time.Duration(hours)*time.Hour))
+		}
+	}
+	return m, nil
+}
+
+func (in *MessageInput) payload(limit int64) (*model.Payload, error) {
+	p := &model.Payload{Headers: jsonContent, Body: in.Payload}
+	switch raw := in.Params.RawPayload; {
+	case raw != nil:
+		p.Body = []byte(*raw)
+	case len(p.Body) == 0 || p.Body[0] != '{':
+		return nil, invalid("payload", "must be a JSON object; send any other body as transformationsParams.rawPayload")
+	case model.TooDeep(p.Body):
+		return nil, invalid("payload", "is nested deeper than the %d levels allowed", model.MaxNesting)
+	}
+	if int64(len(p.Body)) > limit {
+		return nil, refuse(TooLarge, "the payload is larger than the %d bytes that max_body allows", limit)
+	}
+	for name, value := range in.Params.Headers {
+		const field = "transformationsParams.headers"
+		if !strings.EqualFold(name, "content-type") || len(in.Params.Headers) > 1 {
+			return nil, invalid(field, "takes only content-type; set other headers on the endpoint")
+		}
+		if _, _, err := mime.ParseMediaType(value); err != nil || len(value) > maxContentType || !httpguts.ValidHeaderFieldValue(value) {
+			return nil, invalid(field, "content-type must be a media type, such as text/plain, of at most %d bytes", maxContentType)
+		}
+		p.Headers = model.ContentType(value)
+	}
+	return p, nil
+}

@@ -1,0 +1,159 @@
+package manage
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/signature"
+)
+
+const (
+	// unverified names both the provider and the algorithm that check nothing.
+	unverified = "none"
+	maxScheme  = 16 << 10
+	maxSecret  = 16 << 10
+)
+
+// SourceInput creates or changes a source.
+type SourceInput struct {
+	Provider Optional[string]            `json:"provider,omitzero" doc:"Required, except in a patch"`
+	Scheme   Optional[json.RawMessage]   `json:"scheme,omitzero" doc:"Overrides parts of the provider's scheme, as in belay.yaml. Giving provider or scheme drops earlier overrides"`
+	Secrets  Optional[[]string]          `json:"secrets,omitzero" writeOnly:"true" doc:"The provider's secrets, the current one first"`
+	Metadata Optional[map[string]string] `json:"metadata,omitzero"`
+}
+
+// ListSources returns a page of the sources' applications.
+func (c *Caller) ListSources(ctx context.Context, p model.Page) (model.List[*model.Application], error) {
+	if err := c.may(Survey); err != nil {
+		return model.List[*model.Application]{}, err
+	}
+	return listed(c.db.ListSources(ctx, p))
+}
+
+// Source returns a source's application. A surface never shows its Secrets.
+func (c *Caller) Source(ctx context.Context, name string) (*model.Application, error) {
+	return c.source(ctx, Survey, name)
+}
+
+func (c *Caller) source(ctx context.Context, action Action, name string) (*model.Application, error) {
+	app, err := c.application(ctx, action, model.SourceUIDPrefix+name)
+	if is(NotFound, err) {
+		err = missing("source", name, store.ErrNotFound)
+	}
+	return app, err
+}
+
+// CreateSource opens a door.
+func (c *Caller) CreateSource(ctx context.Context, name string, in SourceInput) (*model.Application, error) {
+	if err := cmp.Or(c.may(Administer), blame("name", model.CheckName(name))); err != nil {
+		return nil, err
+	}
+	source := &model.Source{Name: name}
+	app := &model.Application{UID: source.UID(), Source: source, ApplicationSettings: model.ApplicationSettings{Name: name}}
+	in.Provider.Given = true
+	if err := in.apply(app); err != nil {
+		return nil, err
+	}
+	return app, c.change(ctx, func(c *Caller) error {
+		_, err := c.db.Application(ctx, app.UID)
+		if err := taken("the source", name, err); err != nil {
+			return err
+		}
+		return c.tx.PutApplication(ctx, app)
+	})
+}
+
+// PatchSource changes the settings that are given.
+func (c *Caller) PatchSource(ctx context.Context, name string, in SourceInput) (*model.Application, error) {
+	return c.editSource(ctx, name, in.apply)
+}
+
+// RotateSourceSecret brings in the provider's new secret.
+func (c *Caller) RotateSourceSecret(ctx context.Context, name string, in Rotation) error {
+	_, err := c.editSource(ctx, name, func(app *model.Application) error {
+		return cmp.Or(checkRequired("key", in.Key, maxSecret), in.apply(&app.Source.Secrets), checkSourceSecrets("key", app.Source))
+	})
+	return err
+}
+
+func (c *Caller) editSource(ctx context.Context, name string, edit func(*model.Application) error) (*model.Application, error) {
+	return changed(ctx, c, func(c *Caller) (*model.Application, error) {
+		app, err := c.source(ctx, Administer, name)
+		if err != nil {
+			return nil, err
+		}
+		if err := cmp.Or(editable(app.Source.Origin, app.UID), edit(app)); err != nil {
+			return nil, err
+		}
+		return app, c.tx.PutApplication(ctx, app)
+	})
+}
+
+// DeleteSource deletes a source and its destinations, and so cancels what they are owed.
+func (c *Caller) DeleteSource(ctx context.Context, name string) error {
+	return c.change(ctx, func(c *Caller) error {
+		app, err := c.source(ctx, Administer, name)
+		if err != nil {
+			return err
+		}
+		if err := deletable(app.Source.Origin, app.UID); err != nil {
+			return err
+		}
+		return c.tx.DeleteApplication(ctx, app.ID)
+	})
+}
+
+func (in SourceInput) apply(app *model.Application) (err error) {
+	source := app.Source
+	if in.Provider.Given || in.Scheme.Given {
+		provider := source.Scheme.Name
+		in.Provider.into(&provider)
+		if source.Scheme, err = adjustedScheme(provider, in.Scheme); err != nil {
+			return err
+		}
+	}
+	if in.Secrets.Given {
+		source.Secrets = model.NewSecrets(in.Secrets.Value...)
+	}
+	in.Metadata.into(&app.Metadata)
+	return cmp.Or(checkText("secrets", strings.Join(in.Secrets.Value, ""), maxSecret),
+		checkSourceSecrets("secrets", source), checkMetadata(app.Metadata))
+}
+
+func adjustedScheme(provider string, overrides Optional[json.RawMessage]) (signature.Scheme, error) {
+	scheme, ok := signature.Lookup(provider)
+	if !ok {
+		return scheme, invalid("provider", "must be one of %s", strings.Join(signature.Providers(), ", "))
+	}
+	if provider = scheme.Name; overrides.HasValue() {
+		decoder := json.NewDecoder(bytes.NewReader(overrides.Value))
+		decoder.DisallowUnknownFields()
+		if err := cmp.Or(checkText("scheme", string(overrides.Value), maxScheme), blame("scheme", decoder.Decode(&scheme))); err != nil {
+			return scheme, err
+		}
+	}
+	switch {
+	case scheme.Name != provider:
+		return scheme, invalid("scheme.name", "cannot differ from the provider")
+	case (scheme.Algorithm == unverified) != (provider == unverified):
+		return scheme, invalid("scheme.algorithm", "is none with the provider none, which accepts every request, and with no other")
+	}
+	err := scheme.Validate()
+	if bad, ok := errors.AsType[*signature.SchemeError](err); ok {
+		return scheme, invalid("scheme."+bad.Field, "%s", bad.Problem)
+	}
+	return scheme, blame("scheme", err)
+}
+
+func checkSourceSecrets(field string, source *model.Source) error {
+	values, _ := source.Secrets.Active(time.Now())
+	_, err := signature.New(source.Scheme, values...)
+	return blame(field, err)
+}

@@ -1,0 +1,178 @@
+package manage
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+)
+
+const (
+	// generatedName is the name of the admin token that a first start makes.
+	generatedName = "generated at start"
+
+	maxTokenLife                 = 10 * 365 * 24 * time.Hour
+	minPortalLife, maxPortalLife = time.Hour, 7 * 24 * time.Hour
+	maxExpiryGrace               = 3 * 24 * time.Hour
+)
+
+// TokenInput asks for a token of the operator's.
+type TokenInput struct {
+	Name   string        `json:"name"`
+	Scope  model.Scope   `json:"scope" enum:"admin,send,read"`
+	Expiry Optional[int] `json:"expiry,omitzero" doc:"Seconds until it expires; never by default"`
+}
+
+// PortalInput asks for a token for one application.
+type PortalInput struct {
+	ReadOnly     bool               `json:"readOnly,omitzero" doc:"Allows ViewBase only, whatever the capabilities"`
+	Capabilities []model.Capability `json:"capabilities,omitzero" enum:"ViewBase,ViewEndpointSecret,ManageEndpointSecret,ManageTransformations,CreateAttempts,ManageEndpoint" doc:"All by default. ViewBase is always included"`
+	FeatureFlags []string           `json:"featureFlags,omitzero"`
+	Expiry       Optional[int]      `json:"expiry,omitzero" doc:"Seconds until it expires, from 3600 to 604800 (the default)"`
+	SessionID    Optional[string]   `json:"sessionId,omitzero" doc:"A name by which to expire it"`
+}
+
+// ExpiryInput ends portal tokens.
+type ExpiryInput struct {
+	Expiry     Optional[int] `json:"expiry,omitzero" doc:"Seconds until they expire; at once by default"`
+	SessionIDs []string      `json:"sessionIds,omitzero" doc:"If any, only the tokens of these sessions"`
+}
+
+// An IssuedToken has its text, which cannot be had again.
+type IssuedToken struct {
+	*model.Token
+	Text string
+}
+
+func issue(ctx context.Context, tx *store.Change, t *model.Token) (IssuedToken, error) {
+	text := model.NewTokenText()
+	t.Hash = model.HashToken(text)
+	return IssuedToken{t, text}, tx.AddToken(ctx, t)
+}
+
+// EnsureAdminToken makes an admin token if no lasting one is stored, or if the
+// one made earlier is lost, which it then revokes. The token counts only once
+// save has kept its text.
+func (m *Manager) EnsureAdminToken(ctx context.Context, lost bool, save func(text string) error) error {
+	return m.store.Change(ctx, func(tx *store.Change) error {
+		admins, err := tx.LastingAdminTokens(ctx)
+		if err != nil || len(admins) > 0 && !lost {
+			return err
+		}
+		for _, t := range admins {
+			if t.Name == generatedName {
+				if err := tx.DeleteToken(ctx, t.ID); err != nil {
+					return err
+				}
+			}
+		}
+		issued, err := issue(ctx, tx, &model.Token{Scope: model.AdminScope, TokenSettings: model.TokenSettings{Name: generatedName}})
+		if err != nil {
+			return err
+		}
+		return save(issued.Text)
+	})
+}
+
+// ListTokens returns a page of the stored tokens, other than portal tokens.
+func (c *Caller) ListTokens(ctx context.Context, p model.Page) (model.List[*model.Token], error) {
+	if err := c.may(Administer); err != nil {
+		return model.List[*model.Token]{}, err
+	}
+	return listed(c.db.ListTokens(ctx, p))
+}
+
+// CreateToken issues an admin, send-only or read-only token.
+func (c *Caller) CreateToken(ctx context.Context, in TokenInput) (IssuedToken, error) {
+	life, err := duration("expiry", in.Expiry, time.Second, maxTokenLife, 0)
+	switch err = cmp.Or(c.may(Administer), checkRequired("name", in.Name, maxName), err); {
+	case err != nil:
+		return IssuedToken{}, err
+	case in.Name == generatedName:
+		return IssuedToken{}, invalid("name", "is reserved; choose another")
+	case in.Scope != model.AdminScope && in.Scope != model.SendScope && in.Scope != model.ReadScope:
+		return IssuedToken{}, invalid("scope", "must be %s, %s or %s", model.AdminScope, model.SendScope, model.ReadScope)
+	}
+	t := &model.Token{Scope: in.Scope, TokenSettings: model.TokenSettings{Name: in.Name}}
+	if life > 0 {
+		t.ExpiresAt = time.Now().Add(life)
+	}
+	return changed(ctx, c, func(c *Caller) (IssuedToken, error) { return issue(ctx, c.tx.Change, t) })
+}
+
+// RevokeToken ends a token, by its id.
+func (c *Caller) RevokeToken(ctx context.Context, id string) error {
+	if err := c.may(Administer); err != nil {
+		return err
+	}
+	t, err := c.db.Token(ctx, id)
+	if err != nil {
+		return missing("token", id, err)
+	}
+	return c.revoke(ctx, t)
+}
+
+// LogOut ends the caller's own portal token.
+func (c *Caller) LogOut(ctx context.Context) error {
+	if err := c.may(LogOut); err != nil {
+		return err
+	}
+	return c.revoke(ctx, c.token)
+}
+
+func (c *Caller) revoke(ctx context.Context, t *model.Token) error {
+	return c.change(ctx, func(c *Caller) error {
+		c.tx.revoked = true
+		return c.tx.DeleteToken(ctx, t.ID)
+	})
+}
+
+// CreatePortalToken issues a token for one application, which it makes from
+// orCreate, if that is given and the application is missing.
+func (c *Caller) CreatePortalToken(ctx context.Context, appRef string, in PortalInput, orCreate *ApplicationInput) (IssuedToken, error) {
+	return changed(ctx, c, func(c *Caller) (IssuedToken, error) {
+		app, err := c.customer(ctx, appRef)
+		if orCreate != nil && is(NotFound, err) {
+			app, err = c.provide(ctx, appRef, *orCreate)
+		}
+		t, bad := in.token()
+		if err := cmp.Or(err, bad); err != nil {
+			return IssuedToken{}, err
+		}
+		t.AppID = app.ID
+		return issue(ctx, c.tx.Change, t)
+	})
+}
+
+func (in PortalInput) token() (*model.Token, error) {
+	life, err := duration("expiry", in.Expiry, minPortalLife, maxPortalLife, maxPortalLife)
+	t := &model.Token{Scope: model.PortalScope, ExpiresAt: time.Now().Add(life), SessionID: in.SessionID.Value}
+	t.FeatureFlags = in.FeatureFlags
+	for _, capability := range in.Capabilities {
+		if !slices.Contains(model.Capabilities, capability) {
+			return nil, invalid("capabilities", "has %.64q, which is not among %v", capability, model.Capabilities)
+		}
+	}
+	for _, capability := range model.Capabilities {
+		if capability == model.ViewBase || !in.ReadOnly && (in.Capabilities == nil || slices.Contains(in.Capabilities, capability)) {
+			t.Capabilities = append(t.Capabilities, capability)
+		}
+	}
+	return t, cmp.Or(err, sessions.checkGiven("sessionId", in.SessionID), featureFlags.checkAll("featureFlags", in.FeatureFlags))
+}
+
+// ExpirePortalTokens ends an application's portal tokens.
+func (c *Caller) ExpirePortalTokens(ctx context.Context, appRef string, in ExpiryInput) error {
+	return c.change(ctx, func(c *Caller) error {
+		app, err := c.customer(ctx, appRef)
+		grace, bad := duration("expiry", in.Expiry, 0, maxExpiryGrace, 0)
+		if err := cmp.Or(err, bad, sessions.checkAll("sessionIds", in.SessionIDs)); err != nil {
+			return err
+		}
+		c.tx.revoked = true
+		return c.tx.ExpirePortalTokens(ctx, app.ID, in.SessionIDs, grace)
+	})
+}

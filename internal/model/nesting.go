@@ -1,0 +1,28 @@
+package model
+
+import "bytes"
+
+// MaxNesting is how deep objects and arrays may lie in a JSON payload.
+const MaxNesting = 512
+
+// TooDeep reports whether a valid JSON document passes MaxNesting.
+func TooDeep(document []byte) bool {
+	if bytes.Count(document, []byte("{"))+bytes.Count(document, []byte("[")) <= MaxNesting {
+		return false
+	}
+	depth, quoted := 0, false
+	for i := 0; i < len(document) && depth <= MaxNesting; i++ {
+		switch c := document[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case quoted:
+		case c == '{' || c == '[':
+			depth++
+		case c == '}' || c == ']':
+			depth--
+		}
+	}
+	return depth > MaxNesting
+}

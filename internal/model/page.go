@@ -1,0 +1,26 @@
+package model
+
+import "time"
+
+// The length of a page.
+const (
+	DefaultPageLimit = 50
+	MaxPageLimit     = 250
+)
+
+// A Page asks for a stretch of a list.
+type Page struct {
+	Limit      int    // zero is the default
+	Iterator   string // the Next or Previous of an earlier List; empty is the start
+	Descending bool
+	// Only what was made from After until Before. Zero is no bound.
+	After, Before time.Time
+}
+
+// A List is the answer to a Page. It may be short, or even empty, without being
+// the last: only Done says that nothing is left in the direction of travel.
+type List[T any] struct {
+	Items          []T
+	Next, Previous string // empty if there is nothing to go on from
+	Done           bool
+}

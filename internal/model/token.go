@@ -1,0 +1,70 @@
+package model
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"time"
+)
+
+// A Scope says what kind of token one is. The values are stored.
+type Scope string
+
+// The scopes.
+const (
+	AdminScope  Scope = "admin"
+	SendScope   Scope = "send"
+	ReadScope   Scope = "read"
+	PortalScope Scope = "portal" // one application, within the token's capabilities
+)
+
+// A Capability is something that a portal token may be allowed. The names are Svix's.
+type Capability string
+
+// The capabilities.
+const (
+	ViewBase              Capability = "ViewBase"
+	ViewEndpointSecret    Capability = "ViewEndpointSecret"
+	ManageEndpointSecret  Capability = "ManageEndpointSecret"
+	ManageTransformations Capability = "ManageTransformations"
+	CreateAttempts        Capability = "CreateAttempts"
+	ManageEndpoint        Capability = "ManageEndpoint"
+)
+
+// Capabilities lists them all.
+var Capabilities = []Capability{
+	ViewBase, ViewEndpointSecret, ManageEndpointSecret, ManageTransformations, CreateAttempts, ManageEndpoint,
+}
+
+// A TokenHash is all that is kept of a token's text. The text is random, so a
+// fast hash will do.
+type TokenHash [sha256.Size]byte
+
+// HashToken returns the hash of a token's text.
+func HashToken(text string) TokenHash { return sha256.Sum256([]byte(text)) }
+
+// NewTokenText returns the text for a new token.
+func NewTokenText() string { return "belay_" + rand.Text() + rand.Text() }
+
+// A Token lets its holder call the API.
+type Token struct {
+	ID        ID
+	Hash      TokenHash
+	Scope     Scope
+	ExpiresAt time.Time // zero is never
+	AppID     ID        // a portal token's application
+	SessionID string    // the operator's name for a group of portal tokens
+	TokenSettings
+}
+
+// TokenSettings are stored as one JSON document.
+type TokenSettings struct {
+	Name         string       `json:"name,omitempty"`
+	Capabilities []Capability `json:"capabilities,omitempty"`
+	FeatureFlags []string     `json:"feature_flags,omitempty"`
+}
+
+// PublicID returns the id that users see.
+func (t *Token) PublicID() string { return TokenPrefix.Format(t.ID) }
+
+// Expired reports whether the token has stopped working by now.
+func (t *Token) Expired(now time.Time) bool { return !t.ExpiresAt.IsZero() && !now.Before(t.ExpiresAt) }

@@ -1,0 +1,218 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+)
+
+const (
+	entryColumns = messageColumns + `, coalesce((SELECT length(body) FROM belay.payloads WHERE message_id = m.id), 0)`
+
+	selectAttempts = `SELECT ` + entryColumns + `, a.id, a.endpoint_id, a.manual, a.status, a.duration, a.url, a.response
+		FROM belay.attempts a JOIN belay.messages m ON m.id = a.message_id WHERE `
+)
+
+func scanEntry(row scanner) (e *model.Entry, err error) {
+	e = new(model.Entry)
+	e.Message, err = scanMessage(row, &e.Size)
+	return e, err
+}
+
+func scanAttempt(row scanner) (*model.Entry, error) {
+	var a model.Attempt
+	var manual, duration int64
+	e, err := scanEntry(wider{row, []any{&a.ID, &a.EndpointID, &manual, &a.Status, &duration, &a.URL, &a.Response}})
+	if err != nil {
+		return nil, err
+	}
+	a.AppID, a.MessageID, a.Manual, a.Duration = e.Message.AppID, e.Message.ID, manual != 0, time.Duration(duration)*time.Microsecond
+	e.Attempt = &a
+	return e, nil
+}
+
+func messageIterator(e *model.Entry) string { return e.Message.PublicID() }
+
+// history pages a list of entries, and loads their payloads if the filter asks.
+func (s session) history(ctx context.Context, l listing[*model.Entry, model.ID], f model.Filter, p model.Page) (model.List[*model.Entry], error) {
+	l.keep = f.Selects
+	if !f.WithPayload {
+		return l.page(ctx, s, p)
+	}
+	l.size = func(e *model.Entry) int64 { return e.Size }
+	list, err := l.page(ctx, s, p)
+	if err != nil {
+		return list, err
+	}
+	messages := make([]*model.Message, len(list.Items))
+	for i, e := range list.Items {
+		messages[i] = e.Message
+	}
+	return list, s.LoadPayloads(ctx, messages...)
+}
+
+// LoadPayloads gives each message its payload, unless that has been erased.
+func (s session) LoadPayloads(ctx context.Context, messages ...*model.Message) error {
+	ids := make([]model.ID, len(messages))
+	for i, m := range messages {
+		ids[i] = m.ID
+	}
+	whole, err := s.WholeMessages(ctx, ids)
+	for _, m := range messages {
+		if found := whole[m.ID]; found != nil {
+			m.Payload = found.Payload
+		}
+	}
+	return err
+}
+
+// ListMessages returns a page of an application's messages.
+func (s session) ListMessages(ctx context.Context, app model.ID, f model.Filter, p model.Page) (model.List[*model.Entry], error) {
+	return s.history(ctx, listing[*model.Entry, model.ID]{
+		query: `SELECT ` + entryColumns + ` FROM belay.messages m WHERE m.app_id = $4 AND {m.id}`, args: []any{app},
+		keys: idRange(model.MessagePrefix, p), scan: scanEntry, iterator: messageIterator,
+	}, f, p)
+}
+
+// ListMessageAttempts returns a page of the attempts at a message.
+func (s session) ListMessageAttempts(ctx context.Context, message model.ID, f model.Filter, p model.Page) (model.List[*model.Entry], error) {
+	return s.listAttempts(ctx, "a.message_id", message, f, p)
+}
+
+// ListEndpointAttempts returns a page of the attempts to an endpoint.
+func (s session) ListEndpointAttempts(ctx context.Context, endpoint model.ID, f model.Filter, p model.Page) (model.List[*model.Entry], error) {
+	return s.listAttempts(ctx, "a.endpoint_id", endpoint, f, p)
+}
+
+func (s session) listAttempts(ctx context.Context, column string, id model.ID, f model.Filter, p model.Page) (model.List[*model.Entry], error) {
+	return s.history(ctx, listing[*model.Entry, model.ID]{
+		query: selectAttempts + column + ` = $4 AND {a.id}`, args: []any{id},
+		keys: idRange(model.AttemptPrefix, p), scan: scanAttempt,
+		iterator: func(e *model.Entry) string { return model.AttemptPrefix.Format(e.Attempt.ID) },
+	}, f, p)
+}
+
+// Attempt finds one of a message's attempts by its public id.
+func (s session) Attempt(ctx context.Context, message model.ID, ref string) (*model.Entry, error) {
+	id, ok := model.AttemptPrefix.Parse(ref)
+	if !ok {
+		return nil, ErrNotFound
+	}
+	return scanAttempt(s.row(ctx, selectAttempts+`a.message_id = $1 AND a.id = $2`, message, id))
+}
+
+// ReplaceResponse overwrites what an attempt kept of the receiver's response.
+func (c *Change) ReplaceResponse(ctx context.Context, a *model.Attempt, response string) error {
+	return c.exec(ctx, `UPDATE belay.attempts SET response = $3 WHERE message_id = $1 AND id = $2`, a.MessageID, a.ID, []byte(response))
+}
+
+// A standing is what the two tables of deliveries say of one.
+type standing struct {
+	dueAt, attempts, state sql.NullInt64
+	reason                 sql.NullString
+}
+
+// standingColumns selects a standing, given the expressions for its endpoint and message.
+func standingColumns(endpoint, message string) string {
+	return fmt.Sprintf(`(SELECT min(due_at) FROM belay.pending %[1]s), (SELECT max(attempts) FROM belay.pending %[1]s),
+		(SELECT state FROM belay.deliveries %[1]s), (SELECT reason FROM belay.deliveries %[1]s)`,
+		`WHERE endpoint_id = `+endpoint+` AND message_id = `+message)
+}
+
+func (st *standing) after(row scanner) scanner {
+	return wider{row, []any{&st.dueAt, &st.attempts, &st.state, &st.reason}}
+}
+
+// delivery returns nil if the message was never owed to the endpoint.
+func (st *standing) delivery(endpoint model.ID, m *model.Message) *model.Delivery {
+	d := &model.Delivery{DeliveryID: model.DeliveryID{EndpointID: endpoint, MessageID: m.ID}, AppID: m.AppID}
+	switch {
+	case st.dueAt.Valid:
+		d.DueAt, d.Attempts = fromMicros(st.dueAt.Int64), int(st.attempts.Int64)
+	case st.state.Valid:
+		d.State, d.Reason = model.State(st.state.Int64), st.reason.String
+	default:
+		return nil
+	}
+	return d
+}
+
+// ListMessageDeliveries returns a page of the endpoints that a message was owed to.
+func (s session) ListMessageDeliveries(ctx context.Context, m *model.Message, p model.Page) (model.List[*model.Entry], error) {
+	return listing[*model.Entry, model.ID]{
+		query: `SELECT e.*, ` + standingColumns("e.id", "$5") + ` FROM (` + pageOfEndpoints + `) e WHERE {e.id}`,
+		args:  []any{m.AppID, m.ID},
+		keys:  idRange(model.EndpointPrefix, p),
+		scan: func(row scanner) (*model.Entry, error) {
+			var st standing
+			e, err := s.scanEndpoint(st.after(row))
+			if err != nil {
+				return nil, err
+			}
+			return &model.Entry{Message: m, Endpoint: e, Delivery: st.delivery(e.ID, m)}, nil
+		},
+		iterator: func(e *model.Entry) string { return e.Endpoint.PublicID() },
+		keep:     func(e *model.Entry) bool { return e.Delivery != nil },
+	}.page(ctx, s, p)
+}
+
+// ListEndpointDeliveries returns a page of the messages that an endpoint was owed.
+func (s session) ListEndpointDeliveries(ctx context.Context, endpoint model.ID, f model.Filter, p model.Page) (model.List[*model.Entry], error) {
+	var candidates []string
+	for _, from := range placesOf(f.Status) {
+		candidates = append(candidates, `SELECT * FROM (SELECT DISTINCT message_id FROM `+from+` endpoint_id = $4 AND {message_id}) c`)
+	}
+	return s.history(ctx, listing[*model.Entry, model.ID]{
+		query: `SELECT ` + entryColumns + `, ` + standingColumns("$4", "m.id") + `
+			FROM belay.messages m WHERE m.id IN (` + strings.Join(candidates, ` UNION ALL `) + `) AND {m.id}`,
+		args: []any{endpoint},
+		keys: idRange(model.MessagePrefix, p),
+		scan: func(row scanner) (*model.Entry, error) {
+			var st standing
+			e, err := scanEntry(st.after(row))
+			if err == nil {
+				e.Delivery = st.delivery(endpoint, e.Message)
+			}
+			return e, err
+		},
+		iterator: messageIterator,
+	}, f, p)
+}
+
+// placesOf returns the stretches of index that hold the deliveries with a status.
+func placesOf(status *model.Status) []string {
+	const pending, ended = `belay.pending WHERE`, `belay.deliveries WHERE`
+	unsuccessful := func(state model.State) string { return fmt.Sprintf(`%s state <> 1 AND state = %d AND`, ended, state) }
+	switch {
+	case status == nil:
+		return []string{pending, ended}
+	case *status == model.StatusSuccess:
+		return []string{ended}
+	case *status == model.StatusFail:
+		return []string{unsuccessful(model.Failed)}
+	case *status == model.StatusCanceled:
+		return []string{unsuccessful(model.Skipped), unsuccessful(model.Canceled)}
+	}
+	return []string{pending}
+}
+
+// Stats counts an endpoint's deliveries of the messages accepted from since
+// until until. A zero time is no bound.
+func (s session) Stats(ctx context.Context, endpoint model.ID, since, until time.Time) (stats model.Stats, _ error) {
+	const within = ` WHERE endpoint_id = $1 AND message_id > $2 AND message_id < $3`
+	ids := idRange(model.MessagePrefix, model.Page{After: since, Before: until})
+	err := s.row(ctx, `SELECT * FROM
+		(SELECT count(*) FILTER (WHERE attempts = 0) AS untried, count(*) FILTER (WHERE attempts > 0) AS tried
+			FROM (SELECT max(attempts) AS attempts FROM belay.pending`+within+` GROUP BY message_id) p) waiting,
+		(SELECT count(*) FILTER (WHERE state = $4) AS succeeded, count(*) FILTER (WHERE state = $5) AS failed,
+				count(*) FILTER (WHERE state NOT IN ($4, $5)) AS canceled
+			FROM belay.deliveries d`+within+`
+			AND NOT EXISTS (SELECT 1 FROM belay.pending WHERE endpoint_id = $1 AND message_id = d.message_id)) ended`,
+		endpoint, ids.low, ids.high, int64(model.Succeeded), int64(model.Failed),
+	).Scan(&stats[model.StatusPending], &stats[model.StatusSending], &stats[model.StatusSuccess], &stats[model.StatusFail], &stats[model.StatusCanceled])
+	return stats, err
+}
