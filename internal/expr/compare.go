@@ -65,6 +65,9 @@ func contains(m *meter, container, v ref.Val) ref.Val {
 	return types.NoSuchOverloadErr()
 }
 
+// maxDoubleDigits is the length of the lowest double, written as an integer.
+const maxDoubleDigits = 310
+
 // compareMixed orders an integer and a double where CEL would round the integer.
 func compareMixed(m *meter, a, b ref.Val) (sign int, ok bool) {
 	if _, swap := a.(types.Double); swap {
@@ -84,6 +87,16 @@ func compareMixed(m *meter, a, b ref.Val) (sign int, ok bool) {
 		exact.SetInt64(int64(a))
 	case types.Uint:
 		exact.SetUint64(uint64(a))
+	case hugeNumber:
+		if len(a) > maxDoubleDigits {
+			return 0, false
+		}
+		n, whole := new(big.Int).SetString(string(a), 10)
+		if !whole {
+			return 0, false
+		}
+		m.spend(len(a), stepCost)
+		exact.SetInt(n)
 	default:
 		return 0, false
 	}

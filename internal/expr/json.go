@@ -173,7 +173,7 @@ func (a *array) ConvertToType(to ref.Type) ref.Val { return convert(a, to) }
 func (a *array) Type() ref.Type                    { return types.ListType }
 func (a *array) Value() any                        { return a }
 
-// A hugeNumber is the text of a number that 64 bits cannot hold. It equals only itself.
+// A hugeNumber is the text of a number that 64 bits cannot hold. It is never rounded.
 type hugeNumber string
 
 var hugeNumberType = types.NewOpaqueType("number beyond 64 bits")
