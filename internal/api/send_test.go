@@ -106,7 +106,7 @@ func TestAKeyBelongsToItsTokenAndIsNotSpentByARefusal(t *testing.T) {
 }
 
 func TestDeliveriesShowWhereTheyStand(t *testing.T) {
-	each(t, func(t *testing.T, g *gateway) {
+	each(t, func(_ *testing.T, g *gateway) {
 		app := g.customer("acme", "/")
 		g.want(201, "POST "+app+"/endpoint", `{"uid":"dead","url":"%s/fail","retrySchedule":[]}`, g.receiver)
 		g.want(201, "POST "+app+"/endpoint", `{"uid":"retrying","url":"%s/fail","retrySchedule":[3600]}`, g.receiver)

@@ -1,0 +1,92 @@
+package manage
+
+import (
+	"errors"
+	"path/filepath"
+	"reflect"
+	"testing"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/store/sqlite"
+	"github.com/belay/belay/internal/vault"
+)
+
+type deaf struct{ store.Listener }
+
+func (deaf) Changed(model.ID) {}
+
+func value[T any](v T) Optional[T] { return Optional[T]{Given: true, Value: v} }
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// open returns the admin of an installation with the application "acme".
+func open(t *testing.T) *Caller {
+	backend, err := sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "db"))
+	check(t, err)
+	s, err := store.Open(t.Context(), backend, func(bool) ([]byte, error) { return make([]byte, vault.KeySize), nil })
+	check(t, err)
+	t.Cleanup(func() { check(t, s.Close()) })
+	s.Listen(deaf{})
+	admin, err := New(s, nil, Options{AdminToken: "admin"}).Authenticate(t.Context(), "admin")
+	check(t, err)
+	_, _, err = admin.PutApplication(t.Context(), "acme", ApplicationInput{Name: value("Acme")})
+	check(t, err)
+	return admin
+}
+
+// The API refuses a caller before a use case can. Other surfaces need not.
+func TestEveryUseCaseRefusesACallerWithNoPermission(t *testing.T) {
+	nobody := *open(t)
+	nobody.token = &model.Token{}
+	for method, call := range reflect.ValueOf(&nobody).Methods() {
+		if method.Name == "Can" || method.Name == "Once" {
+			continue
+		}
+		args := []reflect.Value{reflect.ValueOf(t.Context())}
+		for i := 1; i < call.Type().NumIn(); i++ {
+			args = append(args, reflect.Zero(call.Type().In(i)))
+		}
+		results := call.Call(args)
+		if err, _ := results[len(results)-1].Interface().(error); !is(Forbidden, err) {
+			t.Errorf("%s: got %v", method.Name, err)
+		}
+	}
+}
+
+func TestAnEffectIsUndoneIfItsAnswerCannotBeKept(t *testing.T) {
+	admin, failure := open(t), errors.New("no answer")
+	_, err := admin.Once(t.Context(), "key", func(c *Caller) ([]byte, error) {
+		check(t, c.DeleteApplication(t.Context(), "acme"))
+		return nil, failure
+	})
+	if !errors.Is(err, failure) {
+		t.Fatal(err)
+	}
+	_, err = admin.Application(t.Context(), "acme")
+	check(t, err)
+}
+
+func TestAnApplicationTakesNoEndpointPastTheLimit(t *testing.T) {
+	check(t, open(t).change(t.Context(), func(c *Caller) error {
+		app, err := c.Application(t.Context(), "acme")
+		check(t, err)
+		for range model.MaxEndpoints - 1 {
+			check(t, c.tx.PutEndpoint(t.Context(), &model.Endpoint{AppID: app.ID}))
+		}
+		in := NewEndpoint{EndpointInput: EndpointInput{URL: value("https://example.com")}} // never called
+		last, err := c.CreateEndpoint(t.Context(), "acme", in)
+		check(t, err)
+		if _, err := c.CreateEndpoint(t.Context(), "acme", in); !is(Conflict, err) {
+			t.Errorf("one past the limit: got %v", err)
+		}
+		check(t, c.DeleteEndpoint(t.Context(), EndpointRef{"acme", last.PublicID()}))
+		_, err = c.CreateEndpoint(t.Context(), "acme", in)
+		return err
+	}))
+}

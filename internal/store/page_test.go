@@ -1,0 +1,178 @@
+package store_test
+
+import (
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/store/postgres"
+	"github.com/belay/belay/internal/store/sqlite"
+	"github.com/belay/belay/internal/store/storetest"
+	"github.com/belay/belay/internal/vault"
+)
+
+// A watchedBackend remembers the last statement.
+type watchedBackend struct {
+	store.Backend
+	last string
+}
+
+func (b *watchedBackend) Rewrite(statement string) string {
+	b.last = b.Backend.Rewrite(statement)
+	return b.last
+}
+
+// openFilled opens a store and runs inserts, which select from n(i, b): the
+// numbers from 1 to rows, and their digits as bytes.
+func openFilled(t *testing.T, databaseURL string, rows int, inserts ...string) (*store.Store, *watchedBackend) {
+	var b watchedBackend
+	var err error
+	if databaseURL == "" {
+		b.Backend, err = sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "db"))
+	} else {
+		b.Backend, err = postgres.Open(t.Context(), databaseURL, slog.New(slog.DiscardHandler))
+	}
+	noError(t, err)
+	s, err := store.Open(t.Context(), &b, func(bool) ([]byte, error) { return make([]byte, vault.KeySize), nil })
+	noError(t, err)
+	t.Cleanup(func() { noError(t, s.Close()) })
+
+	blob := "BLOB"
+	if databaseURL != "" {
+		blob = "BYTEA"
+	}
+	numbers := fmt.Sprintf(`WITH RECURSIVE n (i, b) AS (SELECT 1, CAST('1' AS %[1]s) UNION ALL
+		SELECT i + 1, CAST(CAST(i + 1 AS TEXT) AS %[1]s) FROM n WHERE i < %d) INSERT INTO belay.`, blob, rows)
+	tx, err := b.Begin(t.Context())
+	noError(t, err)
+	for _, insert := range inserts {
+		_, err := tx.Exec(b.Rewrite(numbers + insert))
+		noError(t, err)
+	}
+	noError(t, tx.Commit())
+	return s, &b
+}
+
+func noError(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+const insertMessages = `messages (id, app_id, nonce, event_id, event_type, action, options, erase_at) `
+
+func TestAFilterScansABoundedStretchAndGoesOnFromThere(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, databaseURL string) {
+		s, _ := openFilled(t, databaseURL, 25_000, insertMessages+`SELECT i, 1, 0, b, b, b, '', 0 FROM n`)
+		var pages []string
+		for page, done := (model.Page{}), false; !done; {
+			list, err := s.ListMessages(t.Context(), 1, model.Filter{EventTypes: []string{"7", "25000"}}, page)
+			noError(t, err)
+			if pages = append(pages, ""); len(pages) > 5 {
+				t.Fatalf("the list does not end: %q", pages)
+			}
+			for _, e := range list.Items {
+				pages[len(pages)-1] += e.Message.EventType
+			}
+			page.Iterator, done = list.Next, list.Done
+		}
+		if got := fmt.Sprintf("%q", pages); got != `["7" "" "25000"]` {
+			t.Errorf("got the pages %s", got)
+		}
+	})
+}
+
+func TestEveryListIsServedByItsIndex(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, databaseURL string) {
+		s, backend := openFilled(t, databaseURL, 20_000,
+			`applications (id, revision, updated_at, deleted, settings, source) SELECT i, 0, 0, 1, '{}', NULL FROM n`,
+			`endpoints (id, app_id, updated_at, disabled, settings) SELECT i, i % 50, 0, 0, '{}' FROM n`,
+			insertMessages+`SELECT i, i % 50, 0, b, b, b, '', 0 FROM n`,
+			`payloads (message_id, headers, query, body) SELECT i, b, b, b FROM n`,
+			`pending (endpoint_id, message_id, resend_id, app_id, due_at, attempts, size) SELECT i % 50, i, 0, 0, 0, 0, 0 FROM n`,
+			`deliveries (endpoint_id, message_id, app_id, state, reason) SELECT i % 50, i, 0, CASE WHEN i % 97 = 0 THEN 2 ELSE 1 END, '' FROM n`,
+			`attempts (message_id, id, endpoint_id, app_id, manual, status, duration, url, response) SELECT i, i, i % 50, 0, 0, 0, 0, '', b FROM n`,
+			`event_types (name, created_at, updated_at, settings, schemas) SELECT CAST(i AS TEXT), 0, 0, '{}', b FROM n`,
+			`tokens (id, hash, scope, expires_at, app_id, session_id, settings) SELECT i, b, '', 0, i % 50, '', '{}' FROM n`)
+		if databaseURL != "" {
+			storetest.Exec(t, databaseURL, `ANALYZE`)
+		}
+		const id = 99 // of nothing, since only the statements matter
+		ctx, all := t.Context(), model.Filter{}
+		with := func(status model.Status) model.Filter { return model.Filter{Status: &status} }
+
+		for _, p := range []model.Page{{}, {Descending: true}} {
+			served := func(indexes ...string) func(any, error) {
+				return func(_ any, err error) {
+					t.Helper()
+					noError(t, err)
+					plan := planOf(t, backend, databaseURL)
+					if wholeTable.MatchString(plan) {
+						t.Errorf("a whole table is read by\n%s\n%s", backend.last, plan)
+					}
+					for _, index := range indexes {
+						if !regexp.MustCompile(index).MatchString(plan) {
+							t.Errorf("%s is not used by\n%s\n%s", index, backend.last, plan)
+						}
+					}
+				}
+			}
+			const pending, deliveries = `pending_pkey|pending USING PRIMARY KEY \(endpoint_id=\? AND message_id>`, `deliveries_pkey|deliveries USING PRIMARY KEY \(endpoint_id=\? AND message_id>`
+			served("applications_of_customers", "endpoints_by_app|endpoints_app_id")(s.ListApplications(ctx, model.ApplicationFilter{}, p))
+			served("applications_with_source")(s.ListSources(ctx, p))
+			served("endpoints_by_app")(s.ListEndpoints(ctx, id, p))
+			served("event_types_(1|pkey)")(s.ListEventTypes(ctx, nil, false, p))
+			served("tokens_by_app")(s.ListTokens(ctx, p))
+			served("messages_by_app")(s.ListMessages(ctx, id, all, p))
+			served(`attempts_pkey|a USING PRIMARY KEY \(message_id=\? AND id>`)(s.ListMessageAttempts(ctx, id, all, p))
+			served("attempts_by_endpoint")(s.ListEndpointAttempts(ctx, id, all, p))
+			served("endpoints_by_app")(s.ListMessageDeliveries(ctx, &model.Message{AppID: id}, p))
+			served(pending, deliveries)(s.ListEndpointDeliveries(ctx, id, all, p))
+			served(pending)(s.ListEndpointDeliveries(ctx, id, with(model.StatusPending), p))
+			served("deliveries_unsuccessful")(s.ListEndpointDeliveries(ctx, id, with(model.StatusFail), p))
+			served("deliveries_unsuccessful")(s.ListEndpointDeliveries(ctx, id, with(model.StatusCanceled), p))
+		}
+	})
+}
+
+// wholeTable matches a scan of anything but a subquery's own few rows. On
+// SQLite, a range of message ids alone would pass over every application's.
+var wholeTable = regexp.MustCompile(`Seq Scan|SCAN (\w\w|m\b)|\bm USING INTEGER PRIMARY KEY \(rowid>`)
+
+// planOf explains the last statement, for a first page.
+func planOf(t *testing.T, b *watchedBackend, databaseURL string) (plan string) {
+	tx, err := b.Reader().BeginTx(t.Context(), nil)
+	noError(t, err)
+	defer func() { noError(t, tx.Rollback()) }()
+	var args []any
+	for n := 1; strings.Contains(b.last, fmt.Sprint("$", n)) || strings.Contains(b.last, fmt.Sprint("?", n)); n++ {
+		args = append(args, []int64{0, 1 << 62, 51, 7, 7}[n-1])
+	}
+	if strings.Contains(b.last, "event_types") {
+		args[0], args[1] = "", "~"
+	}
+	explain := `EXPLAIN `
+	if databaseURL == "" {
+		explain = `EXPLAIN QUERY PLAN `
+	}
+	rows, err := tx.Query(explain+b.last, args...)
+	noError(t, err)
+	defer rows.Close()
+	for rows.Next() {
+		var line string
+		columns := []any{&line}
+		if databaseURL == "" {
+			columns = []any{new(int), new(int), new(int), &line}
+		}
+		noError(t, rows.Scan(columns...))
+		plan += line + "\n"
+	}
+	noError(t, rows.Err())
+	return plan
+}
