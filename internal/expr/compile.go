@@ -21,6 +21,7 @@ import (
 const (
 	maxLength      = 4096
 	maxNesting     = 32
+	maxValueDepth  = 12     // the type checker takes minutes over values nested by the hundred
 	maxPatternSize = 10_000 // regexp instructions in one expression
 
 	// typeVariable stands in for the variable `type`, a name that CEL has taken.
@@ -74,6 +75,7 @@ type compiler struct {
 	tree        *ast.AST
 	nextID      int64
 	names       map[string]bool
+	depths      map[int64]int     // how deep each node's value may nest
 	loops       map[int64]int     // cost of one turn, by the loop condition's id
 	patterns    map[int64]pattern // by the id of the call to matches
 	patternSize int
@@ -102,7 +104,7 @@ func compile(text string) (*program, error) {
 	}
 	c := &compiler{
 		language: lang, tree: parsed.NativeRep(), nextID: ast.MaxID(parsed.NativeRep()),
-		names: map[string]bool{}, loops: map[int64]int{}, patterns: map[int64]pattern{},
+		names: map[string]bool{}, depths: map[int64]int{}, loops: map[int64]int{}, patterns: map[int64]pattern{},
 	}
 	if ast.PostOrderVisit(c.tree.Expr(), ast.NewExprVisitor(c.visit)); c.err != nil {
 		return nil, c.err
@@ -119,6 +121,10 @@ func compile(text string) (*program, error) {
 }
 
 func (c *compiler) visit(e ast.Expr) {
+	if c.depths[e.ID()] = c.valueDepth(e); c.depths[e.ID()] > maxValueDepth && c.err == nil {
+		at := position(c.tree.SourceInfo().GetStartLocation(e.ID()))
+		c.err = failf("%s: lists, maps and the loops that build them nest deeper than %d levels; flatten them", at, maxValueDepth)
+	}
 	build := ast.NewExprFactory()
 	switch e.Kind() {
 	case ast.IdentKind:
@@ -152,6 +158,39 @@ func (c *compiler) visit(e ast.Expr) {
 			}
 		}
 	}
+}
+
+// valueDepth bounds the levels that e adds to the variables it reads.
+func (c *compiler) valueDepth(e ast.Expr) int {
+	deepest := func(parts ...ast.Expr) (depth int) {
+		for _, part := range parts {
+			depth = max(depth, c.depths[part.ID()])
+		}
+		return depth
+	}
+	switch e.Kind() {
+	case ast.SelectKind:
+		return deepest(e.AsSelect().Operand())
+	case ast.ListKind:
+		return 1 + deepest(e.AsList().Elements()...)
+	case ast.MapKind:
+		depth := 0
+		for _, entry := range e.AsMap().Entries() {
+			depth = max(depth, deepest(entry.AsMapEntry().Value()))
+		}
+		return 1 + depth
+	case ast.ComprehensionKind:
+		loop := e.AsComprehension()
+		return deepest(loop.IterRange(), loop.AccuInit()) + deepest(loop.LoopStep(), loop.Result())
+	case ast.CallKind:
+		call := e.AsCall()
+		depth := max(deepest(call.Args()...), deepest(call.Target()))
+		if name := call.FunctionName(); name == "type" || name == "of" || name == "ofNonZeroValue" {
+			depth++
+		}
+		return depth
+	}
+	return 0
 }
 
 func rename(variable string) string {

@@ -18,7 +18,10 @@ const sample = `{"ref":"main","n":3,"f":1.5,"nil":null,"s":"SECRET","a.b*":1,"\u
 
 func message(body string, headers ...string) *Input {
 	return &Input{Type: "push", Body: []byte(body), Headers: func(yield func(string, string) bool) {
-		for i := 0; i < len(headers) && yield(headers[i], headers[i+1]); i += 2 {
+		for i := 0; i < len(headers); i += 2 {
+			if !yield(headers[i], headers[i+1]) {
+				return
+			}
 		}
 	}}
 }
@@ -118,6 +121,7 @@ func TestChecksGiveThePlaceAndTheCure(t *testing.T) {
 		"\x00\xff":                    "column 1",
 		strings.Repeat("é", 4097):     "longer than 4096",
 		strings.Repeat("(", 99) + "1": "deeper than 32",
+		`[1]` + strings.Repeat(".map(a, [[[a]]])", 25):         "deeper than 12",
 		`type.matches("` + strings.Repeat("a{999}", 11) + `")`: "too large",
 	} {
 		wantError(t, text, CheckFilter(text), part)
@@ -199,8 +203,8 @@ func TestCostIsBoundedWhateverWasParsedBefore(t *testing.T) {
 		`body.l.join(body.s) == ""`,
 		`"%s".format([body.l.map(a, body.s)]) == ""`,
 		`body.s.indexOf(body.s.substring(500000) + "b") > 0`,
-		`[body.s]` + strings.Repeat(`.map(a, a + a)`, 20) + ` == []`,
-		`[body.l]` + strings.Repeat(`.map(a, a + a)`, 20) + ` == []`,
+		`[body.s]` + strings.Repeat(`.map(a, a + a)`, 10) + ` == []`,
+		`[body.l]` + strings.Repeat(`.map(a, a + a)`, 10) + ` == []`,
 		`body.deep == body.deep`,
 		`size(body.wide) > 0`,
 		`size(body.wide) > 1`,
