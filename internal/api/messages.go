@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"encoding/json"
 	"net/http"
 	"strconv"
@@ -18,6 +19,10 @@ import (
 type messageIn struct {
 	manage.MessageInput
 	Application *applicationIn `json:"application,omitzero" doc:"Creates the application if it is missing"`
+}
+
+func (in *messageIn) isBodyOf(m *model.Message) bool {
+	return in.Params.RawPayload == nil && m.Payload != nil && bytes.Equal(in.Payload, m.Payload.Body)
 }
 
 // MessageOut is a message.
@@ -102,7 +107,12 @@ func (h *Handler) messageRoutes() {
 	sendRoute(h, operation{"message.create", "POST /app/{app_id}/msg", 202, manage.Send, "Send a message"}, h.sends,
 		func(c *call, q *Content, in *messageIn) (MessageOut, error) {
 			m, err := c.Send(c.ctx, c.app(), &in.MessageInput, in.Application.input(), c.idempotencyKey())
-			return show(q.view, m, err)
+			if err != nil || !q.WithContent || !in.isBodyOf(m) {
+				return show(q.view, m, err)
+			}
+			out := Content{}.view(m)
+			out.Payload = in.Payload // which has just been parsed, and need not be again
+			return out, nil
 		})
 	sendRoute(h, operation{"endpoint.send-example", "POST /app/{app_id}/endpoint/{endpoint_id}/send-example", 202, manage.Redeliver, "Send the endpoint an example of an event type"}, h.settings,
 		func(c *call, _ *none, in *manage.ExampleInput) (MessageOut, error) {

@@ -70,10 +70,7 @@ func (c *Caller) PutApplication(ctx context.Context, ref string, in ApplicationI
 		} else if err != nil {
 			return nil, err
 		}
-		in.Name.Given, in.ThrottleRate.Given, in.Metadata.Given = true, true, true
-		if !in.UID.Given {
-			app.UID = ""
-		}
+		nullAbsent(&in.Name, &in.UID, &in.ThrottleRate, &in.Metadata)
 		return app, c.saveApplication(ctx, app, in)
 	})
 	return app, created, err
@@ -115,13 +112,16 @@ func (c *Caller) customer(ctx context.Context, ref string) (*model.Application, 
 }
 
 func (c *Caller) saveApplication(ctx context.Context, app *model.Application, in ApplicationInput) error {
-	oldUID := app.UID
+	oldUID, leastRate := app.UID, 0
+	if app.ID == 0 {
+		leastRate = 1 // 0 lifts a limit, and a new application has none to lift
+	}
 	in.Name.into(&app.Name)
 	in.UID.into(&app.UID)
 	in.ThrottleRate.into(&app.ThrottleRate)
 	in.Metadata.into(&app.Metadata)
 	err := cmp.Or(checkRequired("name", app.Name, maxName), checkUID("uid", in.UID, model.ApplicationPrefix),
-		checkThrottle(in.ThrottleRate), checkMetadata(app.Metadata))
+		checkThrottle(in.ThrottleRate, leastRate), checkMetadata(app.Metadata))
 	switch {
 	case err != nil:
 		return err

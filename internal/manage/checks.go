@@ -133,8 +133,8 @@ func checkRange(field string, n Optional[int], least, most int) error {
 	return nil
 }
 
-func checkThrottle(rate Optional[int]) error {
-	return checkRange("throttleRate", rate, 0, math.MaxUint16)
+func checkThrottle(rate Optional[int], least int) error {
+	return checkRange("throttleRate", rate, least, math.MaxUint16)
 }
 
 func seconds(n int) time.Duration { return time.Duration(n) * time.Second }

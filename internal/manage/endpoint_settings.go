@@ -41,15 +41,23 @@ type TLSInput struct {
 	Key         string `json:"key,omitzero" writeOnly:"true"`
 }
 
+// checkWhole refuses what could mean either everything or nothing. Only in a
+// patch does Svix's API take it, to lift a restriction.
+func (in *EndpointInput) checkWhole() error {
+	const why = "cannot be empty; leave it out to get every message, or disable the endpoint to get none"
+	switch {
+	case in.EventTypes.HasValue() && len(in.EventTypes.Value) == 0:
+		return invalid("eventTypes", why)
+	case in.Channels.HasValue() && len(in.Channels.Value) == 0:
+		return invalid("channels", why)
+	}
+	return checkThrottle(in.ThrottleRate, 1)
+}
+
 // resetAbsent turns a replacement into a patch.
 func (in *EndpointInput) resetAbsent() {
-	in.UID.Null, in.Disabled.Null = !in.UID.HasValue(), false
-	for _, given := range []*bool{
-		&in.URL.Given, &in.UID.Given, &in.Description.Given, &in.Metadata.Given, &in.Disabled.Given,
-		&in.EventTypes.Given, &in.Channels.Given, &in.ThrottleRate.Given,
-	} {
-		*given = true
-	}
+	nullAbsent(&in.URL, &in.UID, &in.Description, &in.Metadata, &in.EventTypes, &in.Channels, &in.ThrottleRate)
+	in.Disabled = Optional[bool]{Given: true, Value: in.Disabled.Value}
 }
 
 // applyEndpoint checks the input and puts it into e. What is not changed is not
@@ -66,7 +74,7 @@ func (c *Caller) applyEndpoint(ctx context.Context, app *model.Application, e *m
 	in.ThrottleRate.into(&e.ThrottleRate)
 	err := cmp.Or(checkRequired("url", e.URL, maxURL), checkUID("uid", in.UID, model.EndpointPrefix),
 		checkText("description", e.Description, maxDescription), checkMetadata(e.Metadata),
-		channels.checkAll("channels", e.Channels), checkThrottle(in.ThrottleRate),
+		channels.checkAll("channels", e.Channels), checkThrottle(in.ThrottleRate, 0),
 		applyPace(e, in), applyTLS(e, in.TLS), c.checkCost(e, &old))
 	if err != nil {
 		return err

@@ -63,7 +63,7 @@ func (c *Caller) CreateEndpoint(ctx context.Context, appRef string, in NewEndpoi
 			}
 		}
 		secret, err := signingSecret("secret", in.Secret, in.SigningAlgorithm)
-		if err := cmp.Or(err, blame("headers", model.CheckCustomHeaders(in.Headers))); err != nil {
+		if err := cmp.Or(err, in.checkWhole(), blame("headers", model.CheckCustomHeaders(in.Headers))); err != nil {
 			return nil, err
 		}
 		e := &model.Endpoint{AppID: app.ID, Credentials: model.Credentials{Secrets: model.NewSecrets(secret), Headers: in.Headers}}
@@ -88,6 +88,9 @@ func (c *Caller) PutEndpoint(ctx context.Context, ref EndpointRef, in EndpointIn
 		_, _, err := c.endpoint(ctx, EditEndpoints, ref)
 		if created = is(NotFound, err) && !strings.HasPrefix(ref.Endpoint, string(model.EndpointPrefix)); created {
 			return c.CreateEndpoint(ctx, ref.App, NewEndpoint{EndpointInput: in})
+		}
+		if err := cmp.Or(err, in.checkWhole()); err != nil {
+			return nil, err
 		}
 		return c.PatchEndpoint(ctx, ref, in)
 	})

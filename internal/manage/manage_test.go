@@ -14,7 +14,8 @@ import (
 
 type deaf struct{ store.Listener }
 
-func (deaf) Changed(model.ID) {}
+func (deaf) Changed(model.ID)   {}
+func (deaf) Owed(store.Backlog) {}
 
 func value[T any](v T) Optional[T] { return Optional[T]{Given: true, Value: v} }
 
