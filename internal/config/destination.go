@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/belay/belay/internal/egress"
+	"github.com/belay/belay/internal/expr"
 	"github.com/belay/belay/internal/model"
 )
 
@@ -51,13 +52,26 @@ func (l *loader) destination(e entry) model.Endpoint {
 		"timeout": func(n node) {
 			l.scalar(n, func(text string) (err error) { d.Timeout, err = parseTimeout(text); return })
 		},
+		"throttle_rate": func(n node) { d.ThrottleRate = l.throttleRate(n) },
+		"filter": func(n node) {
+			l.scalar(n, func(text string) error { d.Filter = text; return expr.CheckFilter(text) })
+		},
+		"order_by": func(n node) {
+			l.scalar(n, func(text string) error { d.OrderBy = text; return expr.CheckKey(text) })
+		},
+		"pull": func(n node) {
+			l.scalar(n, func(text string) (err error) { d.Pull, err = parseBool(text); return })
+		},
 		"events":  func(n node) { d.EventTypes = l.events(n) },
 		"retry":   func(n node) { d.Retry = l.retry(n) },
 		"headers": func(n node) { d.Headers = l.headers(n) },
 		"tls":     func(n node) { d.TLS = l.tls(n) },
 	})
-	if n.lacks("url") {
-		l.failf(n, "has no url; add one, such as url: http://localhost:3000/hooks")
+	switch {
+	case !d.Pull && n.lacks("url"):
+		l.failf(n, "has no url; add one, such as url: http://localhost:3000/hooks, or say pull: true")
+	case d.Pull:
+		l.check(n, d.CheckPull())
 	}
 	return d
 }
@@ -75,6 +89,16 @@ func parseConcurrency(text string) (int, error) {
 		return 0, fmt.Errorf("is not a number of requests; give a whole number from 1 to %d", model.MaxConcurrency)
 	}
 	return n, nil
+}
+
+func (l *loader) throttleRate(n node) (rate int) {
+	l.scalar(n, func(text string) (err error) {
+		if rate, err = strconv.Atoi(text); err != nil || rate < 1 || rate > model.MaxThrottleRate {
+			return fmt.Errorf("is not a rate; give a whole number of requests a second, from 1 to %d", model.MaxThrottleRate)
+		}
+		return nil
+	})
+	return rate
 }
 
 func parseTimeout(text string) (time.Duration, error) {

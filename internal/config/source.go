@@ -45,7 +45,8 @@ func (l *loader) source(e entry) model.Declaration {
 			l.scalar(n, func(text string) (err error) { *scheme, err = lookupProvider(text); return })
 		},
 		"secrets": keep, "scheme": keep, "tolerance": keep,
-		"destinations": func(n node) { d.Destinations = l.destinations(n) },
+		"throttle_rate": func(n node) { d.ThrottleRate = l.throttleRate(n) },
+		"destinations":  func(n node) { d.Destinations = l.destinations(n) },
 	})
 	if n.lacks("provider") {
 		l.failf(n, "has no provider; add provider: with one of %s", strings.Join(signature.Providers(), ", "))

@@ -16,15 +16,17 @@ import (
 // A result is an attempt, and what it means for the lane.
 type result struct {
 	*model.Attempt
-	began    time.Time
-	strained bool // the receiver is overloaded, or asks for fewer requests
-	cutOff   bool // we ended it ourselves, so it does not count
+	delivery   model.Delivery // as it stands afterwards
+	began      time.Time
+	retryAfter time.Duration
+	strained   bool // the receiver is overloaded, or asks for fewer requests
+	cutOff     bool // we ended it ourselves, so it does not count
 }
 
 // attempt signs and sends a job. First tries, retries and resends all come here.
 func (d *Dispatcher) attempt(ctx context.Context, snapshot *model.Snapshot, e *model.Endpoint, j *job) result {
 	r := result{began: time.Now(), Attempt: &model.Attempt{
-		ID: d.store.NewID(), AppID: j.AppID, EndpointID: e.ID, MessageID: j.MessageID, Manual: j.ResendID != 0, URL: e.URL,
+		ID: d.store.NewID(), AppID: j.AppID, EndpointID: e.ID, MessageID: j.MessageID, Manual: j.Manual(), URL: e.URL,
 	}}
 	var response egress.Response
 	request, err := newRequest(snapshot, e, j, d.options, r.began)
@@ -40,34 +42,53 @@ func (d *Dispatcher) attempt(ctx context.Context, snapshot *model.Snapshot, e *m
 		r.cutOff = ctx.Err() != nil
 	} else {
 		r.Status, r.Response = response.Status, response.Body
+		r.retryAfter = parseRetryAfter(response.RetryAfter, time.Now())
 		r.strained = r.Status == http.StatusTooManyRequests || r.Status == http.StatusBadGateway || r.Status == http.StatusGatewayTimeout
 	}
-	if !r.cutOff {
-		d.logAttempt(ctx, snapshot, e, j, r, err)
+	if r.cutOff {
+		return r
+	}
+	r.delivery = j.Delivery
+	r.delivery.Attempts++
+	r.delivery.Conclude(r.Succeeded(), e.RetrySchedule(), time.Now(), rand.Float64())
+	d.logAttempt(ctx, snapshot, e, j, r, err)
+	if r.Status == http.StatusGone && snapshot.Source == nil {
+		d.disable(ctx, snapshot, e, "it answered 410 Gone")
 	}
 	return r
 }
 
-// outcome decides where a delivery stands after an attempt.
-func outcome(e *model.Endpoint, delivery model.Delivery, r result, now time.Time) store.Outcome {
-	delivery.Attempts++
-	wait, again := e.RetrySchedule().Wait(delivery.Attempts, rand.Float64())
+var errNoChange = errors.New("nothing to change")
+
+// disable disables a customer's endpoint, unless it has moved meanwhile. If that
+// fails, the next such answer tries again.
+func (d *Dispatcher) disable(ctx context.Context, snapshot *model.Snapshot, tried *model.Endpoint, reason string) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	err := d.store.Change(ctx, func(c *store.Change) error {
+		e, err := c.Endpoint(ctx, tried.AppID, tried.PublicID())
+		if err != nil {
+			return err
+		}
+		if e.Disabled || e.URL != tried.URL {
+			return errNoChange
+		}
+		e.Disabled, e.DisabledReason = true, reason
+		return c.PutEndpoint(ctx, e)
+	})
 	switch {
-	case r.Succeeded():
-		delivery.State = model.Succeeded
-	case again && !r.Manual:
-		delivery.DueAt = now.Add(wait)
-	default:
-		delivery.State, delivery.Reason = model.Failed, model.ReasonExhausted
+	case err == nil:
+		d.log.Warn("endpoint disabled", "app", snapshot.Label(), "endpoint", tried.Label(), "reason", reason)
+	case !errors.Is(err, errNoChange) && !errors.Is(err, store.ErrNotFound):
+		d.log.Error("cannot disable an endpoint", "app", snapshot.Label(), "endpoint", tried.Label(), "error", err)
 	}
-	return store.Outcome{Delivery: delivery, Attempt: r.Attempt}
 }
 
 func (d *Dispatcher) logAttempt(ctx context.Context, snapshot *model.Snapshot, e *model.Endpoint, j *job, r result, err error) {
 	level, text := slog.LevelDebug, "delivered"
 	switch {
 	case r.Succeeded():
-	case r.Manual || j.Attempts < len(e.RetrySchedule()):
+	case r.Manual || r.delivery.State == model.Pending:
 		level, text = slog.LevelWarn, "attempt failed"
 	default:
 		level, text = slog.LevelError, "last attempt failed; the delivery is a dead letter"

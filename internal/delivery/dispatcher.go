@@ -25,7 +25,7 @@ type Options struct {
 
 // Peers passes news on to the other nodes. Its methods must not block.
 type Peers interface {
-	// Owed tells of work in a shard that this node does not have.
+	// Owed tells of work that another node may have to do.
 	Owed(store.Backlog)
 	// Changed tells that some application has changed.
 	Changed()
@@ -37,12 +37,13 @@ type Peers interface {
 // One mutex guards every lane. Nothing blocks while holding it, and a lane has
 // no goroutine of its own: one is started for each attempt and each read.
 type Dispatcher struct {
-	store     *store.Store
-	committer *store.Committer
-	client    *egress.Client
-	log       *slog.Logger
-	options   Options
-	running   sync.WaitGroup
+	store      *store.Store
+	committer  *store.Committer
+	client     *egress.Client
+	log        *slog.Logger
+	options    Options
+	running    sync.WaitGroup
+	pullsEnded chan struct{}
 
 	mu       sync.Mutex
 	tenures  [model.Shards]*tenure
@@ -50,6 +51,7 @@ type Dispatcher struct {
 	sockets  pool
 	memory   pool
 	starved  starved
+	pullers  map[model.ID]*pullers
 	stalled  bool
 	stopping bool
 }
@@ -60,6 +62,7 @@ type application struct {
 	tenure          *tenure
 	lanes           map[model.ID]*lane
 	sockets, memory int64
+	throttle        throttle
 }
 
 // New returns a Dispatcher that has no shards yet.
@@ -68,6 +71,7 @@ func New(s *store.Store, c *store.Committer, client *egress.Client, log *slog.Lo
 		store: s, committer: c, client: client, log: log, options: options,
 		sockets: pool{size: int64(options.Sockets)},
 		memory:  pool{size: memoryPool},
+		pullers: map[model.ID]*pullers{}, pullsEnded: make(chan struct{}),
 	}
 }
 
@@ -82,6 +86,9 @@ func (d *Dispatcher) OwnAll(ctx context.Context) error {
 
 // Scan finds the work in the store that no news has told of.
 func (d *Dispatcher) Scan(ctx context.Context) error {
+	if err := d.prepare(ctx); err != nil {
+		return fmt.Errorf("read the endpoints' health: %w", err)
+	}
 	backlogs, err := d.store.Backlogs(ctx)
 	if err != nil {
 		return fmt.Errorf("find waiting deliveries: %w", err)
@@ -92,22 +99,26 @@ func (d *Dispatcher) Scan(ctx context.Context) error {
 	return nil
 }
 
-// Wake makes sure that an endpoint's lane reads the store by the time given. It
-// reports false if the endpoint is another node's.
-func (d *Dispatcher) Wake(backlog store.Backlog) bool {
+// Wake makes sure that an endpoint's lane reads the store by the time given, if
+// it is this node's, and has those who wait here to pull look again.
+func (d *Dispatcher) Wake(backlog store.Backlog) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	l := d.lane(backlog.AppID, backlog.EndpointID)
-	if l != nil {
+	d.wakePullers(backlog.EndpointID)
+	if l := d.lane(backlog.AppID, backlog.EndpointID); l != nil {
 		l.expect(backlog.DueAt)
 		l.advance(time.Now())
 	}
-	return l != nil
 }
 
-// Owed wakes an endpoint's lane, on whichever node it is.
+// Owed is Wake on every node.
 func (d *Dispatcher) Owed(backlog store.Backlog) {
-	if !d.Wake(backlog) && d.options.Peers != nil {
+	d.Wake(backlog)
+	d.tellPeers(backlog)
+}
+
+func (d *Dispatcher) tellPeers(backlog store.Backlog) {
+	if d.options.Peers != nil {
 		d.options.Peers.Owed(backlog)
 	}
 }
@@ -122,11 +133,14 @@ func (d *Dispatcher) Accepted(arrivals []*store.Arrival) {
 			if delivery.State != model.Pending {
 				continue
 			}
-			if l := d.lane(delivery.AppID, delivery.EndpointID); l != nil {
+			l := d.lane(delivery.AppID, delivery.EndpointID)
+			if l != nil {
 				l.offer(a.Snapshot, &job{Delivery: delivery, message: a.Message}, now)
 				l.advance(now)
-			} else if d.options.Peers != nil {
-				d.options.Peers.Owed(store.Backlog{AppID: delivery.AppID, EndpointID: delivery.EndpointID, DueAt: delivery.DueAt})
+			}
+			if l == nil || a.Snapshot.Endpoint(delivery.EndpointID).Pull {
+				d.wakePullers(delivery.EndpointID)
+				d.tellPeers(store.Backlog{AppID: delivery.AppID, EndpointID: delivery.EndpointID, DueAt: delivery.DueAt})
 			}
 		}
 	}
@@ -172,6 +186,10 @@ func (d *Dispatcher) Changed(app model.ID) {
 		now := time.Now()
 		for _, l := range t.apps[app].lanes {
 			l.reset(now)
+			l.breaker.hurry(now)
+			if l.breaker.Health != (model.Health{}) {
+				l.expect(now) // a read finds out if the endpoint is gone
+			}
 			l.advance(now)
 		}
 	}

@@ -29,10 +29,11 @@ type lane struct {
 
 	// snapshot and endpoint are nil until the next hand-over or read, whenever
 	// the settings may have changed.
-	snapshot *model.Snapshot
-	endpoint *model.Endpoint
-	resets   int  // lets a read notice a reset that overtook it
-	parked   bool // the endpoint is on hold, and only a change can end that
+	snapshot   *model.Snapshot
+	endpoint   *model.Endpoint
+	resets     int  // lets a read notice a reset that overtook it
+	cancelling bool // the endpoint has been deleted
+	onHold     bool // nothing is to be pushed, and only a change can end that
 
 	// held is what a read must pass over: the queue, attempts under way, and
 	// outcomes that are not yet on disk.
@@ -41,6 +42,9 @@ type lane struct {
 	inFlight int64
 	memory   int64
 	window   window
+	breaker  breaker
+	throttle throttle
+	slot     slot // reserved from the application's throttle
 
 	dueAt    time.Time // zero if the store has nothing more
 	reading  bool
@@ -69,7 +73,7 @@ func newLane(d *Dispatcher, app *application, id model.ID) *lane {
 // offer takes a new delivery into memory if the lane has caught up and has
 // room. Otherwise it is read from the store in its turn.
 func (l *lane) offer(snapshot *model.Snapshot, j *job, now time.Time) {
-	if _, ok := l.held[j.DeliveryID]; ok {
+	if l.holds(j.Delivery) {
 		return // a read found it first
 	}
 	if l.snapshot != nil && l.snapshot.Revision < snapshot.Revision {
@@ -79,7 +83,9 @@ func (l *lane) offer(snapshot *model.Snapshot, j *job, now time.Time) {
 		l.snapshot, l.endpoint = snapshot, snapshot.Endpoint(l.id)
 	}
 	behind := l.reading || !l.dueAt.IsZero() && !l.dueAt.After(now)
-	if behind || !l.canSend() || j.DueAt.After(now) || len(l.queue) >= l.window.readAhead() || !l.hold(j, now) {
+	// One with an ordering key might overtake another, so the store says when it is due.
+	if behind || !pushable(l.endpoint) || l.breaker.Open() || j.OrderKey.Hash != 0 ||
+		j.DueAt.After(now) || len(l.queue) >= l.window.readAhead() || !l.hold(j, now) {
 		l.expect(j.DueAt)
 		return
 	}
@@ -88,6 +94,11 @@ func (l *lane) offer(snapshot *model.Snapshot, j *job, now time.Time) {
 
 // expect notes that the store has a delivery due at the given time.
 func (l *lane) expect(dueAt time.Time) { l.dueAt = model.Earliest(l.dueAt, dueAt) }
+
+func (l *lane) holds(delivery model.Delivery) bool {
+	_, ok := l.held[delivery.DeliveryID]
+	return ok
+}
 
 // hold sets memory aside for a job, if the lane's share allows.
 func (l *lane) hold(j *job, now time.Time) bool {
@@ -120,7 +131,7 @@ func (l *lane) giveBack(jobs []*job) {
 // reset forgets the endpoint's settings and the work queued under them.
 func (l *lane) reset(now time.Time) {
 	l.resets++
-	l.snapshot, l.endpoint, l.parked, l.need = nil, nil, false, 0
+	l.snapshot, l.endpoint, l.onHold, l.need = nil, nil, false, 0
 	l.giveBack(l.queue)
 	l.queue = nil
 	if !l.dueAt.IsZero() {
@@ -128,15 +139,16 @@ func (l *lane) reset(now time.Time) {
 	}
 }
 
-func (l *lane) canSend() bool { return l.endpoint != nil && !l.endpoint.OnHold() }
+func pushable(e *model.Endpoint) bool { return e != nil && !e.OnHold() && !e.Pull }
 
 // advance does whatever the lane can do now, and arranges to be called again
 // when it can do more. Call it after every change to the lane.
 func (l *lane) advance(now time.Time) {
-	if l.removed || l.d.stopping || l.d.stalled || l.d.lapsed(now) || l.app.tenure.drained != nil {
+	if l.removed || l.d.stopping || l.d.stalled || l.d.lapsed(now) || !l.app.tenure.working() {
 		return
 	}
-	for len(l.queue) > 0 && l.inFlight < l.window.limit(l.endpoint.MaxInFlight()) && l.takeSocket(now) {
+	for len(l.queue) > 0 && l.inFlight < l.window.limit(l.endpoint.MaxInFlight()) && l.inPace(now) && l.takeSocket(now) {
+		l.spendPace(now)
 		j := l.queue[0]
 		l.queue[0], l.queue = nil, l.queue[1:]
 		snapshot, endpoint := l.snapshot, l.endpoint
@@ -148,7 +160,7 @@ func (l *lane) advance(now time.Time) {
 	case l.dueAt.IsZero() && len(l.held) == 0 && !l.reading:
 		l.rest(now)
 		return
-	case l.dueAt.IsZero() || l.reading || l.parked:
+	case l.dueAt.IsZero() || l.reading || l.onHold:
 	case l.dueAt.After(now):
 		l.wakeAt(l.dueAt, now)
 	case l.readAt.After(now):
@@ -161,6 +173,9 @@ func (l *lane) advance(now time.Time) {
 
 // rest removes a lane that has had no work for a while.
 func (l *lane) rest(now time.Time) {
+	if l.breaker.Health != (model.Health{}) {
+		return // only a success or a deletion clears that
+	}
 	if l.idleSince.IsZero() {
 		l.idleSince = now
 	}
@@ -192,7 +207,7 @@ func (l *lane) wakeAt(at, now time.Time) {
 
 // send makes one attempt and hands its outcome to the committer.
 func (l *lane) send(snapshot *model.Snapshot, endpoint *model.Endpoint, j *job) {
-	result := l.d.attempt(l.app.tenure.ctx, snapshot, endpoint, j)
+	r := l.d.attempt(l.app.tenure.ctx, snapshot, endpoint, j)
 	now := time.Now()
 
 	l.d.mu.Lock()
@@ -200,16 +215,20 @@ func (l *lane) send(snapshot *model.Snapshot, endpoint *model.Endpoint, j *job) 
 	defer l.app.tenure.done()
 	l.useSockets(-1)
 	l.useMemory(-j.cost())
-	if !result.cutOff {
-		l.window.observe(result, endpoint.MaxInFlight(), now)
-		l.record(outcome(endpoint, j.Delivery, result, now))
-		l.advance(now)
+	if r.cutOff {
+		return
 	}
+	l.learn(snapshot, endpoint, j, r, now)
+	if r.delivery.State == model.Pending && r.retryAfter > 0 {
+		r.delivery.DueAt = latest(r.delivery.DueAt, l.breaker.SlowedUntil)
+	}
+	l.record(store.Outcome{Delivery: r.delivery, Attempt: r.Attempt})
+	l.advance(now)
 }
 
 // record hands the outcome of a held delivery to the committer.
 func (l *lane) record(o store.Outcome) {
-	o.Lease = l.app.tenure.Lease
+	o.Lease, o.Health = l.app.tenure.Lease, l.breaker.unsaved()
 	l.app.tenure.busy++
 	l.d.committer.Record(o)
 }
@@ -219,8 +238,17 @@ func (l *lane) recorded(o *store.Outcome, now time.Time) {
 	l.release(o.DeliveryID)
 	if o.State == model.Pending {
 		l.expect(o.DueAt)
-		if l.endpoint == nil {
-			l.expect(now) // it may have been deleted during the attempt
-		}
 	}
+	// Either the endpoint may have been deleted during the attempt, or another
+	// delivery has its turn.
+	if o.State == model.Pending && l.endpoint == nil || o.State != model.Pending && o.OrderKey.Hash != 0 {
+		l.expect(now)
+	}
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
 }

@@ -29,13 +29,21 @@ type pool struct{ size, used int64 }
 // part of the pool that it must leave alone: endpoints that hang hold what they
 // take for longest.
 func (p *pool) admits(n, laneHas, appHas int64, s standing) bool {
-	eighthsReserved := [...]int64{responsive: 0, unproven: 1, failing: 4}
+	reserved := reservedFromFirst[s]
 	if laneHas > 0 {
-		eighthsReserved = [...]int64{responsive: 2, unproven: 6, failing: 6}
+		reserved = reservedFromMore[s]
 	}
-	free := p.size - p.used - p.size*eighthsReserved[s]/8
+	free := int64(float64(p.size)*(1-reserved)) - p.used
+	// A lane may have about as much as it leaves free, and an application eight times that.
 	return laneHas+n+n/2 <= free && appHas+n <= 8*free
 }
+
+// The part of a pool that a lane must leave alone, when it has nothing and when
+// it has something already.
+var (
+	reservedFromFirst = [...]float64{responsive: 0, unproven: 0.125, failing: 0.5}
+	reservedFromMore  = [...]float64{responsive: 0.25, unproven: 0.75, failing: 0.75}
+)
 
 func (l *lane) hasMemory(n int64, now time.Time) bool {
 	return l.d.memory.admits(n, l.memory, l.app.memory, l.window.standing(now))
@@ -101,16 +109,18 @@ func (d *Dispatcher) feedStarved() {
 		defer d.mu.Unlock()
 		line, now := d.starved.lanes, time.Now()
 		d.starved = starved{feeding: true}
-		var served []*lane
+		var unserved, served []*lane
 		for _, l := range line {
 			had := l.inFlight
 			l.starved = false
-			if l.advance(now); l.starved && l.inFlight > had {
-				// It got something, so it waits for more at the back.
-				d.starved.lanes = d.starved.lanes[:len(d.starved.lanes)-1]
+			switch l.advance(now); {
+			case l.starved && l.inFlight > had:
 				served = append(served, l)
+			case l.starved:
+				unserved = append(unserved, l)
 			}
 		}
-		d.starved.lanes, d.starved.feeding = append(d.starved.lanes, served...), false
+		// Those that got something wait for more at the back.
+		d.starved = starved{lanes: append(unserved, served...), scheduled: d.starved.scheduled}
 	})
 }

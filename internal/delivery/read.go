@@ -20,8 +20,10 @@ const (
 // A read pages a lane's backlog in from the store.
 type read struct {
 	*lane
-	resets int
-	limit  int // rows to ask for: those that are held, then the page
+	startedAfter int       // resets of the lane
+	limit        int       // rows to ask for: those that are held, then the page
+	outage       time.Time // if set, what has failed since then is brought forward first
+	open         bool      // the breaker is open, so the read looks for a probe and for what has waited too long
 
 	snapshot *model.Snapshot // nil if the application has been deleted
 	endpoint *model.Endpoint // nil if it has been deleted
@@ -35,14 +37,18 @@ func (l *lane) startRead(now time.Time) {
 	if room < l.window.readAhead()/2 || len(l.held)-len(l.queue)-int(l.inFlight) > maxUnrecorded {
 		return
 	}
+	if l.breaker.Open() && l.snapshot != nil && !l.readsWhileOpen(now) {
+		return
+	}
 	if l.need > 0 && !l.hasMemory(l.need, now) {
 		l.d.starve(l)
 		return
 	}
-	if l.snapshot != nil && l.endpoint == nil {
-		room = maxPage // cancelling takes no memory
+	if l.cancelling || l.breaker.sweep {
+		room = maxPage // ending deliveries takes no memory
 	}
-	r := &read{lane: l, resets: l.resets, limit: len(l.held) + min(room, maxPage)}
+	r := &read{lane: l, startedAfter: l.resets, limit: len(l.held) + min(room, maxPage), outage: l.breaker.outage, open: l.breaker.Open()}
+	l.breaker.outage = time.Time{}
 	l.reading, l.dueAt, l.need = true, time.Time{}, 0
 	l.app.tenure.busy++
 	l.d.running.Go(r.run)
@@ -76,59 +82,83 @@ func (r *read) load(ctx context.Context) (err error) {
 	} else if !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
-	if r.endpoint != nil && r.endpoint.OnHold() {
+	before := model.Never
+	switch {
+	case r.endpoint == nil:
+		before = before.Add(time.Second)
+	case !pushable(r.endpoint):
 		return nil
+	case !r.outage.IsZero():
+		if err := r.d.store.BringForward(ctx, r.id, r.outage, time.Now(), recoveryGap); err != nil {
+			return err
+		}
 	}
 	// One row more than can be taken tells when to read again.
-	page, err := r.d.store.Pending(ctx, r.id, r.limit+1)
+	page, err := r.d.store.Pending(ctx, r.id, before, r.limit+1)
 	if err != nil {
 		return err
 	}
-	r.messages, err = r.d.store.WholeMessages(ctx, r.pick(page))
+	var lastDue []model.Delivery
+	if r.open && r.endpoint != nil && len(page) > r.limit {
+		if lastDue, err = r.d.store.LastDue(ctx, r.id, time.Now(), maxPage); err != nil {
+			return err
+		}
+	}
+
+	r.d.mu.Lock()
+	if r.open && r.endpoint != nil {
+		r.pickWhileOpen(page, lastDue, time.Now())
+	} else {
+		r.pick(page, time.Now())
+	}
+	r.d.mu.Unlock()
+
+	ids := make([]model.ID, len(r.jobs))
+	for i, j := range r.jobs {
+		ids[i] = j.MessageID
+	}
+	r.messages, err = r.d.store.WholeMessages(ctx, ids)
 	return err
 }
 
-// pick holds the deliveries that are due and fit in memory, and returns their messages' IDs.
-func (r *read) pick(page []model.Delivery) (messages []model.ID) {
-	r.d.mu.Lock()
-	defer r.d.mu.Unlock()
-	now := time.Now()
+// pick holds the deliveries that are due and fit in memory.
+func (r *read) pick(page []model.Delivery, now time.Time) {
 	for i, delivery := range page {
-		_, held := r.held[delivery.DeliveryID]
-		switch j := (&job{Delivery: delivery}); {
+		switch {
+		case i == r.limit && r.endpoint == nil:
+			r.expect(now)
 		case i == r.limit:
 			r.expect(delivery.DueAt)
-		case held:
+		case r.holds(delivery):
 		case r.endpoint == nil:
-			r.held[j.DeliveryID] = struct{}{}
-			r.end(j, model.Canceled, model.ReasonDeleted)
-		case j.DueAt.After(now):
-			r.expect(j.DueAt)
-			return messages
-		case !r.hold(j, now):
-			r.expect(j.DueAt)
-			r.need = j.cost()
-			return messages
-		default:
-			r.jobs = append(r.jobs, j)
-			messages = append(messages, j.MessageID)
+			r.end(delivery, model.Canceled, model.ReasonDeleted)
+		case delivery.DueAt.After(now) || !r.take(delivery, now):
+			r.expect(delivery.DueAt)
+			return
 		}
 	}
-	if r.endpoint == nil && len(page) > r.limit {
-		r.expect(now)
+}
+
+// take makes a delivery one of the read's jobs, if there is memory for it.
+func (r *read) take(delivery model.Delivery, now time.Time) bool {
+	j := &job{Delivery: delivery}
+	if !r.hold(j, now) {
+		r.need = j.cost()
+		return false
 	}
-	return messages
+	r.jobs = append(r.jobs, j)
+	return true
 }
 
 // finish queues what was loaded, unless the read failed or is out of date.
 func (r *read) finish(err error, now time.Time) {
 	l := r.lane
-	overtaken := l.resets != r.resets || l.snapshot != nil && r.snapshot != nil && l.snapshot.Revision > r.snapshot.Revision
+	overtaken := l.resets != r.startedAfter || l.snapshot != nil && r.snapshot != nil && l.snapshot.Revision > r.snapshot.Revision
 	if err != nil || overtaken {
 		l.giveBack(r.jobs)
 		l.expect(now)
 		if err != nil {
-			l.readAt = now.Add(readBackoff)
+			l.readAt, l.breaker.outage = now.Add(readBackoff), model.Earliest(l.breaker.outage, r.outage)
 		}
 		return
 	}
@@ -136,7 +166,9 @@ func (r *read) finish(err error, now time.Time) {
 		l.reset(now)
 	}
 	l.snapshot, l.endpoint = r.snapshot, r.endpoint
-	if l.parked = r.endpoint != nil && r.endpoint.OnHold(); l.parked {
+	if l.cancelling = r.endpoint == nil; l.cancelling {
+		l.breaker.Health = model.Health{}
+	} else if l.onHold = !pushable(r.endpoint); l.onHold {
 		l.expect(now)
 	}
 	for _, j := range r.jobs {
@@ -144,13 +176,14 @@ func (r *read) finish(err error, now time.Time) {
 			l.queue = append(l.queue, j)
 		} else {
 			l.useMemory(-j.cost())
-			l.end(j, model.Canceled, model.ReasonErased)
+			l.end(j.Delivery, model.Canceled, model.ReasonErased)
 		}
 	}
 }
 
-// end gives a held delivery its final state without an attempt.
-func (l *lane) end(j *job, state model.State, reason string) {
-	j.State, j.Reason = state, reason
-	l.record(store.Outcome{Delivery: j.Delivery})
+// end gives a delivery its final state without an attempt.
+func (l *lane) end(delivery model.Delivery, state model.State, reason string) {
+	l.held[delivery.DeliveryID] = struct{}{}
+	delivery.State, delivery.Reason = state, reason
+	l.record(store.Outcome{Delivery: delivery})
 }

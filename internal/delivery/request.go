@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/belay/belay/internal/egress"
 	"github.com/belay/belay/internal/model"
@@ -21,18 +23,27 @@ const (
 
 var svixNames = map[string]string{idHeader: "Svix-Id", "Webhook-Timestamp": "Svix-Timestamp", signatureHeader: "Svix-Signature"}
 
-// newRequest builds and signs what one attempt sends.
+// newRequest builds what one attempt pushes.
 func newRequest(snapshot *model.Snapshot, e *model.Endpoint, j *job, options Options, now time.Time) (egress.Request, error) {
-	m := j.message
+	header, query, err := sign(snapshot, e, j.message, j.Attempts+1, options, now)
 	r := egress.Request{
-		Trust: egress.Customer, URL: e.URL, Header: make(http.Header, 16), Body: m.Payload.Body,
+		Trust: egress.Customer, URL: withQuery(e.URL, query), Header: header, Body: j.message.Payload.Body,
 		Timeout: e.AttemptTimeout(), TLS: egress.TLS(e.TLS),
 	}
+	if snapshot.Source != nil {
+		r.Trust = egress.Operator
+	}
+	return r, err
+}
+
+// sign returns the headers of an attempt, and the provider's query.
+func sign(snapshot *model.Snapshot, e *model.Endpoint, m *model.Message, attempt int, options Options, now time.Time) (_ http.Header, query string, _ error) {
+	r := signature.Request{Method: http.MethodPost, Header: make(http.Header, 16), Body: m.Payload.Body}
 	var provider *model.Keys
 	if snapshot.Source != nil {
 		var err error
 		if provider, err = snapshot.SourceKeys(now); err != nil {
-			return r, err
+			return nil, "", err
 		}
 	}
 	for name, value := range m.Payload.Headers.All() {
@@ -46,22 +57,23 @@ func newRequest(snapshot *model.Snapshot, e *model.Endpoint, j *job, options Opt
 	}
 	r.Header[idHeader] = []string{id}
 	r.Header["Belay-Event-Type"] = []string{headerText(m.EventType)}
-	r.Header["Belay-Attempt"] = []string{strconv.Itoa(j.Attempts + 1)}
+	r.Header["Belay-Attempt"] = []string{strconv.Itoa(attempt)}
 	if r.Header["User-Agent"] == nil {
 		r.Header["User-Agent"] = []string{"Belay"}
 	}
 
 	keys, err := snapshot.EndpointKeys(e, now)
 	if err != nil {
-		return r, err
+		return nil, "", err
 	}
-	if err := keys.Sign(signature.Request{Header: r.Header, Body: r.Body}, now); err != nil {
-		return r, fmt.Errorf("sign: %w", err)
+	if err := keys.Sign(r, now); err != nil {
+		return nil, "", fmt.Errorf("sign: %w", err)
 	}
 	if provider != nil {
-		r.Trust = egress.Operator
-		if err := signAsProvider(&r, snapshot.Source, provider, m, options, now); err != nil {
-			return r, fmt.Errorf("sign as the provider: %w", err)
+		query = provider.SignQuery(provider.UnmaskQuery(m.Payload.Query))
+		r.URL = snapshot.Source.URL(options.PublicURL, query)
+		if err := signAsProvider(r, provider, now); err != nil {
+			return nil, "", fmt.Errorf("sign as the provider: %w", err)
 		}
 	}
 	if options.SvixHeaders || standard {
@@ -74,29 +86,25 @@ func newRequest(snapshot *model.Snapshot, e *model.Endpoint, j *job, options Opt
 			r.Header[name] = []string{value}
 		}
 	}
-	return r, nil
+	return r.Header, query, nil
 }
 
-// signAsProvider adds the provider's query, and makes its signature afresh so
-// that a handler written for the provider accepts the request however late it is.
-func signAsProvider(r *egress.Request, source *model.Source, keys *model.Keys, m *model.Message, options Options, now time.Time) error {
-	query := keys.SignQuery(keys.UnmaskQuery(m.Payload.Query))
-	r.URL = withQuery(r.URL, query)
+// signAsProvider makes the provider's signature afresh, so that a handler
+// written for the provider accepts the request however late it is.
+func signAsProvider(r signature.Request, keys *model.Keys, now time.Time) error {
 	if !keys.CanSign() {
 		return nil
 	}
-	signed := signature.Request{Method: http.MethodPost, URL: source.URL(options.PublicURL, query), Header: r.Header, Body: r.Body}
 	if !keys.StandardWebhooks() {
-		return keys.Sign(signed, now)
+		return keys.Sign(r, now)
 	}
-
 	// Both signatures belong in one header, so the provider's is made apart.
-	id := r.Header[idHeader]
-	signed.Header = http.Header{idHeader: id}
-	if err := keys.Sign(signed, now); err != nil {
+	ours := r.Header
+	r.Header = http.Header{idHeader: ours[idHeader]}
+	if err := keys.Sign(r, now); err != nil {
 		return err
 	}
-	r.Header.Set(signatureHeader, signed.Header.Get(signatureHeader)+" "+r.Header.Get(signatureHeader))
+	ours.Set(signatureHeader, r.Header.Get(signatureHeader)+" "+ours.Get(signatureHeader))
 	return nil
 }
 
@@ -110,10 +118,9 @@ func withQuery(destination, query string) string {
 	if err != nil {
 		return destination // the client reports it
 	}
-	own := u.Query()
+	own := parameterNames(u.RawQuery)
 	for pair := range strings.SplitSeq(query, "&") {
-		name, _, _ := strings.Cut(pair, "=")
-		if name, _ = url.QueryUnescape(name); own.Has(name) {
+		if slices.ContainsFunc(parameterNames(pair), func(name string) bool { return slices.Contains(own, name) }) {
 			continue
 		}
 		if u.RawQuery != "" {
@@ -122,6 +129,25 @@ func withQuery(destination, query string) string {
 		u.RawQuery += strings.ReplaceAll(pair, "#", "%23")
 	}
 	return u.String()
+}
+
+// parameterNames returns a query's names as the most lenient framework would
+// read them: in any case, split at ";" too, and without [subscripts].
+func parameterNames(query string) (names []string) {
+	for pair := range strings.FieldsFuncSeq(query, func(r rune) bool { return r == '&' || r == ';' }) {
+		name, _, _ := strings.Cut(pair, "=")
+		if decoded, err := url.QueryUnescape(name); err == nil {
+			name = decoded
+		}
+		name, _, _ = strings.Cut(strings.TrimLeft(name, " ["), "[")
+		names = append(names, strings.Map(func(r rune) rune {
+			if !unicode.IsLetter(r) && !unicode.IsDigit(r) {
+				return -1
+			}
+			return unicode.ToLower(r)
+		}, name))
+	}
+	return names
 }
 
 // headerText percent-encodes text that is not printable ASCII.

@@ -14,12 +14,16 @@ type tenure struct {
 	ctx    context.Context // ends the tenure's attempts and reads
 	cancel context.CancelFunc
 
+	// ready is set once its lanes know what the last owner had learnt of their endpoints.
+	ready bool
 	// busy counts reads, attempts under way, and outcomes not yet on disk.
 	busy int
 	// drained is set while the tenure starts nothing new, and called when it is
 	// no longer busy.
 	drained context.CancelFunc
 }
+
+func (t *tenure) working() bool { return t.ready && t.drained == nil }
 
 func (t *tenure) done() {
 	if t.busy--; t.busy == 0 && t.drained != nil {
@@ -35,7 +39,7 @@ func (t *tenure) eachLane(do func(*lane)) {
 	}
 }
 
-// Own starts to deliver for a shard. What is already waiting is found by Scan.
+// Own takes a shard. Delivery for it begins with the next Scan.
 func (d *Dispatcher) Own(lease model.Lease) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -43,6 +47,39 @@ func (d *Dispatcher) Own(lease model.Lease) {
 	t := &tenure{Lease: lease, apps: map[model.ID]*application{}}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	d.tenures[lease.Shard] = t
+}
+
+// prepare readies new tenures, with the health of their endpoints.
+func (d *Dispatcher) prepare(ctx context.Context) error {
+	d.mu.Lock()
+	fresh := map[*tenure]bool{}
+	for _, t := range d.tenures {
+		if t != nil && !t.ready {
+			fresh[t] = true
+		}
+	}
+	d.mu.Unlock()
+	if len(fresh) == 0 {
+		return nil
+	}
+	ailments, err := d.store.Ailments(ctx)
+	if err != nil {
+		return err
+	}
+
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	now := time.Now()
+	for _, a := range ailments {
+		if fresh[d.tenures[model.ShardOf(a.AppID)]] {
+			d.lane(a.AppID, a.EndpointID).inherit(a.Health, now)
+		}
+	}
+	for t := range fresh {
+		t.ready = true
+		t.eachLane(func(l *lane) { l.advance(now) })
+	}
+	return nil
 }
 
 // SendUntil sets the time after which no attempt starts. Lanes check it

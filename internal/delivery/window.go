@@ -24,6 +24,7 @@ func (w *window) limit(concurrency int) int64 { return int64(min(w.size, concurr
 // readAhead is how many jobs are worth keeping in memory behind those under way.
 func (w *window) readAhead() int { return min(16*w.size, 2*maxPage) }
 
+// observe adjusts the window to an attempt's result.
 func (w *window) observe(r result, concurrency int, now time.Time) {
 	switch w.failing = !r.Succeeded(); {
 	case !w.failing:

@@ -24,6 +24,9 @@ const (
 	ReasonDisabled  = "the endpoint was disabled"
 	ReasonDeleted   = "the endpoint was deleted"
 	ReasonErased    = "the content was erased"
+	ReasonFiltered  = "the endpoint's filter left it out"
+	ReasonParked    = "the endpoint was down for as long as the retry schedule lasts"
+	ReasonDiscarded = "its dead letter was skipped"
 )
 
 // A DeliveryID names one message owed to one endpoint.
@@ -44,6 +47,44 @@ type Delivery struct {
 	DueAt    time.Time // while Pending
 	Attempts int
 	Size     int64 // of the payload, so that memory can be set aside before loading it
+
+	Failures int       // the attempts that count against the retry schedule
+	FailedAt time.Time // of the last of those, until it has been brought forward
+	// PlannedAt is when it was due before it was brought forward. The attempt made
+	// then is free: if it fails, the plan stands.
+	PlannedAt time.Time
+	LeaseID   ID // the attempt that a puller is making
+	OrderKey  OrderKey
+}
+
+// Never is the due time of a delivery that waits behind another with its key.
+var Never = time.Date(9999, time.December, 31, 23, 59, 59, 999_999_000, time.UTC)
+
+// Blocked reports whether the delivery waits behind another with its key.
+func (d *Delivery) Blocked() bool { return d.DueAt.Equal(Never) }
+
+// Manual reports whether the delivery is a resend.
+func (d *Delivery) Manual() bool { return d.ResendID != 0 }
+
+// Free reports whether the delivery's next attempt costs it no retry.
+func (d *Delivery) Free() bool { return !d.PlannedAt.IsZero() }
+
+// Conclude sets where the delivery stands after the attempt that it last counted.
+func (d *Delivery) Conclude(succeeded bool, schedule Schedule, now time.Time, jitter float64) {
+	d.LeaseID = 0
+	switch {
+	case succeeded:
+		d.State = Succeeded
+	case d.Free():
+		d.DueAt, d.PlannedAt = d.PlannedAt, time.Time{}
+	default:
+		d.Failures, d.FailedAt = d.Failures+1, now
+		if wait, again := schedule.Wait(d.Failures, jitter); again && !d.Manual() {
+			d.DueAt = now.Add(wait)
+		} else {
+			d.State, d.Reason = Failed, ReasonExhausted
+		}
+	}
 }
 
 // An Attempt records one try. Its ID tells when it began.

@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"time"
 )
@@ -12,6 +13,7 @@ const (
 	MaxConcurrency     = 1024
 	DefaultTimeout     = 30 * time.Second
 	MaxTimeout         = 15 * time.Minute
+	MaxThrottleRate    = 65535
 	// MaxEndpoints bounds the endpoints of one application, and so the work of
 	// routing one message.
 	MaxEndpoints = 2000
@@ -34,10 +36,20 @@ type EndpointSettings struct {
 	Metadata    map[string]string `json:"metadata,omitempty"`
 	Origin      Origin            `json:"origin,omitempty"`
 	// Disabled endpoints skip new messages; what they were already owed waits.
-	Disabled bool `json:"disabled,omitempty"`
+	Disabled       bool   `json:"disabled,omitempty"`
+	DisabledReason string `json:"disabled_reason,omitempty"` // set if Belay did it
+	// Paused endpoints are owed new messages as usual, and are sent nothing.
+	Paused bool `json:"paused,omitempty"`
+	// ResumedAt is when a hold last ended, and Never during one. The store keeps it,
+	// as time before it does not count as waiting.
+	ResumedAt time.Time `json:"resumed_at,omitzero"`
+	// Pull endpoints have no URL: workers come for their messages.
+	Pull bool `json:"pull,omitempty"`
 
 	EventTypes []string `json:"event_types,omitempty"` // patterns; none means all
 	Channels   []string `json:"channels,omitempty"`
+	Filter     string   `json:"filter,omitempty"`   // CEL
+	OrderBy    string   `json:"order_by,omitempty"` // CEL; wins over a message's ordering key
 
 	ThrottleRate int           `json:"throttle_rate,omitempty"` // requests a second
 	Concurrency  int           `json:"concurrency,omitempty"`
@@ -86,7 +98,15 @@ func (e *Endpoint) RetrySchedule() Schedule {
 }
 
 // OnHold reports whether the endpoint's waiting deliveries must go on waiting.
-func (e *Endpoint) OnHold() bool { return e.Disabled || e.Origin == Retired }
+func (e *Endpoint) OnHold() bool { return e.Disabled || e.Paused || e.Origin == Retired }
+
+// CheckPull reports whether a pull endpoint has settings that only a push could honour.
+func (e *Endpoint) CheckPull() error {
+	if e.URL != "" || e.Concurrency != 0 || e.ThrottleRate != 0 || e.TLS != (TLS{}) {
+		return errors.New("a pull endpoint is sent no requests, so it takes no url, concurrency, throttle rate or tls; remove them, or remove pull")
+	}
+	return nil
+}
 
 // Subscribes reports whether the endpoint asks for messages like m.
 func (e *Endpoint) Subscribes(m *Message) bool {

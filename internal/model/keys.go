@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/belay/belay/signature"
 )
@@ -40,36 +41,53 @@ func (k *Keys) Carries(header string) bool { return slices.Contains(k.headers, h
 // stood. HTTP allows it in neither, so a caller cannot forge one.
 const secretMark = "\x00"
 
-// Mask returns a header's value in a form that can be stored: without any
-// secret that stands in it alone, or after a word such as "Token".
+// Mask returns a header's value in a form that can be stored: without the
+// source's secrets, wherever in it they stand.
 func (k *Keys) Mask(value string) string {
 	for _, secret := range k.secrets {
-		if head, ok := strings.CutSuffix(value, secret); ok && (head == "" || strings.ContainsAny(head[len(head)-1:], " =:")) {
-			return head + secretMark
-		}
+		value = mask(value, secret)
 	}
 	return value
+}
+
+// mask takes a short secret out only where it is a word, since it may well turn
+// up inside another by chance.
+func mask(text, secret string) string {
+	const unlikely = 8
+	if len(secret) >= unlikely || !strings.Contains(text, secret) {
+		return strings.ReplaceAll(text, secret, secretMark)
+	}
+	inWord := func(c byte) bool { return unicode.IsLetter(rune(c)) || unicode.IsDigit(rune(c)) }
+	parts := strings.Split(text, secret)
+	var masked strings.Builder
+	for i, part := range parts[1:] {
+		before := parts[i]
+		masked.WriteString(before)
+		if before != "" && inWord(before[len(before)-1]) || part != "" && inWord(part[0]) {
+			masked.WriteString(secret)
+		} else {
+			masked.WriteString(secretMark)
+		}
+	}
+	return masked.String() + parts[len(parts)-1]
 }
 
 // Unmask undoes Mask, with the current secret. It may be called on nil.
-func (k *Keys) Unmask(value string) string {
-	if head, ok := strings.CutSuffix(value, secretMark); ok {
-		return head + k.current()
-	}
-	return value
-}
+func (k *Keys) Unmask(value string) string { return strings.ReplaceAll(value, secretMark, k.current()) }
 
-// MaskQuery is Mask for the values in a raw query.
+// MaskQuery is Mask for a raw query, in which a secret may be percent-encoded.
 func (k *Keys) MaskQuery(query string) string {
 	if query == "" {
 		return ""
 	}
-	pairs := strings.Split(query, "&")
+	pairs := strings.Split(k.Mask(query), "&")
 	for i, pair := range pairs {
 		head := pair[:strings.IndexByte(pair, '=')+1]
-		raw := pair[len(head):]
-		if value, _ := url.QueryUnescape(raw); slices.Contains(k.secrets, value) || slices.Contains(k.secrets, raw) {
-			pairs[i] = head + secretMark
+		for _, unescape := range []func(string) (string, error){url.QueryUnescape, url.PathUnescape} {
+			value, _ := unescape(pair[len(head):])
+			if masked := k.Mask(value); masked != value {
+				pairs[i] = head + strings.ReplaceAll(url.QueryEscape(masked), "%00", secretMark)
+			}
 		}
 	}
 	return strings.Join(pairs, "&")

@@ -33,14 +33,15 @@ type Message struct {
 
 // MessageOptions are stored as one JSON document, which is mostly empty.
 type MessageOptions struct {
-	Channels  []string  `json:"channels,omitempty"`
-	Tags      []string  `json:"tags,omitempty"`
-	DeliverAt time.Time `json:"deliver_at,omitzero"`
+	Channels    []string  `json:"channels,omitempty"`
+	Tags        []string  `json:"tags,omitempty"`
+	DeliverAt   time.Time `json:"deliver_at,omitzero"`
+	OrderingKey string    `json:"ordering_key,omitempty"`
 }
 
 // IsZero reports whether no option is set.
 func (o *MessageOptions) IsZero() bool {
-	return len(o.Channels) == 0 && len(o.Tags) == 0 && o.DeliverAt.IsZero()
+	return len(o.Channels) == 0 && len(o.Tags) == 0 && o.DeliverAt.IsZero() && o.OrderingKey == ""
 }
 
 // PublicID returns the id that users and receivers see.

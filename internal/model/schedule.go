@@ -27,3 +27,11 @@ func (s Schedule) Wait(failed int, jitter float64) (time.Duration, bool) {
 	wait := s[failed-1]
 	return wait + time.Duration(float64(wait)*jitter/5), true
 }
+
+// Remaining returns the waits that are left after the given number of failed attempts.
+func (s Schedule) Remaining(failed int) (total time.Duration) {
+	for _, wait := range s[min(failed, len(s)):] {
+		total += wait
+	}
+	return total
+}

@@ -48,6 +48,7 @@ const (
 // has, or gets a new one.
 type Declaration struct {
 	Source       Source
+	ThrottleRate int // for all its destinations together
 	Destinations []Endpoint
 }
 

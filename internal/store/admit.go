@@ -15,9 +15,9 @@ type claim struct {
 }
 
 // admit gives arrivals their IDs, marks those that are stale or repeats, and
-// leaves the keys of the others stored. Dedupe is the insert: only a batch in
-// which some key was taken reads any back. It always flushes.
-func (s *Store) admit(b Batch, arrivals []*Arrival) error {
+// returns the others, with their keys stored. Dedupe is the insert: only a batch
+// in which some key was taken reads any back. It always flushes.
+func (s *Store) admit(b Batch, arrivals []*Arrival) ([]*Arrival, error) {
 	revisions := make(map[model.ID]int64)
 	var apps Rows
 	var claims []claim
@@ -47,17 +47,18 @@ func (s *Store) admit(b Batch, arrivals []*Arrival) error {
 		ON CONFLICT (hash) DO UPDATE SET message_id = excluded.message_id, expires_id = excluded.expires_id
 		WHERE dedupe_keys.expires_id <= excluded.message_id`, &keys, &won)
 	if err := b.Flush(); err != nil {
-		return err
+		return nil, err
 	}
 
 	var holders map[model.Key]model.ID
 	if won < len(claims) {
 		var err error
 		if holders, err = findHolders(b, claims); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	var unused Rows
+	accepted := make([]*Arrival, 0, len(arrivals))
 	for _, a := range arrivals {
 		a.stale = revisions[a.Snapshot.ID] != a.Snapshot.Revision
 		for _, key := range a.Keys {
@@ -65,14 +66,16 @@ func (s *Store) admit(b Batch, arrivals []*Arrival) error {
 				a.Repeat = &Repeat{Kind: key.Kind, Original: holder}
 			}
 		}
-		if a.stale || a.Repeat != nil {
-			for i := range a.Keys {
-				unused.Add().Blob(a.Keys[i].Hash[:]).Int(int64(a.Message.ID))
-			}
+		if !a.stale && a.Repeat == nil {
+			accepted = append(accepted, a)
+			continue
+		}
+		for i := range a.Keys {
+			unused.Add().Blob(a.Keys[i].Hash[:]).Int(int64(a.Message.ID))
 		}
 	}
 	b.Exec(`DELETE FROM belay.dedupe_keys WHERE hash = $1 AND message_id = $2`, &unused, nil)
-	return nil
+	return accepted, nil
 }
 
 func findHolders(b Batch, claims []claim) (map[model.Key]model.ID, error) {

@@ -75,5 +75,5 @@ func (c *Change) DeleteApplication(ctx context.Context, app model.ID) error {
 	if err != nil {
 		return err
 	}
-	return c.exec(ctx, deleteEndpoints, app, micros(c.now))
+	return c.deleteEndpoints(ctx, `app_id = $1`, app)
 }

@@ -3,7 +3,6 @@ package store
 import (
 	"encoding/json"
 	"errors"
-	"slices"
 
 	"github.com/belay/belay/internal/model"
 )
@@ -39,19 +38,25 @@ func (a *Arrival) size() int64 {
 	return a.Message.Payload.Size() + overhead + perDelivery*int64(len(a.Deliveries))
 }
 
-// writeArrivals stores the arrivals that are neither stale nor repeats, and
-// returns them.
-func writeArrivals(b Batch, arrivals []*Arrival) ([]*Arrival, error) {
-	accepted := slices.DeleteFunc(slices.Clone(arrivals), func(a *Arrival) bool { return a.stale || a.Repeat != nil })
+// writeTraffic stores accepted arrivals and outcomes, and gives the turn to
+// whichever delivery is now first for each ordering key that they touch.
+func writeTraffic(b Batch, accepted []*Arrival, outcomes []Outcome, fences fences) error {
+	turns := lockTurns(b, accepted, outcomes)
+	err := writeArrivals(b, accepted, turns)
+	writeOutcomes(b, outcomes, fences)
+	turns.pass(b)
+	return err
+}
 
-	var messages, payloads, pending, skipped Rows
+func writeArrivals(b Batch, accepted []*Arrival, turns *turns) error {
+	var messages, payloads, pending, ordered, skipped Rows
 	for _, a := range accepted {
 		m := a.Message
 		var options []byte
 		if !m.IsZero() {
 			var err error
 			if options, err = json.Marshal(m.MessageOptions); err != nil {
-				return nil, err
+				return err
 			}
 		}
 		messages.Add().Int(int64(m.ID)).Int(int64(m.AppID)).Int(m.Nonce).Blob([]byte(m.EventID)).
@@ -59,10 +64,13 @@ func writeArrivals(b Batch, arrivals []*Arrival) ([]*Arrival, error) {
 		payloads.Add().Int(int64(m.ID)).Blob([]byte(m.Payload.Headers)).Blob([]byte(m.Payload.Query)).Blob(m.Payload.Body)
 		for i := range a.Deliveries {
 			d := &a.Deliveries[i]
-			if d.MessageID = m.ID; d.State == model.Pending {
-				addPending(&pending, d)
-			} else {
+			switch d.MessageID = m.ID; {
+			case d.State != model.Pending:
 				addEnded(&skipped, d)
+			case d.OrderKey.Hash != 0:
+				turns.add(&ordered, d)
+			default:
+				addPending(&pending, d)
 			}
 		}
 	}
@@ -70,6 +78,7 @@ func writeArrivals(b Batch, arrivals []*Arrival) ([]*Arrival, error) {
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`, &messages, nil)
 	b.Exec(`INSERT INTO belay.payloads (message_id, headers, query, body) VALUES ($1, $2, $3, $4)`, &payloads, nil)
 	b.Exec(insertPending, &pending, nil)
+	b.Exec(insertOrdered, &ordered, nil)
 	b.Exec(insertEnded, &skipped, nil)
-	return accepted, nil
+	return nil
 }

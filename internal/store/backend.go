@@ -6,7 +6,8 @@ import (
 )
 
 // A Backend is what differs between databases. Statements reach it with tables
-// written as belay.name and parameters as $1, $2 and so on.
+// written as belay.name and parameters as $1, $2 and so on. The function
+// belay.clock() is the database's time in microseconds.
 type Backend interface {
 	// Rewrite turns a statement into the database's own spelling.
 	Rewrite(statement string) string
@@ -30,6 +31,8 @@ type Backend interface {
 //	UPDATE t SET … WHERE …
 //	DELETE FROM t WHERE …
 //	SELECT … FROM t WHERE …
+//
+// A statement run for one row may have any shape.
 //
 // Statements run in order, but perhaps not before the next Flush. The first
 // error ends the batch, and is returned by Flush and by [Backend.Batch].

@@ -17,7 +17,8 @@ const (
 	maxBatchBytes  = 8 << 20
 	maxBatchItems  = 1024
 
-	// Outcomes wait this long for a commit to ride on, unless many have gathered.
+	// Outcomes wait this long for a commit to ride on, unless many have gathered
+	// or the next delivery with an ordering key is waiting.
 	outcomeDelay = 50 * time.Millisecond
 	outcomeBatch = 256
 	// stallDelay is the wait before outcomes that could not be written are tried again.
@@ -102,7 +103,7 @@ func (c *Committer) Record(o Outcome) {
 	c.outcomes = append(c.outcomes, o)
 	switch {
 	case c.stalled:
-	case len(c.outcomes) >= outcomeBatch:
+	case len(c.outcomes) >= outcomeBatch, o.endsTurn():
 		c.signal()
 	case len(c.outcomes) == 1:
 		c.timer.Reset(outcomeDelay)
@@ -182,12 +183,10 @@ func (c *Committer) commit(arrivals []*Arrival, outcomes []Outcome) {
 	var accepted []*Arrival
 	err := c.store.backend.Batch(ctx, func(b Batch) (err error) {
 		fences := lockFences(b, outcomes)
-		if err := c.store.admit(b, arrivals); err != nil {
+		if accepted, err = c.store.admit(b, arrivals); err != nil {
 			return err
 		}
-		accepted, err = writeArrivals(b, arrivals)
-		writeOutcomes(b, outcomes, fences)
-		return err
+		return writeTraffic(b, accepted, outcomes, fences)
 	})
 
 	switch splittable := err != nil && c.store.backend.DataFault(err); {

@@ -8,12 +8,8 @@ import (
 	"github.com/belay/belay/internal/model"
 )
 
-const (
-	selectEndpoints = `SELECT id, app_id, coalesce(uid, ''), updated_at, settings, credentials
-		FROM belay.endpoints WHERE deleted = 0 AND app_id = $1`
-	deleteEndpoints = `UPDATE belay.endpoints SET deleted = 1, uid = NULL, credentials = NULL, updated_at = $2
-		WHERE deleted = 0 AND app_id = $1`
-)
+const selectEndpoints = `SELECT id, app_id, coalesce(uid, ''), updated_at, settings, credentials
+	FROM belay.endpoints WHERE deleted = 0 AND app_id = $1`
 
 func (s session) scanEndpoint(row scanner) (*model.Endpoint, error) {
 	var e model.Endpoint
@@ -51,6 +47,11 @@ func (c *Change) PutEndpoint(ctx context.Context, e *model.Endpoint) error {
 		e.ID = c.ids.Next()
 	}
 	e.UpdatedAt = latest(c.now, e.ID)
+	if e.OnHold() {
+		e.ResumedAt = model.Never
+	} else if e.ResumedAt.Equal(model.Never) {
+		e.ResumedAt = c.now
+	}
 	settings, err := json.Marshal(e.EndpointSettings)
 	if err != nil {
 		return err
@@ -72,8 +73,21 @@ func (c *Change) PutEndpoint(ctx context.Context, e *model.Endpoint) error {
 // DeleteEndpoint deletes an endpoint and frees its uid. Its lane then cancels
 // what it was owed, a page at a time.
 func (c *Change) DeleteEndpoint(ctx context.Context, e *model.Endpoint) error {
-	if err := c.exec(ctx, deleteEndpoints+` AND id = $3`, e.AppID, micros(c.now), e.ID); err != nil {
+	if err := c.deleteEndpoints(ctx, `app_id = $1 AND id = $2`, e.AppID, e.ID); err != nil {
 		return err
 	}
 	return c.touch(ctx, e.AppID)
+}
+
+func (c *Change) deleteEndpoints(ctx context.Context, which string, args ...any) error {
+	which = `deleted = 0 AND ` + which
+	for _, table := range []string{`belay.health WHERE`, `belay.order_keys WHERE held_by <> 0 AND`} {
+		if err := c.exec(ctx, `DELETE FROM `+table+` endpoint_id IN (SELECT id FROM belay.endpoints WHERE `+which+`)`, args...); err != nil {
+			return err
+		}
+	}
+	deleted, err := collect(ctx, c.session, scanBacklog, `UPDATE belay.endpoints
+		SET deleted = 1, uid = NULL, credentials = NULL, updated_at = belay.clock() WHERE `+which+` RETURNING app_id, id, updated_at`, args...)
+	c.owed = append(c.owed, deleted...)
+	return err
 }

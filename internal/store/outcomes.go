@@ -7,7 +7,11 @@ type Outcome struct {
 	model.Delivery
 	Attempt *model.Attempt // nil if it ended without one
 	Lease   model.Lease    // under which it came about
+	Health  *model.Health  // the endpoint's, if it has changed
 }
+
+// endsTurn reports whether the delivery has been first for its ordering key, and no longer is.
+func (o *Outcome) endsTurn() bool { return o.OrderKey.Hash != 0 && o.State != model.Pending }
 
 const (
 	insertPending = `INSERT INTO belay.pending (endpoint_id, message_id, resend_id, app_id, due_at, attempts, size)
@@ -37,7 +41,8 @@ func addEnded(rows *Rows, d *model.Delivery) {
 // result was lost, and then changes nothing. Of a shard that has changed hands
 // it writes only the attempts: they happened, but the state is the new owner's.
 func writeOutcomes(b Batch, outcomes []Outcome, fences fences) {
-	var attempts, retries, finished, ended Rows
+	var attempts, retries, holders, finished, ended Rows
+	health := map[model.ID]*model.Health{}
 	for i := range outcomes {
 		o := &outcomes[i]
 		if a := o.Attempt; a != nil {
@@ -47,9 +52,16 @@ func writeOutcomes(b Batch, outcomes []Outcome, fences fences) {
 		if !fences.hold(o.Lease) {
 			continue
 		}
+		if o.Health != nil {
+			health[o.EndpointID] = o.Health
+		}
 		if o.State == model.Pending {
-			addID(&retries, o.DeliveryID).Int(micros(o.DueAt)).Int(int64(o.Attempts))
+			addID(&retries, o.DeliveryID).Int(micros(o.DueAt)).Int(int64(o.Attempts)).Int(int64(o.Failures)).
+				Int(micros(o.FailedAt)).Int(micros(o.PlannedAt)).Int(int64(o.LeaseID))
 			continue
+		}
+		if o.endsTurn() && o.State == model.Failed {
+			holders.Add().Int(int64(o.EndpointID)).Int(o.OrderKey.Hash).Int(int64(o.MessageID))
 		}
 		addID(&finished, o.DeliveryID)
 		if o.ResendID == 0 {
@@ -67,7 +79,10 @@ func writeOutcomes(b Batch, outcomes []Outcome, fences fences) {
 	}
 	b.Exec(`INSERT INTO belay.attempts (message_id, id, endpoint_id, app_id, manual, status, duration, url, response)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING`, &attempts, nil)
-	b.Exec(`UPDATE belay.pending SET due_at = $4, attempts = $5`+wherePending, &retries, nil)
+	b.Exec(`UPDATE belay.pending SET due_at = $4, attempts = $5, failures = $6, failed_at = $7, planned_at = $8, lease_id = $9`+
+		wherePending, &retries, nil)
+	b.Exec(holdKey, &holders, nil)
 	b.Exec(`DELETE FROM belay.pending`+wherePending, &finished, nil)
 	b.Exec(insertEnded, &ended, nil)
+	writeHealth(b, health)
 }

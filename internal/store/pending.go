@@ -14,72 +14,69 @@ type Backlog struct {
 	DueAt      time.Time
 }
 
+func scanBacklog(row scanner) (b Backlog, err error) {
+	var dueAt int64
+	err = row.Scan(&b.AppID, &b.EndpointID, &dueAt)
+	b.DueAt = fromMicros(dueAt)
+	return b, err
+}
+
 // Backlogs returns every endpoint that is owed anything. It hops from one
 // endpoint to the next in the index, so the length of a backlog costs nothing.
 func (s session) Backlogs(ctx context.Context) ([]Backlog, error) {
-	return collect(ctx, s, func(row scanner) (b Backlog, err error) {
-		var dueAt int64
-		err = row.Scan(&b.AppID, &b.EndpointID, &dueAt)
-		b.DueAt = fromMicros(dueAt)
-		return b, err
-	}, `WITH RECURSIVE owed (id) AS (
+	return collect(ctx, s, scanBacklog, `WITH RECURSIVE owed (id) AS (
 			SELECT min(endpoint_id) FROM belay.pending
 			UNION ALL
 			SELECT (SELECT min(endpoint_id) FROM belay.pending WHERE endpoint_id > owed.id) FROM owed WHERE id IS NOT NULL
 		)
-		SELECT (SELECT app_id FROM belay.endpoints WHERE id = owed.id), id,
-			(SELECT min(due_at) FROM belay.pending WHERE endpoint_id = owed.id)
-		FROM owed WHERE id IS NOT NULL`)
+		SELECT e.app_id, e.id, CASE WHEN e.deleted = 1 THEN e.updated_at
+			ELSE (SELECT min(due_at) FROM belay.pending WHERE endpoint_id = e.id) END
+		FROM owed JOIN belay.endpoints e ON e.id = owed.id`)
 }
 
-// Pending returns the first deliveries that an endpoint is owed, in the order
-// they fall due.
-func (s session) Pending(ctx context.Context, endpoint model.ID, limit int) ([]model.Delivery, error) {
-	return collect(ctx, s, func(row scanner) (model.Delivery, error) {
-		d := model.Delivery{DeliveryID: model.DeliveryID{EndpointID: endpoint}}
-		var dueAt int64
-		err := row.Scan(&d.MessageID, &d.ResendID, &d.AppID, &dueAt, &d.Attempts, &d.Size)
-		d.DueAt = fromMicros(dueAt)
-		return d, err
-	}, `SELECT message_id, resend_id, app_id, due_at, attempts, size FROM belay.pending
-		WHERE endpoint_id = $1 ORDER BY due_at, message_id LIMIT $2`, endpoint, limit)
+const pendingColumns = `endpoint_id, message_id, resend_id, app_id, due_at, attempts, size,
+	failures, failed_at, planned_at, lease_id, order_key`
+
+func pendingFrom(v []int64) model.Delivery {
+	return model.Delivery{
+		DeliveryID: model.DeliveryID{EndpointID: model.ID(v[0]), MessageID: model.ID(v[1]), ResendID: model.ID(v[2])},
+		AppID:      model.ID(v[3]), DueAt: fromMicros(v[4]), Attempts: int(v[5]), Size: v[6], Failures: int(v[7]),
+		FailedAt: fromMicros(v[8]), PlannedAt: fromMicros(v[9]), LeaseID: model.ID(v[10]), OrderKey: model.OrderKey{Hash: v[11]},
+	}
+}
+
+func scanPending(row scanner) (model.Delivery, error) {
+	var v [12]int64
+	err := row.Scan(&v[0], &v[1], &v[2], &v[3], &v[4], &v[5], &v[6], &v[7], &v[8], &v[9], &v[10], &v[11])
+	return pendingFrom(v[:]), err
+}
+
+// Pending returns the first deliveries that an endpoint is owed and that are due
+// before a time, in the order they fall due.
+func (s session) Pending(ctx context.Context, endpoint model.ID, before time.Time, limit int) ([]model.Delivery, error) {
+	return collect(ctx, s, scanPending, `SELECT `+pendingColumns+` FROM belay.pending
+		WHERE endpoint_id = $1 AND due_at < $2 ORDER BY due_at, message_id LIMIT $3`, endpoint, micros(before), limit)
+}
+
+// LastDue returns the deliveries that have most recently fallen due, latest first.
+func (s session) LastDue(ctx context.Context, endpoint model.ID, now time.Time, limit int) ([]model.Delivery, error) {
+	return collect(ctx, s, scanPending, `SELECT `+pendingColumns+` FROM belay.pending
+		WHERE endpoint_id = $1 AND due_at <= $2 ORDER BY due_at DESC, message_id DESC LIMIT $3`, endpoint, micros(now), limit)
+}
+
+// BringForward gives a free try to what has failed since a time and is not yet
+// due again: the oldest now, and the others one gap after another.
+func (s *Store) BringForward(ctx context.Context, endpoint model.ID, since, now time.Time, gap time.Duration) error {
+	return s.write(ctx, func(tx session) error {
+		return tx.exec(ctx, `UPDATE belay.pending SET planned_at = due_at, failed_at = 0, due_at = failed.turn
+			FROM (SELECT message_id AS id, $3 + $4 * (row_number() OVER (ORDER BY message_id) - 1) AS turn FROM belay.pending
+				WHERE endpoint_id = $1 AND due_at > $3 AND due_at < $5 AND failed_at >= $2) failed
+			WHERE endpoint_id = $1 AND message_id = failed.id AND resend_id = 0 AND due_at > failed.turn`,
+			endpoint, micros(since), micros(now), gap.Microseconds(), micros(model.Never))
+	})
 }
 
 // CountPending returns how many deliveries an endpoint is owed.
 func (s session) CountPending(ctx context.Context, endpoint model.ID) (int, error) {
 	return scanValue[int](s.row(ctx, `SELECT count(*) FROM belay.pending WHERE endpoint_id = $1`, endpoint))
-}
-
-// Resend owes an endpoint one more attempt at a message, now. Any scheduled
-// delivery of it goes on, unless that attempt succeeds. If the payload has been
-// erased, the error is ErrNotFound.
-func (c *Change) Resend(ctx context.Context, e *model.Endpoint, message model.ID) error {
-	var attempts, size int64
-	err := c.row(ctx, `SELECT length(headers) + length(query) + length(body),
-			(SELECT count(*) FROM belay.attempts WHERE message_id = $1 AND endpoint_id + 0 = $2)
-		FROM belay.payloads WHERE message_id = $1`, message, e.ID).Scan(&size, &attempts)
-	if err != nil {
-		return err
-	}
-	c.owed = append(c.owed, Backlog{AppID: e.AppID, EndpointID: e.ID, DueAt: c.now})
-	return c.exec(ctx, insertPending, e.ID, message, c.ids.Next(), e.AppID, micros(c.now), attempts, size)
-}
-
-// ErasePayload erases a message's payload, and cancels what still waits for it.
-func (c *Change) ErasePayload(ctx context.Context, m *model.Message) error {
-	const waiting = ` FROM belay.pending
-		WHERE message_id = $1 AND endpoint_id IN (SELECT id FROM belay.endpoints WHERE app_id = $2)`
-	err := c.exec(ctx, `INSERT INTO belay.deliveries (endpoint_id, message_id, app_id, state, reason)
-		SELECT DISTINCT endpoint_id, message_id, app_id, CAST($3 AS BIGINT), CAST($4 AS TEXT)`+waiting+keepSuccess,
-		m.ID, m.AppID, int64(model.Canceled), model.ReasonErased)
-	if err != nil {
-		return err
-	}
-	if err := c.exec(ctx, `DELETE`+waiting, m.ID, m.AppID); err != nil {
-		return err
-	}
-	if err := c.exec(ctx, `DELETE FROM belay.payloads WHERE message_id = $1`, m.ID); err != nil {
-		return err
-	}
-	return c.touch(ctx, m.AppID) // lanes may hold a copy
 }

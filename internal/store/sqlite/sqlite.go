@@ -65,13 +65,15 @@ func connect(path string) (*Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	// SQLite would make the file readable by all. Its log takes the same mode.
-	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	if err := file.Close(); err != nil {
-		return nil, err
+	// SQLite would make these readable by all. The log takes the database's mode.
+	for _, name := range []string{path, path + "-shm"} {
+		file, err := os.OpenFile(name, os.O_CREATE|os.O_RDWR, 0o600)
+		if err != nil {
+			return nil, err
+		}
+		if err := file.Close(); err != nil {
+			return nil, err
+		}
 	}
 	name := url.URL{
 		Scheme:   "file",
@@ -80,11 +82,11 @@ func connect(path string) (*Backend, error) {
 	}
 
 	var b Backend
-	if b.writer, err = driver.Open(name.String(), pragmas(writerPragmas)); err != nil {
+	if b.writer, err = driver.Open(name.String(), setUp(writerPragmas)); err != nil {
 		return nil, err
 	}
 	b.writer.SetMaxOpenConns(1)
-	if b.reader, err = driver.Open(name.String(), pragmas(readerPragmas)); err != nil {
+	if b.reader, err = driver.Open(name.String(), setUp(readerPragmas)); err != nil {
 		return nil, errors.Join(err, b.writer.Close())
 	}
 	readers := max(4, min(runtime.GOMAXPROCS(0), 16))
@@ -95,8 +97,11 @@ func connect(path string) (*Backend, error) {
 	return &b, nil
 }
 
-func pragmas(statements string) func(*sqlite3.Conn) error {
-	return func(conn *sqlite3.Conn) error { return conn.Exec(statements) }
+func setUp(statements string) func(*sqlite3.Conn) error {
+	return func(conn *sqlite3.Conn) error {
+		clock := func(ctx sqlite3.Context, _ ...sqlite3.Value) { ctx.ResultInt64(time.Now().UnixMicro()) }
+		return errors.Join(conn.Exec(statements), conn.CreateFunction("clock", 0, 0, clock))
+	}
 }
 
 func (b *Backend) migrate(ctx context.Context) error {
@@ -113,8 +118,9 @@ func (b *Backend) migrate(ctx context.Context) error {
 	return err
 }
 
-// SQLite numbers $n by first appearance, and ?n as written.
-var spelling = strings.NewReplacer("belay.", "", "$", "?")
+// SQLite numbers $n by first appearance, and ?n as written. With one writer it
+// has no use for row locks.
+var spelling = strings.NewReplacer("belay.", "", "$", "?", " FOR UPDATE OF pending", "", " SKIP LOCKED", "")
 
 // Rewrite implements [store.Backend].
 func (*Backend) Rewrite(statement string) string { return spelling.Replace(statement) }

@@ -2,6 +2,9 @@
 
 -- Times are microseconds since 1970. An id tells when its row was made.
 
+CREATE FUNCTION belay.clock() RETURNS BIGINT STABLE
+    RETURN CAST(extract(epoch FROM statement_timestamp()) * 1000000 AS BIGINT);
+
 CREATE TABLE belay.installation (
     key_check BYTEA,           -- sealed with the master key, to recognise it
     revision  BIGINT NOT NULL, -- counts changes to applications
@@ -99,6 +102,12 @@ CREATE TABLE belay.pending (
     due_at      BIGINT NOT NULL,
     attempts    BIGINT NOT NULL,
     size        BIGINT NOT NULL,
+    failures    BIGINT NOT NULL DEFAULT 0, -- how much of the retry schedule is spent
+    failed_at   BIGINT NOT NULL DEFAULT 0,
+    planned_at  BIGINT NOT NULL DEFAULT 0, -- due_at as it was before it was moved
+    lease_id    BIGINT NOT NULL DEFAULT 0, -- the attempt that a puller is making
+    order_key   BIGINT NOT NULL DEFAULT 0,
+    seq         BIGINT NOT NULL DEFAULT 0, -- its place among those with its key
     PRIMARY KEY (endpoint_id, message_id, resend_id)
 ) WITH (
     autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000,
@@ -106,6 +115,27 @@ CREATE TABLE belay.pending (
     autovacuum_vacuum_cost_delay = 0, vacuum_index_cleanup = on, vacuum_truncate = false
 );
 CREATE INDEX pending_by_due ON belay.pending (endpoint_id, due_at, message_id);
+CREATE INDEX pending_by_key ON belay.pending (endpoint_id, order_key, seq) WHERE order_key <> 0;
+
+-- The ordering keys for which something waits or is held.
+CREATE TABLE belay.order_keys (
+    endpoint_id BIGINT NOT NULL,
+    order_key   BIGINT NOT NULL,
+    last_seq    BIGINT NOT NULL,
+    held_by     BIGINT NOT NULL DEFAULT 0, -- the message whose dead letter holds the key
+    label       BYTEA NOT NULL,
+    PRIMARY KEY (endpoint_id, order_key)
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000, vacuum_truncate = false);
+CREATE INDEX order_keys_held ON belay.order_keys (endpoint_id, held_by) WHERE held_by <> 0;
+
+-- The endpoints whose last attempt failed.
+CREATE TABLE belay.health (
+    endpoint_id   BIGINT PRIMARY KEY,
+    failing_since BIGINT NOT NULL,
+    opened_at     BIGINT NOT NULL,
+    probe_at      BIGINT NOT NULL,
+    slowed_until  BIGINT NOT NULL
+);
 
 -- Deliveries that have ended. A row in pending takes precedence.
 CREATE TABLE belay.deliveries (

@@ -72,9 +72,36 @@ CREATE TABLE pending (
     due_at      INTEGER NOT NULL,
     attempts    INTEGER NOT NULL,
     size        INTEGER NOT NULL,
+    failures    INTEGER NOT NULL DEFAULT 0, -- how much of the retry schedule is spent
+    failed_at   INTEGER NOT NULL DEFAULT 0,
+    planned_at  INTEGER NOT NULL DEFAULT 0, -- due_at as it was before it was moved
+    lease_id    INTEGER NOT NULL DEFAULT 0, -- the attempt that a puller is making
+    order_key   INTEGER NOT NULL DEFAULT 0,
+    seq         INTEGER NOT NULL DEFAULT 0, -- its place among those with its key
     PRIMARY KEY (endpoint_id, message_id, resend_id)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX pending_by_due ON pending (endpoint_id, due_at);
+CREATE INDEX pending_by_key ON pending (endpoint_id, order_key, seq) WHERE order_key <> 0;
+
+-- The ordering keys for which something waits or is held.
+CREATE TABLE order_keys (
+    endpoint_id INTEGER NOT NULL,
+    order_key   INTEGER NOT NULL,
+    last_seq    INTEGER NOT NULL,
+    held_by     INTEGER NOT NULL DEFAULT 0, -- the message whose dead letter holds the key
+    label       BLOB NOT NULL,
+    PRIMARY KEY (endpoint_id, order_key)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX order_keys_held ON order_keys (endpoint_id, held_by) WHERE held_by <> 0;
+
+-- The endpoints whose last attempt failed.
+CREATE TABLE health (
+    endpoint_id   INTEGER PRIMARY KEY,
+    failing_since INTEGER NOT NULL,
+    opened_at     INTEGER NOT NULL,
+    probe_at      INTEGER NOT NULL,
+    slowed_until  INTEGER NOT NULL
+) STRICT;
 
 -- Deliveries that have ended. A row in pending takes precedence.
 CREATE TABLE deliveries (

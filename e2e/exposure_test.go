@@ -1,0 +1,51 @@
+package e2e
+
+import (
+	"io/fs"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestOnlyItsOwnerCanReadTheDataDirectory(t *testing.T) {
+	t.Parallel()
+	n := start(t, setup{env: map[string]string{"BELAY_ADMIN_TOKEN": ""}})
+	var names []string
+	must(t, filepath.WalkDir(n.path("belay-data"), func(path string, entry fs.DirEntry, err error) error {
+		must(t, err)
+		info, err := entry.Info()
+		must(t, err)
+		equal(t, "what others may do with "+path, info.Mode().Perm()&0o077, 0)
+		names = append(names, entry.Name())
+		return nil
+	}))
+	contains(t, strings.Join(names, " "), "belay.db-wal", "master.key")
+}
+
+func TestASecretInsideALongerValueIsNotStored(t *testing.T) {
+	onEachStore(t, func(t *testing.T, database string) {
+		app := newReceiver(t, nil)
+		n := start(t, setup{database: database, config: githubConfig(app.url)})
+		value, query := `Token token="`+githubSecret+`", v=1`, "auth=Token:"+githubSecret
+		n.accept("github?"+query, push("1").with("X-Auth", value))
+		got := app.wait(1)[0]
+		equal(t, "header", got.Header.Get("X-Auth"), value)
+		equal(t, "query", got.URL.RawQuery, query)
+		lacks(t, "the database", n.stored(), value, query)
+	})
+}
+
+// ASP.NET ignores a name's case, PHP and Express read brackets, and older
+// parsers split at semicolons.
+func TestNoSpellingOfAParameterOverridesTheDestinations(t *testing.T) {
+	t.Parallel()
+	app := newReceiver(t, nil)
+	n := start(t, setup{config: githubConfig(app.url + "?tenant=ours")})
+	queries := []string{"Tenant=theirs", "tenant[]=theirs", "a=1;tenant=theirs"}
+	for _, query := range queries {
+		n.accept("github?"+query, push(query))
+	}
+	for _, r := range app.wait(len(queries)) {
+		lacks(t, r.RequestURI, r.RequestURI, "theirs")
+	}
+}

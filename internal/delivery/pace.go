@@ -1,0 +1,99 @@
+package delivery
+
+import (
+	"errors"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	// lateness is how far behind its rate a throttle may fall and still catch up.
+	// Timers are never exact, and would otherwise hold a high rate well below its limit.
+	lateness = 10 * time.Millisecond
+
+	maxRetryAfter = time.Hour
+	// strainPause is the gap between attempts when even one at a time is too much.
+	strainPause = 250 * time.Millisecond
+)
+
+// A throttle spaces attempts evenly. It saves nothing up, so there is no burst.
+type throttle struct {
+	rate int
+	last time.Time
+}
+
+// next returns the earliest time for another attempt.
+func (t *throttle) next(rate int) time.Time {
+	if rate == 0 {
+		return time.Time{}
+	}
+	return t.last.Add(time.Second / time.Duration(rate))
+}
+
+// take uses up the next turn, and returns when it is.
+func (t *throttle) take(rate int, now time.Time) time.Time {
+	if t.rate != rate && t.last.After(now) {
+		t.last = now // turns handed out at another rate no longer hold
+	}
+	if t.rate, t.last = rate, t.next(rate); now.Sub(t.last) > lateness {
+		t.last = now
+	}
+	return t.last
+}
+
+// A slot is a lane's turn in its application's throttle. Each lane reserves one
+// at a time, so they take turns.
+type slot struct {
+	at   time.Time
+	rate int
+}
+
+// inPace reports whether an attempt may start now, as far as the endpoint's
+// rate, the application's rate and the receiver's own wishes go.
+func (l *lane) inPace(now time.Time) bool {
+	at := latest(l.breaker.SlowedUntil, l.throttle.next(l.endpoint.ThrottleRate))
+	if rate := l.snapshot.ThrottleRate; rate > 0 && !at.After(now) {
+		// Turns that were missed would all be used at once.
+		if l.slot.rate != rate || now.Sub(l.slot.at) > 2*lateness {
+			l.slot = slot{l.app.throttle.take(rate, now), rate}
+		}
+		at = l.slot.at
+	}
+	if at.After(now) {
+		l.wakeAt(at, now)
+		return false
+	}
+	return true
+}
+
+func (l *lane) spendPace(now time.Time) {
+	l.throttle.take(l.endpoint.ThrottleRate, now)
+	l.slot = slot{}
+}
+
+// slowDown holds the whole lane back if a failed attempt's receiver asks for that.
+func (l *lane) slowDown(r result, now time.Time) {
+	wait := r.retryAfter
+	if wait == 0 && r.strained && r.Status != 0 && l.window.size == 1 {
+		wait = strainPause
+	}
+	if wait > 0 {
+		l.breaker.SlowedUntil = latest(l.breaker.SlowedUntil, now.Add(wait))
+	}
+}
+
+// parseRetryAfter reads seconds or a date, and returns zero for anything else.
+func parseRetryAfter(value string, now time.Time) time.Duration {
+	if value = strings.TrimSpace(value); value == "" {
+		return 0
+	}
+	var wait time.Duration
+	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
+		wait = time.Duration(seconds) * time.Second
+	} else if date, err := http.ParseTime(value); err == nil {
+		wait = date.Sub(now)
+	}
+	return min(max(wait, 0), maxRetryAfter)
+}

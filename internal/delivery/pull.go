@@ -1,0 +1,202 @@
+package delivery
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"net/http"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+)
+
+const (
+	// maxPullBytes bounds the payloads of one batch, beyond its first.
+	maxPullBytes = 8 << 20
+	// A puller that waits looks again this often, in case news was lost, and this
+	// soon if what is due is in other hands.
+	pullPoll  = time.Second
+	pullRetry = 10 * time.Millisecond
+)
+
+// ErrNotPull means that an endpoint's messages are pushed.
+var ErrNotPull = errors.New("not a pull endpoint")
+
+// A PullRequest asks for the next deliveries of a pull endpoint.
+type PullRequest struct {
+	App, Endpoint model.ID
+	Limit         int
+	Lease         time.Duration // zero is the endpoint's timeout
+	Wait          time.Duration // for the first to fall due
+}
+
+// Pulled is a delivery under lease, with what a push of it would have sent.
+type Pulled struct {
+	Receipt   model.Receipt
+	Message   *model.Message
+	Header    http.Header
+	Query     string
+	Attempt   int
+	ExpiresAt time.Time
+}
+
+// Pull leases deliveries that are due, waiting for some if there are none. Any
+// node can serve it.
+func (d *Dispatcher) Pull(ctx context.Context, r PullRequest) ([]Pulled, error) {
+	giveUp := time.After(r.Wait)
+	p := d.joinPullers(r.Endpoint)
+	defer d.leavePullers(r.Endpoint)
+	for {
+		news := d.newsFor(p)
+		pulled, next, err := d.pullOnce(ctx, r)
+		if err != nil || len(pulled) > 0 {
+			return pulled, err
+		}
+		select {
+		case <-news:
+		case <-time.After(min(max(time.Until(next), pullRetry), pullPoll)):
+		case <-giveUp:
+			return nil, nil
+		case <-d.pullsEnded:
+			return nil, nil
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// EndPulls answers those who wait to pull, now and from now on, so that a server
+// can stop. Call it once.
+func (d *Dispatcher) EndPulls() { close(d.pullsEnded) }
+
+// pullOnce leases what is due. If nothing is, it returns when to look again.
+func (d *Dispatcher) pullOnce(ctx context.Context, r PullRequest) (_ []Pulled, next time.Time, _ error) {
+	snapshot, e, err := d.pullEndpoint(ctx, r.App, r.Endpoint)
+	if err != nil || e.OnHold() {
+		return nil, model.Never, err
+	}
+	// A look through the read pool spares the writer those who find nothing.
+	first, err := d.store.Pending(ctx, e.ID, model.Never, 1)
+	if err != nil || len(first) == 0 {
+		return nil, model.Never, err
+	}
+	if next = first[0].DueAt; next.After(time.Now()) {
+		return nil, next, nil
+	}
+
+	var leased []model.Delivery
+	var ids []model.ID
+	err = d.store.ReviseDue(ctx, e.ID, r.Limit, func(due []model.Delivery, now time.Time) (outcomes []store.Outcome) {
+		var bytes int64
+		for _, delivery := range due {
+			if bytes += delivery.Size; bytes > maxPullBytes && len(leased) > 0 {
+				break
+			}
+			o := store.Outcome{Delivery: delivery}
+			if delivery.LeaseID != 0 {
+				o = endLease(e, delivery, 0, "the lease expired", delivery.DueAt)
+			}
+			if o.State == model.Pending {
+				o.Attempts, o.LeaseID, o.DueAt = o.Attempts+1, d.store.NewID(), now.Add(cmp.Or(r.Lease, e.AttemptTimeout()))
+				leased, ids = append(leased, o.Delivery), append(ids, o.MessageID)
+			}
+			outcomes = append(outcomes, o)
+		}
+		return outcomes
+	})
+	if err != nil {
+		return nil, next, err
+	}
+	messages, err := d.store.WholeMessages(ctx, ids)
+	if err != nil {
+		return nil, next, err
+	}
+	pulled, err := d.signPulled(snapshot, e, leased, messages)
+	return pulled, next, err
+}
+
+func (d *Dispatcher) signPulled(snapshot *model.Snapshot, e *model.Endpoint, leased []model.Delivery, messages map[model.ID]*model.Message) ([]Pulled, error) {
+	pulled, now := make([]Pulled, 0, len(leased)), time.Now()
+	for _, delivery := range leased {
+		m := messages[delivery.MessageID]
+		if m == nil {
+			continue // erased since, which also cancels the delivery
+		}
+		header, query, err := sign(snapshot, e, m, delivery.Attempts, d.options, now)
+		if err != nil {
+			return nil, err
+		}
+		pulled = append(pulled, Pulled{
+			Receipt: model.Receipt{DeliveryID: delivery.DeliveryID, LeaseID: delivery.LeaseID},
+			Message: m, Header: header, Query: query, Attempt: delivery.Attempts, ExpiresAt: delivery.DueAt,
+		})
+	}
+	return pulled, nil
+}
+
+func (d *Dispatcher) pullEndpoint(ctx context.Context, app, endpoint model.ID) (*model.Snapshot, *model.Endpoint, error) {
+	snapshot, err := d.store.CurrentSnapshot(ctx, app)
+	if err != nil {
+		return nil, nil, err
+	}
+	switch e := snapshot.Endpoint(endpoint); {
+	case e == nil:
+		return nil, nil, store.ErrNotFound
+	case !e.Pull:
+		return nil, nil, ErrNotPull
+	default:
+		return snapshot, e, nil
+	}
+}
+
+// endLease returns the outcome of the attempt that a lease stands for.
+func endLease(e *model.Endpoint, delivery model.Delivery, status int, response string, now time.Time) store.Outcome {
+	attempt := &model.Attempt{
+		ID: delivery.LeaseID, AppID: delivery.AppID, EndpointID: e.ID, MessageID: delivery.MessageID, Manual: delivery.Manual(),
+		URL: model.PullURL, Status: status, Duration: max(now.Sub(delivery.LeaseID.Time()), 0), Response: []byte(response),
+	}
+	delivery.Conclude(attempt.Succeeded(), e.RetrySchedule(), now, rand.Float64())
+	return store.Outcome{Delivery: delivery, Attempt: attempt}
+}
+
+// pullers are those who wait on this node for one endpoint's messages.
+type pullers struct {
+	count int
+	news  chan struct{} // closed when there may be something; nil if nobody has asked since
+}
+
+func (d *Dispatcher) joinPullers(endpoint model.ID) *pullers {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.pullers[endpoint] == nil {
+		d.pullers[endpoint] = new(pullers)
+	}
+	d.pullers[endpoint].count++
+	return d.pullers[endpoint]
+}
+
+func (d *Dispatcher) leavePullers(endpoint model.ID) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.pullers[endpoint].count--; d.pullers[endpoint].count == 0 {
+		delete(d.pullers, endpoint)
+	}
+}
+
+func (d *Dispatcher) newsFor(p *pullers) <-chan struct{} {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if p.news == nil {
+		p.news = make(chan struct{})
+	}
+	return p.news
+}
+
+func (d *Dispatcher) wakePullers(endpoint model.ID) {
+	if p := d.pullers[endpoint]; p != nil && p.news != nil {
+		close(p.news)
+		p.news = nil
+	}
+}

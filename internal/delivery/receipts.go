@@ -1,0 +1,83 @@
+package delivery
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+)
+
+// A Verdict is what a puller says of the deliveries that it has under lease.
+type Verdict func(e *model.Endpoint, leased model.Delivery, now time.Time) store.Outcome
+
+// Ack says that they are done.
+func Ack(e *model.Endpoint, leased model.Delivery, now time.Time) store.Outcome {
+	return endLease(e, leased, http.StatusOK, "", now)
+}
+
+// Nack says that they failed, and are wanted again after a delay, or as the
+// retry schedule has it if that is nil.
+func Nack(delay *time.Duration, reason string) Verdict {
+	return func(e *model.Endpoint, leased model.Delivery, now time.Time) store.Outcome {
+		o := endLease(e, leased, 0, cmp.Or(reason, "the worker gave it back"), now)
+		if delay != nil {
+			o.DueAt = now.Add(*delay)
+		}
+		return o
+	}
+}
+
+// Extend says that they need longer: lease from now, or the endpoint's timeout if that is zero.
+func Extend(lease time.Duration) Verdict {
+	return func(e *model.Endpoint, leased model.Delivery, now time.Time) store.Outcome {
+		leased.DueAt = now.Add(cmp.Or(lease, e.AttemptTimeout()))
+		return store.Outcome{Delivery: leased}
+	}
+}
+
+// Answer applies a verdict to each receipt whose lease still runs, and returns
+// once that is on disk. It reports which receipts it took.
+func (d *Dispatcher) Answer(ctx context.Context, app, endpoint model.ID, receipts []model.Receipt, verdict Verdict) (map[model.Receipt]bool, error) {
+	_, e, err := d.pullEndpoint(ctx, app, endpoint)
+	if err != nil {
+		return nil, err
+	}
+	taken := make(map[model.Receipt]bool, len(receipts))
+	ids := make([]model.DeliveryID, 0, len(receipts))
+	for _, r := range receipts {
+		if r.EndpointID == e.ID && r.LeaseID != 0 {
+			taken[r], ids = false, append(ids, r.DeliveryID)
+		}
+	}
+	// Callers that lock rows in one order cannot deadlock.
+	slices.SortFunc(ids, func(a, b model.DeliveryID) int {
+		return cmp.Or(cmp.Compare(a.MessageID, b.MessageID), cmp.Compare(a.ResendID, b.ResendID))
+	})
+
+	owed := store.Backlog{AppID: app, EndpointID: endpoint}
+	err = d.store.ReviseEach(ctx, slices.Compact(ids), func(waiting []model.Delivery, now time.Time) (outcomes []store.Outcome) {
+		for _, delivery := range waiting {
+			receipt := model.Receipt{DeliveryID: delivery.DeliveryID, LeaseID: delivery.LeaseID}
+			if _, given := taken[receipt]; !given || !delivery.DueAt.After(now) {
+				continue
+			}
+			o := verdict(e, delivery, now)
+			taken[receipt], outcomes = true, append(outcomes, o)
+			if o.Attempt != nil && (o.State == model.Pending || o.OrderKey.Hash != 0) {
+				owed.DueAt = now
+			}
+		}
+		return outcomes
+	})
+	if err != nil {
+		return nil, err
+	}
+	if !owed.DueAt.IsZero() {
+		d.Owed(owed)
+	}
+	return taken, nil
+}

@@ -1,0 +1,35 @@
+package model
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+)
+
+// MaxOrderLabel is how much of an ordering key's text is kept, to be shown.
+const MaxOrderLabel = 256
+
+// An OrderKey groups an endpoint's deliveries that must go one at a time, in
+// order of acceptance. The zero value is no key.
+type OrderKey struct {
+	Hash  int64
+	Label string // known only while routing
+}
+
+// NewOrderKey returns the key for text, or none if that is empty.
+func NewOrderKey(text string) OrderKey {
+	if text == "" {
+		return OrderKey{}
+	}
+	sum := sha256.Sum256([]byte(text))
+	return OrderKey{Hash: int64(binary.BigEndian.Uint64(sum[:]) | 1), Label: text[:min(len(text), MaxOrderLabel)]}
+}
+
+// A HeldKey is an ordering key that a dead letter holds.
+type HeldKey struct {
+	Label   string
+	Message *Message // the dead letter's
+	Waiting int      // deliveries behind it, counted up to MaxWaitingCount
+}
+
+// MaxWaitingCount is where the count of deliveries behind a held key stops.
+const MaxWaitingCount = 10_000

@@ -1,0 +1,55 @@
+package store
+
+import (
+	"context"
+	"errors"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// An Ailment is the health of an endpoint whose last attempt failed.
+type Ailment struct {
+	AppID, EndpointID model.ID
+	model.Health
+}
+
+const selectAilments = `SELECT e.app_id, e.id, h.failing_since, h.opened_at, h.probe_at, h.slowed_until
+	FROM belay.health h JOIN belay.endpoints e ON e.id = h.endpoint_id WHERE e.deleted = 0`
+
+func scanAilment(row scanner) (a Ailment, err error) {
+	var since, opened, probe, slowed int64
+	err = row.Scan(&a.AppID, &a.EndpointID, &since, &opened, &probe, &slowed)
+	a.Health = model.Health{
+		FailingSince: fromMicros(since), OpenedAt: fromMicros(opened), ProbeAt: fromMicros(probe), SlowedUntil: fromMicros(slowed),
+	}
+	return a, err
+}
+
+// Ailments returns every endpoint whose last attempt failed.
+func (s session) Ailments(ctx context.Context) ([]Ailment, error) {
+	return collect(ctx, s, scanAilment, selectAilments)
+}
+
+// Health returns an endpoint's health as its lane last recorded it.
+func (s session) Health(ctx context.Context, endpoint model.ID) (model.Health, error) {
+	a, err := scanAilment(s.row(ctx, selectAilments+` AND h.endpoint_id = $1`, endpoint))
+	if errors.Is(err, ErrNotFound) {
+		return model.Health{}, nil
+	}
+	return a.Health, err
+}
+
+func writeHealth(b Batch, health map[model.ID]*model.Health) {
+	var ailing, well Rows
+	for endpoint, h := range health {
+		if *h == (model.Health{}) {
+			well.Add().Int(int64(endpoint))
+			continue
+		}
+		ailing.Add().Int(int64(endpoint)).Int(micros(h.FailingSince)).Int(micros(h.OpenedAt)).Int(micros(h.ProbeAt)).Int(micros(h.SlowedUntil))
+	}
+	b.Exec(`DELETE FROM belay.health WHERE endpoint_id = $1`, &well, nil)
+	b.Exec(`INSERT INTO belay.health (endpoint_id, failing_since, opened_at, probe_at, slowed_until) VALUES ($1, $2, $3, $4, $5)
+		ON CONFLICT (endpoint_id) DO UPDATE SET failing_since = excluded.failing_since, opened_at = excluded.opened_at,
+			probe_at = excluded.probe_at, slowed_until = excluded.slowed_until`, &ailing, nil)
+}

@@ -1,0 +1,49 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// A Reviser is given waiting deliveries, which nobody else can touch meanwhile,
+// and the database's time. It returns what becomes of them.
+//
+// Pull endpoints are served this way, through any node: they have no owner.
+type Reviser func(deliveries []model.Delivery, now time.Time) []Outcome
+
+const selectToRevise = `SELECT ` + pendingColumns + `, belay.clock() FROM belay.pending`
+
+// ReviseDue revises the first of an endpoint's deliveries that are due, passing
+// over those that another node has in hand.
+func (s *Store) ReviseDue(ctx context.Context, endpoint model.ID, limit int, revise Reviser) error {
+	return s.revise(ctx, selectToRevise+` WHERE endpoint_id = $1 AND due_at <= (SELECT belay.clock())
+		ORDER BY due_at, message_id LIMIT $2 FOR UPDATE OF pending SKIP LOCKED`,
+		new(Rows).Add().Int(int64(endpoint)).Int(int64(limit)), revise)
+}
+
+// ReviseEach revises those of the deliveries that are still waiting. None may be named twice.
+func (s *Store) ReviseEach(ctx context.Context, ids []model.DeliveryID, revise Reviser) error {
+	var rows Rows
+	for _, id := range ids {
+		addID(&rows, id)
+	}
+	return s.revise(ctx, selectToRevise+wherePending+` FOR UPDATE OF pending`, &rows, revise)
+}
+
+func (s *Store) revise(ctx context.Context, query string, rows *Rows, revise Reviser) error {
+	ctx, cancel := context.WithTimeout(ctx, batchTimeout)
+	defer cancel()
+	return s.backend.Batch(ctx, func(b Batch) error {
+		var deliveries []model.Delivery
+		var now time.Time
+		b.Query(query, rows, func(v []int64) {
+			deliveries, now = append(deliveries, pendingFrom(v)), fromMicros(v[len(v)-1])
+		})
+		if err := b.Flush(); err != nil {
+			return err
+		}
+		return writeTraffic(b, nil, revise(deliveries, now), nil)
+	})
+}
