@@ -77,7 +77,7 @@ func TestManyNodesMigrateAnEmptyDatabaseAtOnce(t *testing.T) {
 		if got := ask(t, b, `SELECT count(*) FROM belay.installation`); got != "1" {
 			t.Errorf("%s installations", got)
 		}
-		if want := t.Name()[strings.Index(t.Name(), "/"):] == "/direct"; b.CanListen() != want {
+		if want := strings.HasSuffix(t.Name(), "/direct"); b.CanListen() != want {
 			t.Errorf("CanListen is %t", !want)
 		}
 	})
