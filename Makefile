@@ -1,19 +1,22 @@
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := .tools/golangci-lint
 
-.PHONY: build test lint bench
+.PHONY: build test test-tools lint bench
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o belay ./cmd/belay
 
 # The race detector needs cgo, and so a C compiler.
-test:
+test: test-tools
 	@if [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC | cut -d' ' -f1) >/dev/null; then \
 		set -x; go test -race $(TESTFLAGS) ./...; \
 	else \
 		echo "No C compiler, or cgo is off: testing without the race detector."; \
 		set -x; CGO_ENABLED=0 go test $(TESTFLAGS) ./...; \
 	fi
+
+test-tools:
+	@scripts/install-test-tools
 
 lint: $(GOLANGCI)
 	$(GOLANGCI) run --allow-serial-runners ./...
