@@ -37,14 +37,14 @@ func benchStandIn(t *testing.T, fault string, args ...string) (string, error) {
 	return out.String(), err
 }
 
-func TestEveryScenarioRunsAndCountsRepeats(t *testing.T) {
-	out, err := benchStandIn(t, "repeat", "-apps", "70")
+func TestEveryScenarioOfOneNodeRunsAndCountsRepeats(t *testing.T) {
+	out, err := benchStandIn(t, "repeat", "-apps", "70", "-scenario", "ingress,latency,send")
 	if err != nil {
 		t.Fatal(err)
 	}
 	for pattern, want := range map[string]int{
-		`(?m)^relay median .* - +0$`:  len(scenarios),
-		`(?m)^belay median .* 70 +1$`: len(scenarios),
+		`(?m)^relay median .* - +0$`:  3,
+		`(?m)^belay median .* 70 +1$`: 3,
 		`(?m)^belay median .*\d%`:     2,
 	} {
 		if got := len(regexp.MustCompile(pattern).FindAllString(out, -1)); got != want {
@@ -135,6 +135,7 @@ func TestBadOptionsAreNamed(t *testing.T) {
 	for args, want := range map[string]string{
 		"-scenario egress": "choose from ingress,",
 		"-size 10":         "-size",
+		"-database mysql":  "-database",
 		"-runs 0":          "-runs",
 		"ingress":          "-scenario",
 	} {

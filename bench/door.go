@@ -16,6 +16,7 @@ import (
 const (
 	sourceSecret = "the-benchmark-source-secret"
 	adminToken   = "the-benchmark-admin-token-0123456789"
+	masterKey    = "dGhlLWJlbmNobWFyay1tYXN0ZXIta2V5LTAxMjM0NTY="
 )
 
 // door is a way for events to enter a gateway and reach the receiver.

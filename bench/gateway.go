@@ -60,7 +60,7 @@ func listen(ctx context.Context) (net.Listener, error) {
 func (g *gateway) dataDir() string { return filepath.Join(g.dir, "data") }
 func (g *gateway) logPath() string { return filepath.Join(g.dir, "log") }
 
-func (g *gateway) start(ctx context.Context, args []string, patience time.Duration) error {
+func (g *gateway) start(ctx context.Context, args, env []string, patience time.Duration) error {
 	log, err := os.Create(g.logPath())
 	if err != nil {
 		return err
@@ -76,6 +76,7 @@ func (g *gateway) start(ctx context.Context, args []string, patience time.Durati
 		name, _, _ := strings.Cut(setting, "=")
 		return strings.HasPrefix(name, "BELAY_") || name == "GOGC" || name == "GOMEMLIMIT"
 	}), "BELAY_ADMIN_TOKEN="+adminToken)
+	cmd.Env = append(cmd.Env, env...)
 	if err := cmd.Start(); err != nil {
 		g.terminate()
 		return err

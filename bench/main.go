@@ -4,6 +4,8 @@
 //	go run ./bench
 //	go run ./bench -scenario ingress -size 16384
 //	go run ./bench -scenario send -apps 10000
+//	go run ./bench -database postgres -scenario ingress
+//	go run ./bench -scenario cross-node
 //
 // One process holds the senders and the receiver, and everything runs on
 // loopback with default settings. Absolute figures drift, so the relay runs
@@ -29,7 +31,8 @@ type options struct {
 	scenarios []scenario
 	binary    string
 	dir       string
-	events    int // zero leaves it to the scenario
+	database  string // sqlite, postgres, or a server's URL
+	events    int    // zero leaves it to the scenario
 	runs      int
 	size      int
 	apps      int
@@ -62,11 +65,13 @@ func dispatch(ctx context.Context, args []string, out io.Writer) error {
 func parseOptions(args []string) (options, error) {
 	o := options{patience: 30 * time.Second}
 	// The temporary directory is often in memory, where a sync costs nothing.
-	cache, _ := os.UserCacheDir()
+	const onDisk = "/var/tmp"
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	names := flags.String("scenario", scenarioNames(), "what to measure, separated by commas")
 	flags.StringVar(&o.binary, "binary", "", "the belay binary (default: built from this checkout)")
-	flags.StringVar(&o.dir, "dir", cache, "where Belay's data goes for the length of a run; it should be on a real disk")
+	flags.StringVar(&o.dir, "dir", onDisk, "where Belay's data goes for the length of a run; it should be on a real disk")
+	flags.StringVar(&o.database, "database", sqlite,
+		"sqlite; postgres, for a throwaway server; or the URL of a server in which each run may create a database of its own")
 	flags.IntVar(&o.events, "events", 0, "events per run (default: the scenario's)")
 	flags.IntVar(&o.runs, "runs", 3, "runs to take the median of")
 	flags.IntVar(&o.size, "size", 1<<10, "bytes per event")
@@ -81,8 +86,8 @@ func parseOptions(args []string) (options, error) {
 		return o, errors.New("-runs, -apps and -events must be positive")
 	case o.size < minEventSize:
 		return o, fmt.Errorf("-size must be at least %d", minEventSize)
-	case o.dir == "":
-		return o, errors.New("there is no cache directory: name a directory on a real disk with -dir")
+	case o.database != sqlite && o.database != throwaway && !isPostgresURL(o.database):
+		return o, errors.New("-database must be sqlite, postgres or a postgres:// URL")
 	}
 	var err error
 	o.scenarios, err = findScenarios(*names)
@@ -90,9 +95,12 @@ func parseOptions(args []string) (options, error) {
 }
 
 func bench(ctx context.Context, o options, out io.Writer) error {
-	err := os.MkdirAll(o.dir, 0o700)
+	err := os.MkdirAll(o.dir, 0o755) //nolint:gosec // Under root, PostgreSQL runs as nobody.
 	if err == nil {
 		o.dir, err = os.MkdirTemp(o.dir, "belay-bench-")
+	}
+	if err == nil {
+		err = os.Chmod(o.dir, 0o711) //nolint:gosec // As above.
 	}
 	if err != nil {
 		return fmt.Errorf("make a directory under -dir: %w", err)

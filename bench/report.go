@@ -18,6 +18,7 @@ var columns = []struct {
 	{"  p99 ms", "%.2f", func(r *result) *float64 { return &r.p99 }},
 	{"CPU µs/event", "%.0f", func(r *result) *float64 { return &r.cpu }},
 	{"peak MiB", "%.1f", func(r *result) *float64 { return &r.peak }},
+	{"WAL B/event", "%.0f", func(r *result) *float64 { return &r.wal }},
 	{"disk B/event", "%.0f", func(r *result) *float64 { return &r.disk }},
 	{"repeats", "%.0f", func(r *result) *float64 { return &r.repeats }},
 }
@@ -28,6 +29,9 @@ func printHeading(out io.Writer, o options, s scenario) {
 	line := fmt.Sprintf("\n%s: %d events of %d bytes, %d connections", s.name, s.events, o.size, connections)
 	if s.rate > 0 {
 		line += fmt.Sprintf(", %d a second", s.rate)
+	}
+	if o.database != sqlite {
+		line += ", on PostgreSQL"
 	}
 	if s.door.prepare != nil {
 		line += fmt.Sprintf(", -apps %d", o.apps)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 )
 
 // result is what one run measured.
@@ -15,9 +14,10 @@ type result struct {
 	rate     float64 // distinct events per second, from the first send to the last delivery
 	share    float64 // rate, as a percentage of the relay's just before
 	p50, p99 float64 // milliseconds from send to delivery
-	cpu      float64 // microseconds per event, over the same time as rate
-	peak     float64 // MiB resident
-	disk     float64 // bytes in the data directory after the stop, per event
+	cpu      float64 // microseconds per event, over the same time as rate; PostgreSQL's are not counted
+	peak     float64 // MiB resident, of the largest node
+	wal      float64 // bytes of PostgreSQL's log, per event
+	disk     float64 // bytes in the data directory or the schema after the stop, per event
 	repeats  float64 // deliveries beyond an event's first
 }
 
@@ -25,16 +25,19 @@ type result struct {
 func compare(ctx context.Context, o options, s scenario, out io.Writer) error {
 	s.events = cmp.Or(o.events, s.events)
 	yardstick := s
-	yardstick.door = sourceDoor
+	yardstick.door, yardstick.crossNode = sourceDoor, false
+	if s.crossNode && o.database == sqlite {
+		o.database = throwaway
+	}
 	printHeading(out, o, s)
 	var relays, belays []result
 	for run := 1; run <= o.runs; run++ {
-		relay, err := measure(ctx, o, yardstick, launchRelay)
+		relay, err := measure(ctx, o, yardstick, launchRelay, nil)
 		if err != nil {
 			return fmt.Errorf("relay, run %d: %w", run, err)
 		}
 		printRow(out, fmt.Sprint("relay ", run), relay)
-		belay, err := measure(ctx, o, s, launchBelay)
+		belay, err := measureBelay(ctx, o, s)
 		if err != nil {
 			return fmt.Errorf("belay, run %d: %w", run, err)
 		}
@@ -49,8 +52,27 @@ func compare(ctx context.Context, o options, s scenario, out io.Writer) error {
 	return nil
 }
 
-// measure starts a receiver and a gateway with an empty store, for one run.
-func measure(ctx context.Context, o options, s scenario, launch launcher) (result, error) {
+// measureBelay gives one run an empty store.
+func measureBelay(ctx context.Context, o options, s scenario) (result, error) {
+	if o.database == sqlite {
+		return measure(ctx, o, s, launchBelay, nil)
+	}
+	db, err := newDatabase(ctx, o)
+	if err != nil {
+		return result{}, err
+	}
+	r, err := measure(ctx, o, s, launchBelay, db)
+	if err == nil && s.crossNode {
+		err = db.checkCrossed(ctx, s.events)
+	}
+	if err == nil {
+		r.disk, r.wal, err = db.bytesPerEvent(ctx, s.events)
+	}
+	return r, errors.Join(err, db.remove())
+}
+
+// measure starts a receiver and the gateways for one run. Without PostgreSQL, db is nil.
+func measure(ctx context.Context, o options, s scenario, launch launcher, db *database) (result, error) {
 	listener, err := listen(ctx)
 	if err != nil {
 		return result{}, err
@@ -60,46 +82,42 @@ func measure(ctx context.Context, o options, s scenario, launch launcher) (resul
 	go func() { _ = receiver.Serve(listener) }()
 	defer receiver.Close()
 
-	g, err := newGateway(ctx, o.dir)
-	if err != nil {
-		return result{}, err
+	var nodes fleet
+	defer func() { nodes.remove() }()
+	err = nodes.add(ctx, o, s, launch, receiverURL, db)
+	if err == nil && s.crossNode {
+		if err = nodes.add(ctx, o, s, launch, receiverURL, db); err == nil {
+			err = db.putOwnerLast(ctx, nodes, o.patience)
+		}
 	}
-	defer func() { _ = os.RemoveAll(g.dir) }()
-	args, err := launch(o, s, g, receiverURL)
-	if err != nil {
-		return result{}, err
+	var cpu float64
+	if err == nil {
+		cpu, err = drive(ctx, o, s, nodes, receiverURL, l)
 	}
-	if err := g.start(ctx, args, o.patience); err != nil {
-		return result{}, err
-	}
-	cpu, err := drive(ctx, o, s, g, receiverURL, l)
-	peak := peakMiB(g.process.Pid)
-	if err := errors.Join(err, g.stop()); err != nil {
-		return result{}, g.explain(err)
+	peak := nodes.peakMiB()
+	if err := errors.Join(err, nodes.stop()); err != nil {
+		return result{}, nodes.explain(err)
 	}
 	r, err := l.result()
 	if err != nil {
-		return result{}, g.explain(err)
+		return result{}, nodes.explain(err)
 	}
 	events := float64(s.events)
-	r.share, r.cpu, r.peak, r.disk = unknown, cpu*1e6/events, peak, diskBytes(g.dataDir())/events
+	r.share, r.cpu, r.peak, r.wal, r.disk = unknown, cpu*1e6/events, peak, unknown, diskBytes(nodes[0].dataDir())/events
 	return r, nil
 }
 
-// drive puts the load through g, and returns the CPU seconds that it took g.
-func drive(ctx context.Context, o options, s scenario, g *gateway, receiverURL string, l *ledger) (float64, error) {
-	if err := g.awaitReady(ctx, o.patience); err != nil {
-		return 0, err
-	}
+// drive puts the load through the first node, and returns the CPU seconds that it took them all.
+func drive(ctx context.Context, o options, s scenario, nodes fleet, receiverURL string, l *ledger) (float64, error) {
 	if s.door.prepare != nil {
-		if err := s.door.prepare(ctx, o, g.address, receiverURL); err != nil {
+		if err := s.door.prepare(ctx, o, nodes[0].address, receiverURL); err != nil {
 			return 0, err
 		}
 	}
-	before := cpuSeconds(g.process.Pid)
-	if err := send(ctx, o, s, g.address, l); err != nil {
+	before := nodes.cpuSeconds()
+	if err := send(ctx, o, s, nodes[0].address, l); err != nil {
 		return 0, err
 	}
 	err := l.await(ctx, o.patience)
-	return cpuSeconds(g.process.Pid) - before, err
+	return nodes.cpuSeconds() - before, err
 }

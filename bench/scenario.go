@@ -13,12 +13,15 @@ type scenario struct {
 	events int // per run, unless -events says otherwise
 	rate   int // events per second; zero sends as fast as they are acknowledged
 	door   door
+	// crossNode runs two nodes on PostgreSQL, and sends to the one that does not deliver.
+	crossNode bool
 }
 
 var scenarios = []scenario{
 	{name: "ingress", events: 50_000, door: sourceDoor},
 	{name: "latency", events: 2_000, rate: 200, door: sourceDoor},
 	{name: "send", events: 50_000, door: apiDoor},
+	{name: "cross-node", events: 2_000, rate: 200, door: sourceDoor, crossNode: true},
 }
 
 func scenarioNames() string {
