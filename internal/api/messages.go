@@ -35,6 +35,8 @@ type MessageOut struct {
 	Tags      []string        `json:"tags"`
 	Timestamp time.Time       `json:"timestamp"`
 	DeliverAt *time.Time      `json:"deliverAt"`
+
+	OrderingKey string `json:"orderingKey,omitzero"`
 }
 
 var noPayload, erasedPayload = json.RawMessage(`{}`), json.RawMessage(`{"expired":true}`)
@@ -48,6 +50,7 @@ func (q Content) view(m *model.Message) MessageOut {
 	out := MessageOut{
 		ID: m.PublicID(), EventID: orNull(m.EventID), EventType: m.EventType, Payload: noPayload,
 		Channels: listOrNull(m.Channels), Tags: listOrNull(m.Tags), Timestamp: m.ID.Time(), DeliverAt: orNull(m.DeliverAt),
+		OrderingKey: m.OrderingKey,
 	}
 	if q.WithContent {
 		out.Payload = viewPayload(m.Payload)

@@ -38,8 +38,9 @@ type MessageInput struct {
 
 // MessageParams are the settings that Svix's SDKs pass on without knowing them.
 type MessageParams struct {
-	RawPayload *string           `json:"rawPayload,omitzero" doc:"The body to deliver, in place of payload"`
-	Headers    map[string]string `json:"headers,omitzero" doc:"Only content-type"`
+	RawPayload  *string           `json:"rawPayload,omitzero" doc:"The body to deliver, in place of payload"`
+	Headers     map[string]string `json:"headers,omitzero" doc:"Only content-type"`
+	OrderingKey string            `json:"orderingKey,omitzero" doc:"Messages that share it reach each endpoint one at a time, in order of acceptance"`
 }
 
 // ExampleInput picks an example from an event type's schema.
@@ -127,7 +128,7 @@ func (c *Caller) accept(ctx context.Context, app string, m *model.Message, only 
 func (in *MessageInput) message(maxPayload int64, now time.Time) (*model.Message, error) {
 	payload, err := in.payload(maxPayload)
 	err = cmp.Or(eventTypes.check("eventType", in.EventType), err, checkUID("eventId", in.EventID, model.MessagePrefix),
-		channels.checkAll("channels", in.Channels), tags.checkAll("tags", in.Tags),
+		channels.checkAll("channels", in.Channels), tags.checkAll("tags", in.Tags), checkOrderingKey(in.Params.OrderingKey),
 		checkRange("payloadRetentionPeriod", in.PayloadRetentionPeriod, 1, maxRetentionDays),
 		checkRange("payloadRetentionHours", in.PayloadRetentionHours, 1, maxRetentionDays*24))
 	if err != nil {
@@ -138,7 +139,7 @@ func (in *MessageInput) message(maxPayload int64, now time.Time) (*model.Message
 	}
 	m := &model.Message{
 		EventID: in.EventID.Value, EventType: in.EventType, Payload: payload,
-		MessageOptions: model.MessageOptions{Channels: in.Channels, Tags: in.Tags, DeliverAt: in.DeliverAt.UTC()},
+		MessageOptions: model.MessageOptions{Channels: in.Channels, Tags: in.Tags, DeliverAt: in.DeliverAt.UTC(), OrderingKey: in.Params.OrderingKey},
 	}
 	for _, hours := range [...]int{in.PayloadRetentionPeriod.Value * 24, in.PayloadRetentionHours.Value} {
 		if hours > 0 {
@@ -146,6 +147,15 @@ func (in *MessageInput) message(maxPayload int64, now time.Time) (*model.Message
 		}
 	}
 	return m, nil
+}
+
+// checkOrderingKey holds a sender's key to what an expression could give.
+func checkOrderingKey(key string) error {
+	const field = "transformationsParams.orderingKey"
+	if strings.ContainsRune(key, 0) {
+		return invalid(field, "cannot hold a NUL character")
+	}
+	return checkText(field, key, model.MaxOrderLabel)
 }
 
 func (in *MessageInput) payload(limit int64) (*model.Payload, error) {
