@@ -18,6 +18,9 @@ const (
 	minProbeGap = time.Second
 	maxProbeGap = 5 * time.Minute
 
+	// minParked gives several probes a chance however short the retry schedule is.
+	minParked = 10 * time.Second
+
 	// quietOutage is how long a run of failures too short to open the breaker must
 	// last to count as an outage.
 	quietOutage = time.Minute
@@ -104,9 +107,9 @@ func (b *breaker) unsaved() *model.Health {
 // expired reports whether the open breaker has kept a delivery waiting for as
 // long as the rest of its schedule would have lasted.
 func (b *breaker) expired(d model.Delivery, e *model.Endpoint, now time.Time) bool {
-	since := latest(d.DueAt, latest(b.OpenedAt, e.ResumedAt))
+	since := latest(latest(d.DueAt, d.PlannedAt), latest(b.OpenedAt, e.ResumedAt))
 	// One that fell due after the last probe might itself be the one that succeeds.
-	return !d.Manual() && since.Before(b.probedAt) && now.Sub(since) > e.RetrySchedule().Remaining(d.Failures)
+	return !d.Manual() && since.Before(b.probedAt) && now.Sub(since) > max(e.RetrySchedule().Remaining(d.Failures), minParked)
 }
 
 // chooseProbe picks from deliveries that are due, latest first. A resend is what
@@ -140,6 +143,7 @@ func (l *lane) learn(snapshot *model.Snapshot, e *model.Endpoint, j *job, r resu
 		l.reset(now)
 		l.d.log.Warn("breaker opened; only probes are sent until one succeeds", "app", snapshot.Label(), "endpoint", e.Label())
 	case wasOpen && !b.Open():
+		l.window.wary = 0
 		l.d.log.Info("breaker closed", "app", snapshot.Label(), "endpoint", e.Label())
 	}
 }

@@ -23,6 +23,12 @@ type Options struct {
 	Peers       Peers  // nil without a cluster
 }
 
+// A Client makes the requests. It is an [egress.Client] everywhere but in tests
+// on a controlled clock, which a real socket would stop.
+type Client interface {
+	Post(context.Context, egress.Request) (egress.Response, error)
+}
+
 // Peers passes news on to the other nodes. Its methods must not block.
 type Peers interface {
 	// Owed tells of work that another node may have to do.
@@ -39,7 +45,7 @@ type Peers interface {
 type Dispatcher struct {
 	store      *store.Store
 	committer  *store.Committer
-	client     *egress.Client
+	client     Client
 	log        *slog.Logger
 	options    Options
 	running    sync.WaitGroup
@@ -66,7 +72,7 @@ type application struct {
 }
 
 // New returns a Dispatcher that has no shards yet.
-func New(s *store.Store, c *store.Committer, client *egress.Client, log *slog.Logger, options Options) *Dispatcher {
+func New(s *store.Store, c *store.Committer, client Client, log *slog.Logger, options Options) *Dispatcher {
 	return &Dispatcher{
 		store: s, committer: c, client: client, log: log, options: options,
 		sockets: pool{size: int64(options.Sockets)},

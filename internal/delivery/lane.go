@@ -37,14 +37,15 @@ type lane struct {
 
 	// held is what a read must pass over: the queue, attempts under way, and
 	// outcomes that are not yet on disk.
-	held     map[model.DeliveryID]struct{}
-	queue    []*job
-	inFlight int64
-	memory   int64
-	window   window
-	breaker  breaker
-	throttle throttle
-	slot     slot // reserved from the application's throttle
+	held      map[model.DeliveryID]struct{}
+	queue     []*job
+	inFlight  int64
+	busySince time.Time // when inFlight was last zero
+	memory    int64
+	window    window
+	breaker   breaker
+	throttle  throttle
+	slot      slot // reserved from the application's throttle
 
 	dueAt    time.Time // zero if the store has nothing more
 	reading  bool
@@ -84,7 +85,8 @@ func (l *lane) offer(snapshot *model.Snapshot, j *job, now time.Time) {
 	}
 	behind := l.reading || !l.dueAt.IsZero() && !l.dueAt.After(now)
 	// One with an ordering key might overtake another, so the store says when it is due.
-	if behind || !pushable(l.endpoint) || l.breaker.Open() || j.OrderKey.Hash != 0 ||
+	// One from before the tenure may have been sent by the last owner since.
+	if behind || j.MessageID < l.app.tenure.firstID || !pushable(l.endpoint) || l.breaker.Open() || j.OrderKey.Hash != 0 ||
 		j.DueAt.After(now) || len(l.queue) >= l.window.readAhead() || !l.hold(j, now) {
 		l.expect(j.DueAt)
 		return
@@ -144,11 +146,14 @@ func pushable(e *model.Endpoint) bool { return e != nil && !e.OnHold() && !e.Pul
 // advance does whatever the lane can do now, and arranges to be called again
 // when it can do more. Call it after every change to the lane.
 func (l *lane) advance(now time.Time) {
-	if l.removed || l.d.stopping || l.d.stalled || l.d.lapsed(now) || !l.app.tenure.working() {
+	if l.removed || l.d.stopping || l.d.stalled || l.d.lapsed(now) || !l.app.tenure.lets(l, now) {
 		return
 	}
 	for len(l.queue) > 0 && l.inFlight < l.window.limit(l.endpoint.MaxInFlight()) && l.inPace(now) && l.takeSocket(now) {
 		l.spendPace(now)
+		if l.inFlight == 1 {
+			l.busySince = now
+		}
 		j := l.queue[0]
 		l.queue[0], l.queue = nil, l.queue[1:]
 		snapshot, endpoint := l.snapshot, l.endpoint

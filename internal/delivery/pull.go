@@ -73,7 +73,7 @@ func (d *Dispatcher) EndPulls() { close(d.pullsEnded) }
 
 // pullOnce leases what is due. If nothing is, it returns when to look again.
 func (d *Dispatcher) pullOnce(ctx context.Context, r PullRequest) (_ []Pulled, next time.Time, _ error) {
-	snapshot, e, err := d.pullEndpoint(ctx, r.App, r.Endpoint)
+	_, e, err := d.pullEndpoint(ctx, r.App, r.Endpoint)
 	if err != nil || e.OnHold() {
 		return nil, model.Never, err
 	}
@@ -87,7 +87,6 @@ func (d *Dispatcher) pullOnce(ctx context.Context, r PullRequest) (_ []Pulled, n
 	}
 
 	var leased []model.Delivery
-	var ids []model.ID
 	err = d.store.ReviseDue(ctx, e.ID, r.Limit, func(due []model.Delivery, now time.Time) (outcomes []store.Outcome) {
 		var bytes int64
 		for _, delivery := range due {
@@ -100,24 +99,34 @@ func (d *Dispatcher) pullOnce(ctx context.Context, r PullRequest) (_ []Pulled, n
 			}
 			if o.State == model.Pending {
 				o.Attempts, o.LeaseID, o.DueAt = o.Attempts+1, d.store.NewID(), now.Add(cmp.Or(r.Lease, e.AttemptTimeout()))
-				leased, ids = append(leased, o.Delivery), append(ids, o.MessageID)
+				leased = append(leased, o.Delivery)
 			}
 			outcomes = append(outcomes, o)
 		}
 		return outcomes
 	})
-	if err != nil {
+	if err != nil || len(leased) == 0 {
 		return nil, next, err
 	}
-	messages, err := d.store.WholeMessages(ctx, ids)
-	if err != nil {
-		return nil, next, err
-	}
-	pulled, err := d.signPulled(snapshot, e, leased, messages)
+	pulled, err := d.load(ctx, r, leased)
 	return pulled, next, err
 }
 
-func (d *Dispatcher) signPulled(snapshot *model.Snapshot, e *model.Endpoint, leased []model.Delivery, messages map[model.ID]*model.Message) ([]Pulled, error) {
+// load reads and signs what has been leased.
+func (d *Dispatcher) load(ctx context.Context, r PullRequest, leased []model.Delivery) ([]Pulled, error) {
+	// The secrets are read again, so that they are at least as new as the deliveries.
+	snapshot, e, err := d.pullEndpoint(ctx, r.App, r.Endpoint)
+	if err != nil {
+		return nil, err
+	}
+	ids := make([]model.ID, len(leased))
+	for i, delivery := range leased {
+		ids[i] = delivery.MessageID
+	}
+	messages, err := d.store.WholeMessages(ctx, ids)
+	if err != nil {
+		return nil, err
+	}
 	pulled, now := make([]Pulled, 0, len(leased)), time.Now()
 	for _, delivery := range leased {
 		m := messages[delivery.MessageID]

@@ -22,6 +22,7 @@ type read struct {
 	*lane
 	startedAfter int       // resets of the lane
 	limit        int       // rows to ask for: those that are held, then the page
+	before       time.Time // of due times
 	outage       time.Time // if set, what has failed since then is brought forward first
 	open         bool      // the breaker is open, so the read looks for a probe and for what has waited too long
 
@@ -48,6 +49,9 @@ func (l *lane) startRead(now time.Time) {
 		room = maxPage // ending deliveries takes no memory
 	}
 	r := &read{lane: l, startedAfter: l.resets, limit: len(l.held) + min(room, maxPage), outage: l.breaker.outage, open: l.breaker.Open()}
+	if r.before = model.Never; l.cancelling {
+		r.before = model.Never.Add(time.Second) // those behind others end too
+	}
 	l.breaker.outage = time.Time{}
 	l.reading, l.dueAt, l.need = true, time.Time{}, 0
 	l.app.tenure.busy++
@@ -76,33 +80,30 @@ func (r *read) run() {
 }
 
 func (r *read) load(ctx context.Context) (err error) {
-	r.snapshot, err = r.d.store.CurrentSnapshot(ctx, r.app.id)
-	if err == nil {
-		r.endpoint = r.snapshot.Endpoint(r.id)
-	} else if !errors.Is(err, store.ErrNotFound) {
-		return err
-	}
-	before := model.Never
-	switch {
-	case r.endpoint == nil:
-		before = before.Add(time.Second)
-	case !pushable(r.endpoint):
-		return nil
-	case !r.outage.IsZero():
+	if !r.outage.IsZero() {
 		if err := r.d.store.BringForward(ctx, r.id, r.outage, time.Now(), recoveryGap); err != nil {
 			return err
 		}
 	}
 	// One row more than can be taken tells when to read again.
-	page, err := r.d.store.Pending(ctx, r.id, before, r.limit+1)
+	page, err := r.d.store.Pending(ctx, r.id, r.before, r.limit+1)
 	if err != nil {
 		return err
 	}
 	var lastDue []model.Delivery
-	if r.open && r.endpoint != nil && len(page) > r.limit {
+	if r.open && len(page) > r.limit {
 		if lastDue, err = r.d.store.LastDue(ctx, r.id, time.Now(), maxPage); err != nil {
 			return err
 		}
+	}
+	// The settings are read second, so they are at least as new as the deliveries.
+	if r.snapshot, err = r.d.store.CurrentSnapshot(ctx, r.app.id); err == nil {
+		r.endpoint = r.snapshot.Endpoint(r.id)
+	} else if !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	if r.endpoint != nil && !pushable(r.endpoint) {
+		return nil
 	}
 
 	r.d.mu.Lock()
@@ -166,8 +167,11 @@ func (r *read) finish(err error, now time.Time) {
 		l.reset(now)
 	}
 	l.snapshot, l.endpoint = r.snapshot, r.endpoint
-	if l.cancelling = r.endpoint == nil; l.cancelling {
-		l.breaker.Health = model.Health{}
+	if r.endpoint == nil {
+		if !l.cancelling {
+			l.expect(now)
+		}
+		l.cancelling, l.breaker.Health = true, model.Health{}
 	} else if l.onHold = !pushable(r.endpoint); l.onHold {
 		l.expect(now)
 	}

@@ -7,23 +7,37 @@ import (
 	"github.com/belay/belay/internal/model"
 )
 
+const windingPoll = 20 * time.Millisecond
+
 // A tenure is this node's ownership of one shard. Lanes exist only within one.
 type tenure struct {
 	model.Lease
-	apps   map[model.ID]*application
-	ctx    context.Context // ends the tenure's attempts and reads
-	cancel context.CancelFunc
+	firstID model.ID // made when it began
+	apps    map[model.ID]*application
+	ctx     context.Context // ends the tenure's attempts and reads
+	cancel  context.CancelFunc
 
 	// ready is set once its lanes know what the last owner had learnt of their endpoints.
 	ready bool
 	// busy counts reads, attempts under way, and outcomes not yet on disk.
 	busy int
+	// winding is set while only quick lanes start anything.
+	winding bool
 	// drained is set while the tenure starts nothing new, and called when it is
 	// no longer busy.
 	drained context.CancelFunc
 }
 
-func (t *tenure) working() bool { return t.ready && t.drained == nil }
+// lets reports whether a lane may start anything.
+func (t *tenure) lets(l *lane, now time.Time) bool {
+	return t.ready && t.drained == nil && (!t.winding || l.quick(now))
+}
+
+// slowInFlight reports whether a lane that is not quick has attempts under way.
+func (t *tenure) slowInFlight(now time.Time) (found bool) {
+	t.eachLane(func(l *lane) { found = found || l.inFlight > 0 && !l.quick(now) })
+	return found
+}
 
 func (t *tenure) done() {
 	if t.busy--; t.busy == 0 && t.drained != nil {
@@ -44,7 +58,7 @@ func (d *Dispatcher) Own(lease model.Lease) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.drop(d.tenures[lease.Shard])
-	t := &tenure{Lease: lease, apps: map[model.ID]*application{}}
+	t := &tenure{Lease: lease, firstID: d.store.NewID(), apps: map[model.ID]*application{}}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	d.tenures[lease.Shard] = t
 }
@@ -106,24 +120,35 @@ func (d *Dispatcher) Release(ctx context.Context, lease model.Lease) bool {
 	if t == nil || t.Lease != lease {
 		return true
 	}
+	// Slow lanes stop first, so that quick ones need not wait for their attempts to end.
+	for t.winding = true; t.slowInFlight(time.Now()) && ctx.Err() == nil && t.ctx.Err() == nil; {
+		soon, cancel := context.WithTimeout(ctx, windingPoll)
+		d.await(soon, t)
+		cancel()
+	}
 	if t.busy > 0 {
 		ctx, drained := context.WithCancel(ctx)
 		defer drained()
 		t.drained = drained
-		d.mu.Unlock()
-		select {
-		case <-t.ctx.Done():
-		case <-ctx.Done():
-		}
-		d.mu.Lock()
-		if t.drained = nil; t.busy > 0 && t.ctx.Err() == nil {
-			now := time.Now()
-			t.eachLane(func(l *lane) { l.advance(now) })
-			return false
-		}
+		d.await(ctx, t)
+	}
+	if t.winding, t.drained = false, nil; t.busy > 0 && t.ctx.Err() == nil {
+		now := time.Now()
+		t.eachLane(func(l *lane) { l.advance(now) })
+		return false
 	}
 	d.drop(t)
 	return true
+}
+
+// await lets go of the mutex until ctx or the tenure ends.
+func (d *Dispatcher) await(ctx context.Context, t *tenure) {
+	d.mu.Unlock()
+	defer d.mu.Lock()
+	select {
+	case <-t.ctx.Done():
+	case <-ctx.Done():
+	}
 }
 
 // Drop gives up a shard at once. An attempt that this cuts off is not counted.

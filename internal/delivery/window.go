@@ -6,15 +6,23 @@ const (
 	initialWindow = 4
 	// responsiveFor is how long a success vouches for an endpoint.
 	responsiveFor = 2 * time.Second
+	// quickTime is the longest attempt that neighbours would not notice waiting for.
+	quickTime = 250 * time.Millisecond
 )
 
 // A window is how many attempts a lane may have under way. It starts small,
-// doubles with each round of successes, and halves when the receiver shows strain.
+// doubles with each round of successes, and halves when the receiver shows
+// strain. After that it grows by one a round, until it is well past that size.
 type window struct {
-	size        int
+	size      int
+	wary      int // the size up to which it grows slowly
+	successes int // since it last grew
+
 	succeededAt time.Time
 	shrunkAt    time.Time
 	failing     bool // the last attempt failed
+	// quickAt is when the last attempt ended, if it was quick.
+	quickAt time.Time
 }
 
 func newWindow() window { return window{size: initialWindow} }
@@ -26,12 +34,19 @@ func (w *window) readAhead() int { return min(16*w.size, 2*maxPage) }
 
 // observe adjusts the window to an attempt's result.
 func (w *window) observe(r result, concurrency int, now time.Time) {
+	if w.quickAt = now; r.Duration > quickTime {
+		w.quickAt = time.Time{}
+	}
 	switch w.failing = !r.Succeeded(); {
 	case !w.failing:
-		w.size, w.succeededAt = min(w.size+1, max(concurrency, initialWindow)), now
-	case r.strained && r.began.After(w.shrunkAt):
+		w.succeededAt = now
+		if w.successes++; w.size >= w.wary || w.successes >= w.size {
+			w.size, w.successes = min(w.size+1, max(concurrency, initialWindow)), 0
+		}
+	case r.strained && !r.began.Before(w.shrunkAt):
 		// Attempts that began before the last shrinking say nothing new.
-		w.size, w.shrunkAt = max(min(w.size, concurrency)/2, 1), now
+		strainedAt := min(w.size, concurrency)
+		w.size, w.wary, w.successes, w.shrunkAt = max(strainedAt/2, 1), 2*strainedAt, 0, now
 	}
 }
 
@@ -43,4 +58,9 @@ func (w *window) standing(now time.Time) standing {
 		return failing
 	}
 	return unproven
+}
+
+// quick reports whether the lane's attempts can be expected to end in a moment.
+func (l *lane) quick(now time.Time) bool {
+	return !l.window.quickAt.IsZero() && (l.inFlight == 0 || now.Sub(latest(l.window.quickAt, l.busySince)) < quickTime)
 }

@@ -28,7 +28,12 @@ func (s *Store) Probe() error {
 	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
 	defer cancel()
 	s.probe.err = s.write(ctx, func(tx session) error {
-		return tx.exec(ctx, `UPDATE belay.probes SET probed_at = $1`, micros(time.Now()))
+		// A row of its own, so that no node waits for another's probe.
+		id := s.NewID()
+		if err := tx.exec(ctx, `INSERT INTO belay.probes VALUES ($1)`, id); err != nil {
+			return err
+		}
+		return tx.exec(ctx, `DELETE FROM belay.probes WHERE id = $1`, id)
 	})
 	s.probe.at = time.Now()
 	return s.probe.err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -91,25 +92,41 @@ func (b *batch) Flush() error {
 	return b.err
 }
 
+// A form is a batch statement, and whether it is run for one row.
+type form struct {
+	statement string
+	one       bool
+}
+
 func (b *batch) queue(statement string, rows *store.Rows) *pgx.QueuedQuery {
+	key := form{statement, rows.Len == 1}
 	args := make([]any, len(rows.Columns))
 	types := make([]string, len(rows.Columns))
 	for i, c := range rows.Columns {
 		switch {
 		case c.Ints != nil:
-			args[i], types[i] = c.Ints, "bigint"
+			args[i], types[i] = argument(c.Ints), "bigint"
 		case c.Texts != nil:
-			args[i], types[i] = c.Texts, "text"
+			args[i], types[i] = argument(c.Texts), "text"
 		default:
-			args[i], types[i] = c.Blobs, "bytea"
+			args[i], types[i] = argument(c.Blobs), "bytea"
 		}
 	}
-	text, ok := b.backend.forArrays.Load(statement)
+	text, ok := b.backend.forms.Load(key)
 	if !ok {
-		text = forArrays(statement, types)
-		b.backend.forArrays.Store(statement, text)
+		if text = forOne(statement, types); !key.one {
+			text = forArrays(statement, types)
+		}
+		b.backend.forms.Store(key, text)
 	}
 	return b.queued.Queue(text.(string), args...)
+}
+
+func argument[T int64 | string | []byte](column []T) any {
+	if len(column) == 1 {
+		return column[0]
+	}
+	return column
 }
 
 var (
@@ -117,6 +134,14 @@ var (
 	values    = regexp.MustCompile(`(?s)VALUES \((.*?)\)(\s+ON CONFLICT|$)`)
 	where     = regexp.MustCompile(`\sWHERE\s`)
 )
+
+// forOne gives a statement's parameters their types.
+func forOne(statement string, types []string) string {
+	return parameter.ReplaceAllStringFunc(statement, func(name string) string {
+		number, _ := strconv.Atoi(name[1:]) // the pattern admits only digits
+		return name + "::" + types[number-1]
+	})
+}
 
 // forArrays turns a statement for one row, in one of the shapes that
 // [store.Batch] allows, into one that takes an array for each parameter.

@@ -41,7 +41,7 @@ type Backend struct {
 	// The committer and the lease each have a connection to themselves, so that
 	// neither waits for a busy pool.
 	batches, control *pgxpool.Pool
-	forArrays        sync.Map // a batch statement to its form for arrays
+	forms            sync.Map // the form of a batch statement to its text
 }
 
 // Open connects to the database and migrates its schema, belay.

@@ -12,8 +12,8 @@ CREATE TABLE belay.installation (
 );
 INSERT INTO belay.installation VALUES (NULL, 0, floor(random() * 1024));
 
-CREATE TABLE belay.probes (probed_at BIGINT NOT NULL);
-INSERT INTO belay.probes VALUES (0);
+-- Written and emptied again to see whether writing works.
+CREATE TABLE belay.probes (id BIGINT PRIMARY KEY);
 
 -- A node's row is its lease on every shard that names it.
 CREATE TABLE belay.nodes (

@@ -9,8 +9,8 @@ CREATE TABLE installation (
 ) STRICT;
 INSERT INTO installation VALUES (NULL, 0, abs(random() % 1024));
 
-CREATE TABLE probes (probed_at INTEGER NOT NULL) STRICT;
-INSERT INTO probes VALUES (0);
+-- Written and emptied again to see whether writing works.
+CREATE TABLE probes (id INTEGER PRIMARY KEY) STRICT;
 
 CREATE TABLE applications (
     id         INTEGER PRIMARY KEY,

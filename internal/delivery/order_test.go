@@ -1,0 +1,179 @@
+package delivery_test
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+)
+
+func failing(body string) func(*request) answer {
+	return func(req *request) answer {
+		if req.body == body {
+			return answer{status: 500}
+		}
+		return answer{status: 200}
+	}
+}
+
+func (r *rig) heldKeys(e *model.Endpoint) []model.HeldKey {
+	list, err := r.store.ListHeldKeys(r.Context(), e.ID, model.Page{})
+	r.must(err)
+	return list.Items
+}
+
+func TestADeadLetterHoldsItsKeyAndNoOther(t *testing.T) {
+	for name, c := range map[string]struct {
+		free func(*rig, *store.Change, *model.Endpoint, *model.Message) error
+		want string
+	}{
+		"retried": {func(r *rig, c *store.Change, e *model.Endpoint, m *model.Message) error {
+			return c.Resend(r.Context(), e, m.ID)
+		}, "b1 a1 a2 a3"},
+		"skipped": {func(r *rig, c *store.Change, e *model.Endpoint, m *model.Message) error {
+			return c.Discard(r.Context(), e, m.ID)
+		}, "b1 a2 a3"},
+		"erased": {func(r *rig, c *store.Change, _ *model.Endpoint, m *model.Message) error {
+			return c.ErasePayload(r.Context(), m)
+		}, "b1 a2 a3"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachRig(t, func(r *rig) {
+				r.respond(failing("a1"))
+				e := r.endpoint(nil, settings{URL: "e", Retry: model.Schedule{time.Second}})
+				dead := r.send(e, "a1", options{OrderingKey: "a"})
+				behind := r.send(e, "a2", options{OrderingKey: "a"})
+				r.send(e, "b1", options{OrderingKey: "b"})
+				time.Sleep(time.Hour)
+				r.restart()
+				r.send(e, "a3", options{OrderingKey: "a"})
+				time.Sleep(time.Hour)
+
+				held := r.heldKeys(e)
+				equal(r, "held keys", len(held), 1)
+				equal(r, "held key", fmt.Sprintln(held[0].Label, held[0].Message.ID, held[0].Waiting), fmt.Sprintln("a", dead.ID, 2))
+				err := r.store.Change(r.Context(), func(c *store.Change) error { return c.Resend(r.Context(), e, behind.ID) })
+				equal(r, "a resend out of turn is refused", errors.Is(err, store.ErrBlocked), true)
+
+				r.respond(status(200))
+				r.change(func(change *store.Change) error { return c.free(r, change, e, dead) })
+				time.Sleep(time.Second)
+				equal(r, "delivered", strings.Join(r.delivered("e"), " "), c.want)
+				equal(r, "held keys", len(r.heldKeys(e)), 0)
+			})
+		})
+	}
+}
+
+func TestAnOrderedMessageWaitsForItsTimeAndOthersBehindIt(t *testing.T) {
+	eachRig(t, func(r *rig) {
+		e := r.endpoint(nil, settings{URL: "e"})
+		r.send(e, "1", options{OrderingKey: "k"})
+		r.send(e, "2", options{OrderingKey: "k", DeliverAt: time.Now().Add(time.Hour)})
+		r.send(e, "3", options{OrderingKey: "k"})
+		time.Sleep(59 * time.Minute)
+		equal(r, "early", strings.Join(r.delivered("e"), " "), "1")
+		time.Sleep(2 * time.Minute)
+		equal(r, "in time", strings.Join(r.delivered("e"), " "), "1 2 3")
+	})
+}
+
+func TestOrderHoldsAndEveryDeliveryEndsThroughFailuresAndRestarts(t *testing.T) {
+	for seed := range uint64(4) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			eachRig(t, func(r *rig) { checkOrder(r, seed) })
+		})
+	}
+}
+
+func checkOrder(r *rig, seed uint64) {
+	script, receiver := rand.New(rand.NewPCG(seed, 1)), rand.New(rand.NewPCG(seed, 2))
+	failRate := 0.2
+	r.respond(func(*request) answer {
+		a := answer{status: 200, after: time.Duration(receiver.IntN(300)) * time.Millisecond}
+		if receiver.Float64() < failRate {
+			a.status = []int{0, 429, 500, 502}[receiver.IntN(4)]
+		}
+		return a
+	})
+	setFailRate := func(rate float64) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		failRate = rate
+	}
+	e := r.endpoint(nil, settings{URL: "e", Timeout: time.Second, Retry: model.Schedule{time.Second, 3 * time.Second}})
+	freeKeys := func() {
+		for _, key := range r.heldKeys(e) {
+			r.change(func(c *store.Change) error {
+				if script.IntN(2) == 0 {
+					return c.Discard(r.Context(), e, key.Message.ID)
+				}
+				return c.Resend(r.Context(), e, key.Message.ID)
+			})
+		}
+	}
+
+	var sent []*model.Message
+	for range 300 {
+		switch n := script.IntN(100); {
+		case n < 65:
+			key := []string{"", "a", "b", "c", "d", "e"}[script.IntN(6)]
+			sent = append(sent, r.send(e, key+" "+strconv.Itoa(len(sent)), options{OrderingKey: key}))
+		case n < 88:
+			time.Sleep(time.Duration(script.IntN(2000)) * time.Millisecond)
+		case n < 92:
+			setFailRate([]float64{0, 0.3, 1}[script.IntN(3)])
+		case n < 95:
+			freeKeys()
+		case n < 97:
+			e.Paused = !e.Paused
+			r.put(e)
+		case n < 98:
+			r.restart()
+		default:
+			r.crash()
+		}
+	}
+	setFailRate(0)
+	e.Paused = false
+	r.put(e)
+	for range 3 {
+		time.Sleep(10 * time.Minute)
+		freeKeys()
+	}
+
+	type turn struct {
+		number int
+		ended  time.Time
+	}
+	last, arrived := map[string]turn{}, map[int]bool{}
+	for _, req := range r.seen("e") {
+		key, text, _ := strings.Cut(req.body, " ")
+		number, _ := strconv.Atoi(text)
+		if before := last[key]; key != "" && (number < before.number || req.at.Before(before.ended)) {
+			r.Fatalf("%s was sent at %v, after or during %d, which ended at %v", req.body, req.at, before.number, before.ended)
+		}
+		last[key] = turn{number, req.ended}
+		arrived[number] = arrived[number] || req.status == 200
+	}
+	fates := r.fates(e)
+	equal(r, "deliveries", len(fates), len(sent))
+	for _, d := range fates {
+		number := slices.IndexFunc(sent, func(m *model.Message) bool { return m.ID == d.MessageID })
+		switch {
+		case d.State == model.Pending:
+			r.Fatalf("message %d is still waiting: %+v", number, d)
+		case d.State == model.Succeeded && !arrived[number]:
+			r.Fatalf("message %d counts as delivered, and was not", number)
+		case d.State == model.Failed && sent[number].OrderingKey != "":
+			r.Fatalf("message %d is a dead letter that does not hold its key", number)
+		}
+	}
+}

@@ -1,0 +1,92 @@
+package delivery_test
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// busiestSecond returns the most requests that began within any one second.
+func busiestSecond(requests []request) (most int) {
+	first := 0
+	for i, req := range requests {
+		for req.at.Sub(requests[first].at) >= time.Second {
+			first++
+		}
+		most = max(most, i-first+1)
+	}
+	return most
+}
+
+func TestAnEndpointsRateIsReachedAndNotPassed(t *testing.T) {
+	eachRig(t, func(r *rig) {
+		e := r.endpoint(nil, settings{URL: "e", ThrottleRate: 20, Retry: model.Schedule{}})
+		r.flood(e, 200)
+		time.Sleep(10*time.Second + 100*time.Millisecond)
+		equal(r, "busiest second", busiestSecond(r.seen("e")), 20)
+		equal(r, "succeeded", r.count(e, model.Succeeded), 200)
+	})
+}
+
+func TestAnApplicationsRateIsSharedEvenlyByItsEndpoints(t *testing.T) {
+	eachRig(t, func(r *rig) {
+		app := r.app(10)
+		r.endpoint(app, settings{URL: "a"})
+		r.endpoint(app, settings{URL: "b"})
+		r.flood(r.endpoint(app, settings{URL: "c", ThrottleRate: 2}), 100)
+		time.Sleep(10 * time.Second)
+		equal(r, "busiest second", busiestSecond(r.seen("")), 10)
+		within(r, "in all", len(r.seen("")), 100, 101)
+		within(r, "the one with a limit of its own", len(r.seen("c")), 12, 21)
+		within(r, "difference of the others", len(r.seen("a"))-len(r.seen("b")), -2, 2)
+	})
+}
+
+func TestRetryAfterHoldsTheWholeLane(t *testing.T) {
+	for name, c := range map[string]struct {
+		header func() string
+		want   time.Duration
+	}{
+		"seconds":  {func() string { return "120" }, 2 * time.Minute},
+		"date":     {func() string { return time.Now().Add(2 * time.Minute).UTC().Format(http.TimeFormat) }, 2 * time.Minute},
+		"too long": {func() string { return "99999999999999999999" }, time.Hour},
+		"nonsense": {func() string { return "-1" }, time.Second},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachRig(t, func(r *rig) {
+				r.respond(func(*request) answer { return answer{status: 503, retryAfter: c.header()} })
+				e := r.endpoint(nil, settings{URL: "e"})
+				r.send(e, "first", options{})
+				time.Sleep(time.Second)
+				r.respond(status(200))
+				r.restart()
+				r.send(e, "second", options{})
+				time.Sleep(2 * time.Hour)
+				seen := r.seen("e")
+				equal(r, "wait", seen[1].at.Sub(seen[0].at), c.want)
+				equal(r, "succeeded", r.count(e, model.Succeeded), 2)
+			})
+		})
+	}
+}
+
+func TestSignsOfStrainShrinkTheWindow(t *testing.T) {
+	for _, code := range []int{429, 502, 504} {
+		t.Run(http.StatusText(code), func(t *testing.T) {
+			eachRig(t, func(r *rig) {
+				r.respond(func(*request) answer {
+					if r.inFlight["e"] >= 40 {
+						return answer{status: code, after: time.Millisecond}
+					}
+					return answer{status: 200, after: 100 * time.Millisecond}
+				})
+				e := r.endpoint(nil, settings{URL: "e", Retry: model.Schedule{time.Hour}})
+				r.flood(e, 1000)
+				time.Sleep(time.Minute)
+				within(r, "refused", len(r.seen("e"))-len(r.delivered("e")), 1, 100)
+			})
+		})
+	}
+}

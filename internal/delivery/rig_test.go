@@ -1,0 +1,289 @@
+package delivery_test
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/belay/belay/internal/delivery"
+	"github.com/belay/belay/internal/egress"
+	"github.com/belay/belay/internal/intake"
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/store/storetest"
+	"github.com/belay/belay/internal/store/storetest/stores"
+	"github.com/belay/belay/signature"
+)
+
+func TestMain(m *testing.M) { os.Exit(storetest.Main(m)) }
+
+// A rig is the pipeline from intake on, with a real store and a controlled clock.
+type rig struct {
+	*testing.T
+	databaseURL, dir string
+	sockets          int
+
+	backend    *faultyBackend
+	store      *store.Store
+	committer  *store.Committer
+	dispatcher *delivery.Dispatcher
+	intake     *intake.Intake
+
+	mu       sync.Mutex
+	answer   func(*request) answer
+	requests []*request
+	inFlight map[string]int // by endpoint
+	peak     map[string]int
+}
+
+// A request is what the receiver saw. An endpoint's URL is its name.
+type request struct {
+	to, body, attempt string
+	at, ended         time.Time
+	status            int
+}
+
+// An answer with no status hangs until the attempt times out.
+type answer struct {
+	status     int
+	after      time.Duration
+	retryAfter string
+}
+
+func status(code int) func(*request) answer {
+	return func(*request) answer { return answer{status: code, after: time.Millisecond} }
+}
+
+// eachRig runs a test on each database.
+func eachRig(t *testing.T, test func(*rig)) {
+	storetest.Each(t, func(t *testing.T, databaseURL string) {
+		synctest.Test(t, func(t *testing.T) {
+			r := &rig{
+				T: t, databaseURL: databaseURL, dir: t.TempDir(), sockets: 4096,
+				answer: status(http.StatusOK), inFlight: map[string]int{}, peak: map[string]int{},
+			}
+			r.start()
+			defer func() { r.stop(0) }()
+			test(r)
+		})
+	})
+}
+
+func (r *rig) start() {
+	log := slog.New(slog.DiscardHandler)
+	r.backend = &faultyBackend{Backend: stores.Backend(r, r.databaseURL, r.dir)}
+	r.store = stores.Open(r, r.backend)
+	r.committer = store.NewCommitter(r.store, log)
+	r.dispatcher = delivery.New(r.store, r.committer, r, log, delivery.Options{Sockets: r.sockets})
+	r.store.Listen(r.dispatcher)
+	r.intake = intake.New(r.store, r.committer)
+	r.must(r.dispatcher.OwnAll(r.Context()))
+}
+
+func (r *rig) stop(drain time.Duration) {
+	ctx, cancel := context.WithTimeout(context.Background(), drain)
+	defer cancel()
+	r.dispatcher.Stop(ctx)
+	r.committer.Close()
+	r.must(r.store.Close())
+}
+
+func (r *rig) restart() {
+	r.stop(time.Minute)
+	r.start()
+}
+
+// crash loses the attempts under way and the outcomes that are not on disk.
+func (r *rig) crash() {
+	r.backend.broken.Store(true)
+	r.stop(0)
+	r.start()
+}
+
+type faultyBackend struct {
+	store.Backend
+	broken atomic.Bool
+	reads  atomic.Int64
+}
+
+func (b *faultyBackend) Batch(ctx context.Context, write func(store.Batch) error) error {
+	if b.broken.Load() {
+		return errors.New("the disk is gone")
+	}
+	return b.Backend.Batch(ctx, write)
+}
+
+func (b *faultyBackend) Rewrite(statement string) string {
+	b.reads.Add(1)
+	return b.Backend.Rewrite(statement)
+}
+
+// Post is the receiver.
+func (r *rig) Post(ctx context.Context, post egress.Request) (egress.Response, error) {
+	req := &request{to: post.URL, body: string(post.Body), attempt: post.Header.Get("Belay-Attempt"), at: time.Now()}
+	r.mu.Lock()
+	a := r.answer(req)
+	r.requests = append(r.requests, req)
+	r.inFlight[req.to]++
+	r.peak[req.to] = max(r.peak[req.to], r.inFlight[req.to])
+	r.mu.Unlock()
+
+	var err error
+	if a.status == 0 {
+		a.after, err = post.Timeout, &egress.Failure{Kind: egress.KindTimeout, Err: context.DeadlineExceeded}
+	}
+	select {
+	case <-time.After(a.after):
+	case <-ctx.Done():
+		a.status, err = 0, &egress.Failure{Kind: egress.KindCanceled, Err: ctx.Err()}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.inFlight[req.to]--
+	req.status, req.ended = a.status, time.Now()
+	return egress.Response{Status: a.status, RetryAfter: a.retryAfter}, err
+}
+
+func (r *rig) respond(answer func(*request) answer) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.answer = answer
+}
+
+// seen returns the requests so far whose endpoint's name has the prefix.
+func (r *rig) seen(prefix string) []request {
+	synctest.Wait()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var seen []request
+	for _, req := range r.requests {
+		if strings.HasPrefix(req.to, prefix) {
+			seen = append(seen, *req)
+		}
+	}
+	return seen
+}
+
+// delivered returns the bodies that an endpoint has taken, in order.
+func (r *rig) delivered(name string) (bodies []string) {
+	for _, req := range r.seen(name) {
+		if req.status == http.StatusOK {
+			bodies = append(bodies, req.body)
+		}
+	}
+	return bodies
+}
+
+func (r *rig) must(err error) {
+	r.Helper()
+	if err != nil {
+		r.Fatal(err)
+	}
+}
+
+func (r *rig) change(change func(*store.Change) error) {
+	r.Helper()
+	r.must(r.store.Change(r.Context(), change))
+}
+
+func (r *rig) app(throttleRate int) *model.Application {
+	app := &model.Application{ApplicationSettings: model.ApplicationSettings{ThrottleRate: throttleRate}}
+	r.change(func(c *store.Change) error { return c.PutApplication(r.Context(), app) })
+	return app
+}
+
+// endpoint adds an endpoint to app, or to a new application if that is nil.
+func (r *rig) endpoint(app *model.Application, settings model.EndpointSettings) *model.Endpoint {
+	if app == nil {
+		app = r.app(0)
+	}
+	e := &model.Endpoint{AppID: app.ID, EndpointSettings: settings}
+	e.Secrets = model.NewSecrets(signature.NewSecret())
+	r.put(e)
+	return e
+}
+
+func (r *rig) put(e *model.Endpoint) {
+	r.change(func(c *store.Change) error { return c.PutEndpoint(r.Context(), e) })
+}
+
+// send accepts a message for the application of e.
+func (r *rig) send(e *model.Endpoint, body string, options model.MessageOptions) *model.Message {
+	r.Helper()
+	receipt, err := r.intake.Accept(r.Context(), model.ApplicationPrefix.Format(e.AppID), func(*model.Snapshot) (intake.Draft, error) {
+		return intake.Draft{Message: &model.Message{MessageOptions: options, Payload: &model.Payload{Body: []byte(body)}}}, nil
+	})
+	if err != nil {
+		r.Error(err)
+	}
+	return receipt.Message
+}
+
+// flood sends n messages at once, whose bodies are their numbers.
+func (r *rig) flood(e *model.Endpoint, n int) {
+	var senders sync.WaitGroup
+	for i := range n {
+		senders.Go(func() { r.send(e, strconv.Itoa(i), model.MessageOptions{}) })
+	}
+	senders.Wait()
+}
+
+// fate returns a delivery as the store has it.
+func (r *rig) fate(e *model.Endpoint, m *model.Message) model.Delivery {
+	r.Helper()
+	fates := r.fates(e)
+	i := slices.IndexFunc(fates, func(d model.Delivery) bool { return d.MessageID == m.ID })
+	if i < 0 {
+		r.Fatal("the message has no delivery")
+	}
+	return fates[i]
+}
+
+func (r *rig) fates(e *model.Endpoint) (fates []model.Delivery) {
+	r.Helper()
+	for page := (model.Page{Limit: model.MaxPageLimit}); ; {
+		list, err := r.store.ListEndpointDeliveries(r.Context(), e.ID, model.Filter{}, page)
+		r.must(err)
+		for _, entry := range list.Items {
+			fates = append(fates, *entry.Delivery)
+		}
+		if page.Iterator = list.Next; list.Done {
+			return fates
+		}
+	}
+}
+
+// count returns how many of an endpoint's deliveries are in a state.
+func (r *rig) count(e *model.Endpoint, state model.State) int {
+	return len(slices.DeleteFunc(r.fates(e), func(d model.Delivery) bool { return d.State != state }))
+}
+
+func (r *rig) health(e *model.Endpoint) *model.Health {
+	health, err := r.store.Health(r.Context(), e.ID)
+	r.must(err)
+	return &health
+}
+
+func equal[T comparable](r *rig, what string, got, want T) {
+	r.Helper()
+	if got != want {
+		r.Fatalf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func within[T int | time.Duration](r *rig, what string, got, low, high T) {
+	r.Helper()
+	if got < low || got > high {
+		r.Fatalf("%s: got %v, want %v to %v", what, got, low, high)
+	}
+}
