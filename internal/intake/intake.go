@@ -5,6 +5,7 @@ package intake
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"time"
 
@@ -14,6 +15,9 @@ import (
 
 // ErrNotFound means that there is no such application.
 var ErrNotFound = store.ErrNotFound
+
+// ErrBoundElsewhere means that a draft's Bind key has been seen with another body.
+var ErrBoundElsewhere = errors.New("this signature has been seen with another body")
 
 // maxRoutings bounds how often one message is routed again because its
 // application changed on the way to the commit.
@@ -32,8 +36,22 @@ func New(s *store.Store, c *store.Committer) *Intake { return &Intake{store: s, 
 type Draft struct {
 	Message *model.Message
 	Keys    []model.Key
+	// Bind, if set, is a key of the kind [model.NonceKey]. It may come again with
+	// the same body, and never with another.
+	Bind *model.Key
 	// Only, if set, is the one endpoint to deliver to, whatever it subscribes to.
 	Only model.ID
+}
+
+// keys puts the bound key before the nonce, so that the nonce is the first key
+// taken only if the body differs.
+func (d *Draft) keys() []model.Key {
+	if d.Bind == nil {
+		return d.Keys
+	}
+	digest := sha256.Sum256(d.Message.Payload.Body)
+	bound := model.NewKey(d.Message.AppID, model.BoundKey, string(d.Bind.Hash[:])+string(digest[:]))
+	return append([]model.Key{bound, *d.Bind}, d.Keys...)
 }
 
 // A Receipt says that a message is on disk.
@@ -66,11 +84,13 @@ func (in *Intake) Accept(ctx context.Context, app string, draft func(*model.Snap
 			return Receipt{}, err
 		}
 		d.Message.AppID = snapshot.ID
-		arrival := &store.Arrival{Snapshot: snapshot, Message: d.Message, Keys: d.Keys, Deliveries: route(snapshot, d, time.Now())}
+		arrival := &store.Arrival{Snapshot: snapshot, Message: d.Message, Keys: d.keys(), Deliveries: route(snapshot, d, time.Now())}
 		switch err := in.committer.Submit(arrival); {
 		case errors.Is(err, store.ErrStale) && routings < maxRoutings:
 		case err != nil:
 			return Receipt{}, err
+		case arrival.Repeat != nil && arrival.Repeat.Kind == model.NonceKey:
+			return Receipt{}, ErrBoundElsewhere
 		case arrival.Repeat != nil:
 			return Receipt{Original: arrival.Repeat.Original, Key: arrival.Repeat.Kind}, nil
 		default:

@@ -14,6 +14,12 @@ const (
 	EventKey KeyKind = 'e'
 	// IdempotencyKey is the idempotency-key of a call to send.
 	IdempotencyKey KeyKind = 'i'
+	// NonceKey is a value that a provider signs where it does not sign the body,
+	// and BoundKey is that value together with the body that it came with.
+	NonceKey KeyKind = 'n'
+	BoundKey KeyKind = 'b'
+	// OutboxKey is the identity of a row in an outbox.
+	OutboxKey KeyKind = 'o'
 )
 
 // Lifetime returns how long a key of this kind turns repeats away.

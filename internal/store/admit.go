@@ -70,7 +70,11 @@ func (s *Store) admit(b Batch, arrivals []*Arrival) ([]*Arrival, error) {
 			accepted = append(accepted, a)
 			continue
 		}
-		for i := range a.Keys {
+		for i, key := range a.Keys {
+			// A provider's retry may bring a new nonce, which must stay bound as well.
+			if !a.stale && a.Repeat.Kind == model.EventKey && (key.Kind == model.NonceKey || key.Kind == model.BoundKey) {
+				continue
+			}
 			unused.Add().Blob(a.Keys[i].Hash[:]).Int(int64(a.Message.ID))
 		}
 	}
