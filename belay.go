@@ -79,7 +79,7 @@ func (g *Gateway) open(ctx context.Context) error {
 	in := intake.New(g.store, committer)
 	ingress.New(in, g.log, ingress.Options{PublicURL: cfg.PublicURL, MaxBody: cfg.MaxBody}).Register(g.mux)
 	g.registerHealth()
-	return g.registerAPI(ctx, in)
+	return errors.Join(g.addOutbox(in), g.registerAPI(ctx, in))
 }
 
 func (g *Gateway) openStore(ctx context.Context) error {

@@ -23,12 +23,19 @@ type Config struct {
 	LogFormat   string // text or json
 	SvixHeaders bool
 	Egress      egress.Policy
+	Outbox      Outbox
 	AdminToken  string
 	MasterKey   []byte
 
 	// Sources are in the order of the file, followed by that of the flags.
 	// They and their destinations have the origin [model.Declared].
 	Sources []model.Declaration
+}
+
+// Outbox says where an application leaves messages for Belay.
+type Outbox struct {
+	DatabaseURL string   // "" if there is no outbox
+	Table       []string // perhaps a schema, then a name; nil for the default
 }
 
 // Default returns the configuration of a server with no set-up.

@@ -24,14 +24,33 @@ const (
 // "file:line: " or with the name of the variable or flag.
 func Load(flags Flags, lookupEnv func(string) (string, bool)) (*Config, error) {
 	l := &loader{config: Default(), lookupEnv: lookupEnv, pemFiles: map[string]string{}}
-	if l.config.File = l.findFile(flags); l.config.File != "" {
-		l.readFile()
-	}
-	l.readEnvironment()
-	l.readFlags(flags)
+	l.read(flags, l.sources)
 	if _, set := lookupEnv(masterKeyVariable); !set && l.config.DatabaseURL != "" {
 		l.failAt(masterKeyVariable, errors.New("is required with database_url, so that every node can read the stored secrets; "+makeMasterKey))
 	}
+	if len(l.mistakes) == 0 && l.config.Outbox.Table != nil && l.config.Outbox.DatabaseURL == "" {
+		l.failAt("outbox.table", errors.New("names a table in no database; set outbox.database_url too, even if it is the same as database_url"))
+	}
+	return l.result()
+}
+
+// LoadSettings is Load for a command that serves nothing. It passes over the
+// sources, and so needs none of their secrets, and requires no master key.
+func LoadSettings(flags Flags, lookupEnv func(string) (string, bool)) (*Config, error) {
+	l := &loader{config: Default(), lookupEnv: lookupEnv}
+	l.read(flags, func(node) {})
+	return l.result()
+}
+
+func (l *loader) read(flags Flags, sources func(node)) {
+	if l.config.File = l.findFile(flags); l.config.File != "" {
+		l.readFile(sources)
+	}
+	l.readEnvironment()
+	l.readFlags(flags)
+}
+
+func (l *loader) result() (*Config, error) {
 	if len(l.mistakes) > 0 {
 		return nil, l.report()
 	}
@@ -110,7 +129,7 @@ func (l *loader) findFile(flags Flags) string {
 	return ""
 }
 
-func (l *loader) readFile() {
+func (l *loader) readFile(sources func(node)) {
 	data, err := readBounded(l.config.File, maxFileBytes)
 	if err != nil {
 		l.failAt(l.config.File, err)
@@ -120,7 +139,7 @@ func (l *loader) readFile() {
 		// As in Compose files, x- keys are a place to define anchors.
 		root.entries = slices.DeleteFunc(root.entries, func(e entry) bool { return strings.HasPrefix(e.name, "x-") })
 		fields := l.settingFields("")
-		fields["sources"] = l.sources
+		fields["sources"] = sources
 		l.fields(root, fields)
 	}
 }

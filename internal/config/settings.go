@@ -77,6 +77,14 @@ var settings = []setting{
 		set: func(c *Config, s string) (err error) { c.Egress.Proxy, err = parseProxy(s); return },
 	},
 	{
+		key: "outbox.database_url", doc: "URL of the PostgreSQL database that holds your application's outbox",
+		set: func(c *Config, s string) error { c.Outbox.DatabaseURL = s; return checkDatabaseURL(s) },
+	},
+	{
+		key: "outbox.table", doc: "The outbox's table, as name or schema.name",
+		set: func(c *Config, s string) (err error) { c.Outbox.Table, err = parseTable(s); return },
+	},
+	{
 		key: "admin_token", doc: "An admin token of 32 characters or more", envOnly: true,
 		set: func(c *Config, s string) error { c.AdminToken = s; return checkAdminToken(s) },
 	},

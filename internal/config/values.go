@@ -83,9 +83,24 @@ func parseProxy(text string) (*url.URL, error) {
 
 func checkDatabaseURL(text string) error {
 	if _, err := url.Parse(text); err != nil || !strings.HasPrefix(text, "postgres://") && !strings.HasPrefix(text, "postgresql://") {
-		return errors.New("is not a PostgreSQL URL; write it like postgres://user:password@host/belay, with special characters percent-encoded, or leave it out for SQLite")
+		return errors.New("is not a PostgreSQL URL; write it like postgres://user:password@host/belay, with special characters percent-encoded, or leave it out")
 	}
 	return nil
+}
+
+// maxIdentifier is where PostgreSQL silently cuts a name short.
+const maxIdentifier = 63
+
+func parseTable(text string) ([]string, error) {
+	parts := strings.Split(text, ".")
+	unfit := func(part string) bool {
+		return part == "" || len(part) > maxIdentifier || part != strings.TrimSpace(part) ||
+			strings.ContainsFunc(part, func(r rune) bool { return r == '"' || r == '/' || !unicode.IsPrint(r) })
+	}
+	if len(parts) > 2 || slices.ContainsFunc(parts, unfit) {
+		return nil, fmt.Errorf("is not a table's name; write it like belay_outbox or billing.outbox, without SQL's quotes, in up to %d bytes a part", maxIdentifier)
+	}
+	return parts, nil
 }
 
 func checkPath(text string) error {

@@ -1,0 +1,97 @@
+package manage
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+	"unicode/utf8"
+
+	"github.com/belay/belay/internal/intake"
+	"github.com/belay/belay/internal/model"
+)
+
+// A Row is a message as an application left it in an outbox. A nil field is NULL.
+type Row struct {
+	// Identity is the same each time the row is read, and no other row ever has it.
+	Identity string
+
+	Application, EventType string
+	Payload                []byte
+	RawPayload             *string
+	ContentType, EventID   *string
+	Channels, Tags         []string
+	DeliverAt              time.Time
+	OrderingKey            string
+}
+
+// A RowSender is [Caller.Send] for rows, which have no token: whoever can write
+// to the outbox may send.
+type RowSender struct {
+	intake     *intake.Intake
+	maxPayload int64
+}
+
+// NewRowSender returns a RowSender.
+func NewRowSender(in *intake.Intake, maxPayload int64) RowSender { return RowSender{in, maxPayload} }
+
+// Send returns nil once the row's message is on disk, by this call or an earlier
+// one. Only a [Refusal] is the row's fault, and it names the outbox's columns.
+func (s RowSender) Send(ctx context.Context, row *Row) error {
+	m, err := row.message(s.maxPayload)
+	if err != nil {
+		return inColumns(err)
+	}
+	receipt, err := s.intake.Accept(ctx, row.Application, func(snapshot *model.Snapshot) (intake.Draft, error) {
+		// The row's key comes first, or a row read again would clash with its own
+		// event id. It is no application's, as a uid can pass from one to another.
+		d := intake.Draft{Message: m, Keys: []model.Key{model.NewKey(0, model.OutboxKey, row.Identity)}}
+		if m.EventID != "" {
+			d.Keys = append(d.Keys, model.NewKey(snapshot.ID, model.EventKey, m.EventID))
+		}
+		return d, takesMessages(&snapshot.Application)
+	})
+	if err == nil && receipt.Key == model.EventKey {
+		return refuse(Conflict, "a message with the event_id %q exists already", m.EventID)
+	}
+	return missing("application", row.Application, err)
+}
+
+func (row *Row) message(maxPayload int64) (*model.Message, error) {
+	// Of the API's payloads, its decoder has seen to this much.
+	object := bytes.TrimLeft(row.Payload, " \t\r\n")
+	switch {
+	case (row.Payload == nil) == (row.RawPayload == nil):
+		return nil, invalid("payload", "give either it or raw_payload, and leave the other NULL")
+	case row.Payload != nil && (!bytes.HasPrefix(object, []byte("{")) || !utf8.Valid(object) || !json.Valid(object)):
+		return nil, invalid("payload", "must be a JSON object; put any other body in raw_payload")
+	}
+	in := MessageInput{
+		EventType: row.EventType, Payload: object, Channels: row.Channels, Tags: row.Tags, DeliverAt: row.DeliverAt,
+		Params: MessageParams{RawPayload: row.RawPayload, OrderingKey: row.OrderingKey},
+	}
+	if row.EventID != nil {
+		in.EventID = Optional[string]{Given: true, Value: *row.EventID}
+	}
+	if row.ContentType != nil {
+		in.Params.Headers = map[string]string{"content-type": *row.ContentType}
+	}
+	m, err := in.message(maxPayload, time.Now())
+	if err == nil && row.Payload != nil {
+		m.Payload.Body = row.Payload // with its leading white space
+	}
+	return m, err
+}
+
+var columnOf = map[string]string{
+	"eventType": "event_type", "eventId": "event_id", "deliverAt": "deliver_at",
+	"transformationsParams.headers": "content_type", "transformationsParams.orderingKey": "ordering_key",
+}
+
+func inColumns(err error) error {
+	if r, ok := errors.AsType[*Refusal](err); ok && columnOf[r.Field] != "" {
+		return invalid(columnOf[r.Field], "%s", r.Text)
+	}
+	return err
+}

@@ -1,0 +1,78 @@
+package outbox
+
+import (
+	"context"
+	"errors"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/belay/belay/internal/manage"
+)
+
+// A row is one that has been read, and what became of it. One that is neither
+// stored nor has a fault stays in the table as it is.
+type row struct {
+	manage.Row
+	id    int64
+	nonce string
+
+	stored bool
+	fault  string
+	done   chan struct{} // closed once those two are final
+}
+
+// A line is something that rows must take in turns: an ordering key, or an event
+// id, which goes to the first row that has it.
+type line struct{ orderingKey, application, eventID string }
+
+func (r *row) lines() (lines []line) {
+	if r.OrderingKey != "" {
+		// Not by application, which one row may name by id and the next by uid.
+		lines = append(lines, line{orderingKey: r.OrderingKey})
+	}
+	if r.EventID != nil {
+		lines = append(lines, line{application: r.Application, eventID: *r.EventID})
+	}
+	return lines
+}
+
+// sendAll sends rows at once, so that they share commits, except that each waits
+// for those before it in its lines. It returns the first trouble that is no row's fault.
+func sendAll(ctx context.Context, send SendFunc, rows []*row) error {
+	var sends errgroup.Group
+	last := map[line]*row{}
+	for _, r := range rows {
+		if r.fault != "" {
+			continue
+		}
+		var ahead []*row
+		for _, l := range r.lines() {
+			if last[l] != nil {
+				ahead = append(ahead, last[l])
+			}
+			last[l] = r
+		}
+		r.done = make(chan struct{})
+		sends.Go(func() error { return r.sendAfter(ctx, send, ahead) })
+	}
+	return sends.Wait()
+}
+
+func (r *row) sendAfter(ctx context.Context, send SendFunc, ahead []*row) error {
+	defer close(r.done)
+	for _, other := range ahead {
+		if <-other.done; !other.stored && other.fault == "" {
+			return nil
+		}
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	err := send(ctx, &r.Row)
+	if refusal, ok := errors.AsType[*manage.Refusal](err); ok {
+		r.fault = refusal.Error()
+		return nil
+	}
+	r.stored = err == nil
+	return err
+}
