@@ -1,0 +1,102 @@
+// Package transfer copies an installation from SQLite to PostgreSQL. It takes
+// tables and columns from the two schemas, and knows nothing of what rows mean.
+package transfer
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/belay/belay/internal/store/postgres"
+)
+
+// A Count is the rows of one table.
+type Count struct {
+	Table string
+	Rows  int64
+}
+
+// Options say what to copy, and where.
+type Options struct {
+	Path        string // of the SQLite file, from which the caller keeps other processes
+	DatabaseURL string
+	MasterKey   []byte
+	Log         *slog.Logger
+	// Progress is called as rows are copied, by one goroutine at a time.
+	Progress func(done, total int64)
+}
+
+// Copy copies every row in one transaction, and returns the counts, which it has
+// found equal on both sides. The source is only read. If the master key is not
+// the source's own, the error is vault.ErrWrongKey.
+func Copy(ctx context.Context, options Options) ([]Count, error) {
+	from, err := openSource(ctx, options.Path)
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", options.Path, err)
+	}
+	defer from.conn.Close()
+	if err := from.checkKey(options.MasterKey); err != nil {
+		return nil, err
+	}
+
+	migrated, err := postgres.Open(ctx, options.DatabaseURL, options.Log)
+	if err != nil {
+		return nil, err
+	}
+	if err := migrated.Close(); err != nil {
+		return nil, err
+	}
+	to, err := openTarget(ctx, options.DatabaseURL)
+	if err != nil {
+		return nil, err
+	}
+	// Closing rolls back what is not committed.
+	defer to.Conn().Close(ctx)
+	if err := compare(from.schema, to.schema); err != nil {
+		return nil, err
+	}
+	if err := to.claim(ctx); err != nil {
+		return nil, err
+	}
+
+	counts, err := copyTables(ctx, from, to, options.Progress)
+	if err != nil {
+		return nil, fmt.Errorf("%w; nothing was copied", err)
+	}
+	if err := to.Commit(ctx); err != nil {
+		return nil, fmt.Errorf("commit: %w; all was copied or nothing, so copy again, which is refused if it was all", err)
+	}
+	return counts, nil
+}
+
+func copyTables(ctx context.Context, from *source, to *target, progress func(done, total int64)) (counts []Count, _ error) {
+	var done, total int64
+	for _, table := range from.names() {
+		rows, err := from.count(table)
+		if err != nil {
+			return nil, fmt.Errorf("count %s: %w", table, err)
+		}
+		counts, total = append(counts, Count{table, rows}), total+rows
+	}
+	for _, c := range counts {
+		rows, err := from.read(c.Table, func() {
+			done++
+			progress(done, total)
+		})
+		if err == nil {
+			err = to.fill(ctx, c.Table, rows)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("copy %s: %w", c.Table, err)
+		}
+	}
+	for _, c := range counts {
+		switch rows, err := to.count(ctx, c.Table); {
+		case err != nil:
+			return nil, fmt.Errorf("count %s: %w", c.Table, err)
+		case rows != c.Rows:
+			return nil, fmt.Errorf("%s has %d rows in SQLite, but PostgreSQL took %d", c.Table, c.Rows, rows)
+		}
+	}
+	return counts, nil
+}
