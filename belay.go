@@ -58,13 +58,13 @@ func (g *Gateway) open(ctx context.Context) error {
 	}
 
 	committer := store.NewCommitter(g.store, g.log)
-	client := egress.NewClient(cfg.Egress)
+	client := egress.NewClient(cfg.Egress, egress.WithSocketLimit(egressSockets()))
 	g.onClose(func() error {
 		committer.Close()
 		client.Close()
 		return nil
 	})
-	options := delivery.Options{PublicURL: cfg.PublicURL, SvixHeaders: cfg.SvixHeaders, Sockets: deliverySockets()}
+	options := delivery.Options{PublicURL: cfg.PublicURL, SvixHeaders: cfg.SvixHeaders, Sockets: attemptSockets()}
 	if g.postgres != nil {
 		g.node = cluster.NewNode(g.postgres, g.store, g.log)
 		options.Peers = g.node.Peers()

@@ -1,5 +1,10 @@
 package belay
 
-// deliverySockets returns how many attempts may be under way at once. Most of
-// the process's descriptors are left to ingress, idle connections and the store.
-func deliverySockets() int { return min(openFileLimit()/3, 4096) }
+// Delivery keeps to half of the process's file descriptors. The rest are left to
+// ingress and the store.
+
+// attemptSockets returns how many attempts may be under way at once.
+func attemptSockets() int { return min(openFileLimit()/3, 4096) }
+
+// egressSockets returns how many connections may be open, idle ones included.
+func egressSockets() int { return openFileLimit() / 2 }

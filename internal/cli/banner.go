@@ -28,6 +28,9 @@ func printBanner(out io.Writer, cfg *config.Config, addr net.Addr, sources []bel
 	if cfg.MasterKey == nil {
 		fmt.Fprintf(&b, "  Master key:    %s (back it up: the data cannot be used without it)\n", dir.Path(datadir.MasterKey))
 	}
+	if _, err := dir.Secret(datadir.AdminToken); cfg.AdminToken == "" && err == nil {
+		fmt.Fprintf(&b, "  Admin token:   %s (for the API at /api/v1)\n", dir.Path(datadir.AdminToken))
+	}
 
 	open := 0
 	for _, s := range sources {

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -48,6 +49,9 @@ type Client struct {
 	policy Policy
 	dialer net.Dialer
 
+	maxOpen int64 // zero is no limit
+	open    atomic.Int64
+
 	mu    sync.Mutex
 	pools map[poolKey]*pool
 	uses  uint64 // a clock for finding the least recently used pool
@@ -59,6 +63,12 @@ type Option func(*Client)
 // WithResolver looks names up with r in place of the system's resolver.
 func WithResolver(r *net.Resolver) Option {
 	return func(c *Client) { c.dialer.Resolver = r }
+}
+
+// WithSocketLimit has the client close its idle connections whenever n are open.
+// Bounding those in use is up to the caller.
+func WithSocketLimit(n int) Option {
+	return func(c *Client) { c.maxOpen = int64(n) }
 }
 
 // NewClient returns a Client that enforces p.

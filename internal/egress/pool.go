@@ -102,6 +102,7 @@ func (c *Client) newPool(key poolKey, config *tls.Config) *pool {
 	if c.proxies(key.trust) {
 		c.routeThroughProxy(kept)
 	}
+	kept.DialContext = c.counted(kept.DialContext)
 	fresh := kept.Clone()
 	fresh.DisableKeepAlives = true
 	return &pool{kept: kept, fresh: fresh}

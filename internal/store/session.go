@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
+	"math/bits"
 	"strconv"
 	"strings"
 
@@ -70,13 +71,14 @@ func scanValue[T any](row scanner) (value T, err error) {
 	return value, err
 }
 
-// inList returns "($1, $2, …)" with the arguments that go with it.
+// inList returns "($1, $2, …)" with the arguments that go with it. It pads them
+// to a power of two, so that there are few such statements to keep prepared.
 func inList[T any](values []T) (string, []any) {
 	var list strings.Builder
-	args := make([]any, len(values))
-	for i, value := range values {
+	args := make([]any, 1<<bits.Len(uint(len(values)-1)))
+	for i := range args {
 		list.WriteString(",$" + strconv.Itoa(i+1))
-		args[i] = value
+		args[i] = values[min(i, len(values)-1)]
 	}
 	return "(" + list.String()[1:] + ")", args
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/ncruces/go-sqlite3"
-	"github.com/ncruces/go-sqlite3/driver"
 
 	"github.com/belay/belay/internal/store"
 )
@@ -19,55 +18,29 @@ func (b *Backend) Batch(ctx context.Context, write func(store.Batch) error) erro
 	}
 	defer pooled.Close()
 	return pooled.Raw(func(driverConn any) error {
-		conn := driverConn.(driver.Conn).Raw()
-		if b.prepared.conn != conn {
-			b.prepared = statements{conn: conn, byText: map[string]*sqlite3.Stmt{}}
-		}
-		tx, once := &batch{statements: &b.prepared}, new(store.Rows).Add()
+		tx, once := &batch{conn: driverConn.(*conn)}, new(store.Rows).Add()
 		tx.Exec(`BEGIN IMMEDIATE`, once, nil)
 		if err := write(tx); err != nil {
 			tx.err = err
 		}
 		tx.Exec(`COMMIT`, once, nil)
-		if !conn.GetAutocommit() {
-			return errors.Join(tx.err, conn.Exec(`ROLLBACK`))
+		if raw := tx.conn.Raw(); !raw.GetAutocommit() {
+			return errors.Join(tx.err, raw.Exec(`ROLLBACK`))
 		}
 		return tx.err
 	})
 }
 
-// statements are those prepared on one connection.
-type statements struct {
-	conn   *sqlite3.Conn
-	byText map[string]*sqlite3.Stmt
-}
-
-func (s *statements) get(text string) (stmt *sqlite3.Stmt, err error) {
-	if stmt = s.byText[text]; stmt == nil {
-		if stmt, _, err = s.conn.PrepareFlags(spelling.Replace(text), sqlite3.PREPARE_PERSISTENT); err == nil {
-			s.byText[text] = stmt
-		}
-	}
-	return stmt, err
-}
-
-func (s *statements) close() (err error) {
-	for _, stmt := range s.byText {
-		err = errors.Join(err, stmt.Close())
-	}
-	return err
-}
-
 type batch struct {
-	*statements
-	err error
+	conn *conn
+	err  error
 }
 
 func (b *batch) Exec(statement string, rows *store.Rows, changed *int) {
 	b.each(statement, rows, func(stmt *sqlite3.Stmt) error {
 		err := stmt.Exec()
 		if changed != nil {
-			*changed += int(b.conn.Changes())
+			*changed += int(b.conn.Raw().Changes())
 		}
 		return err
 	})
@@ -94,7 +67,7 @@ func (b *batch) each(statement string, rows *store.Rows, run func(*sqlite3.Stmt)
 		return
 	}
 	var stmt *sqlite3.Stmt
-	if stmt, b.err = b.get(statement); b.err != nil {
+	if stmt, b.err = b.conn.stepper(statement); b.err != nil {
 		return
 	}
 	for row := 0; row < rows.Len && b.err == nil; row++ {

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/ncruces/go-sqlite3"
-	"github.com/ncruces/go-sqlite3/driver"
 	"github.com/pressly/goose/v3"
 )
 
@@ -32,17 +31,16 @@ const (
 		PRAGMA synchronous = FULL;
 		PRAGMA fullfsync = ON;
 		PRAGMA cache_size = -16384;
-		PRAGMA wal_autocheckpoint = 8192;
 		PRAGMA journal_size_limit = 67108864;
 		PRAGMA temp_store = MEMORY;
 		PRAGMA foreign_keys = OFF;`
-	readerPragmas = `PRAGMA query_only = ON; PRAGMA temp_store = MEMORY;`
+	readerPragmas = `PRAGMA temp_store = MEMORY;`
 )
 
 // A Backend has one connection that writes and a pool that reads.
 type Backend struct {
 	writer, reader *sql.DB
-	prepared       statements // guarded by holding the writer's one connection
+	checkpointer   checkpointer
 }
 
 // Open opens the database file at path, creating and migrating it as needed.
@@ -78,30 +76,20 @@ func connect(path string) (*Backend, error) {
 	name := url.URL{
 		Scheme:   "file",
 		Path:     "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"),
-		RawQuery: "modeof=" + strings.ReplaceAll(url.QueryEscape(path), "+", "%20"),
+		RawQuery: "vfs=" + gatheringVFS + "&modeof=" + strings.ReplaceAll(url.QueryEscape(path), "+", "%20"),
 	}
 
 	var b Backend
-	if b.writer, err = driver.Open(name.String(), setUp(writerPragmas)); err != nil {
-		return nil, err
-	}
+	b.writer = sql.OpenDB(connector{name: name.String(), pragmas: writerPragmas, afterCommit: b.checkpointer.afterCommit})
+	b.checkpointer.db = sql.OpenDB(connector{name: name.String(), pragmas: writerPragmas})
+	b.reader = sql.OpenDB(connector{name: name.String() + "&_pragma=query_only(1)", pragmas: readerPragmas})
 	b.writer.SetMaxOpenConns(1)
-	if b.reader, err = driver.Open(name.String(), setUp(readerPragmas)); err != nil {
-		return nil, errors.Join(err, b.writer.Close())
-	}
 	readers := max(4, min(runtime.GOMAXPROCS(0), 16))
 	b.reader.SetMaxOpenConns(readers)
 	b.reader.SetMaxIdleConns(readers)
 	// A connection keeps the memory that its largest payload needed.
 	b.reader.SetConnMaxIdleTime(time.Minute)
 	return &b, nil
-}
-
-func setUp(statements string) func(*sqlite3.Conn) error {
-	return func(conn *sqlite3.Conn) error {
-		clock := func(ctx sqlite3.Context, _ ...sqlite3.Value) { ctx.ResultInt64(time.Now().UnixMicro()) }
-		return errors.Join(conn.Exec(statements), conn.CreateFunction("clock", 0, 0, clock))
-	}
 }
 
 func (b *Backend) migrate(ctx context.Context) error {
@@ -140,5 +128,5 @@ func (*Backend) DataFault(err error) bool {
 // Close implements [store.Backend]. The writer goes last, and folds the log
 // into the database file.
 func (b *Backend) Close() error {
-	return errors.Join(b.reader.Close(), b.prepared.close(), b.writer.Close())
+	return errors.Join(b.reader.Close(), b.checkpointer.close(), b.writer.Close())
 }

@@ -1,0 +1,107 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"time"
+
+	"github.com/ncruces/go-sqlite3"
+	sqlitedriver "github.com/ncruces/go-sqlite3/driver"
+)
+
+// maxPrepared is well above the number of statements that the store has.
+const maxPrepared = 512
+
+// A connector opens connections that keep their prepared statements. Preparing
+// one costs several times as much as a lookup by key.
+type connector struct {
+	name, pragmas string
+	afterCommit   func(conn *sqlite3.Conn, schema string, logPages int) error // may be nil
+}
+
+func (connector) Driver() driver.Driver { return new(sqlitedriver.SQLite) }
+
+func (c connector) Connect(context.Context) (driver.Conn, error) {
+	base, err := c.Driver().Open(c.name)
+	if err != nil {
+		return nil, err
+	}
+	opened := &conn{baseConn: base.(baseConn), prepared: map[string]*stmt{}, stepped: map[string]*sqlite3.Stmt{}}
+	raw := opened.Raw()
+	raw.WALHook(c.afterCommit) // in place of automatic checkpoints
+	// Without stable plans, SQLite prepares a statement again when its arguments change.
+	_, err = raw.Config(sqlite3.DBCONFIG_ENABLE_QPSG, true)
+	clock := func(ctx sqlite3.Context, _ ...sqlite3.Value) { ctx.ResultInt64(time.Now().UnixMicro()) }
+	if err = errors.Join(err, raw.CreateFunction("clock", 0, 0, clock), raw.Exec(c.pragmas)); err != nil {
+		return nil, errors.Join(err, base.Close())
+	}
+	return opened, nil
+}
+
+type baseConn interface {
+	sqlitedriver.Conn
+	driver.ExecerContext
+	driver.NamedValueChecker
+	driver.Validator
+}
+
+type conn struct {
+	baseConn
+	prepared map[string]*stmt
+	stepped  map[string]*sqlite3.Stmt // those of batches, by their text as the store wrote it
+}
+
+type baseStmt interface {
+	driver.Stmt
+	driver.StmtExecContext
+	driver.StmtQueryContext
+	driver.NamedValueChecker
+}
+
+type stmt struct {
+	baseStmt
+	inUse bool
+}
+
+func (s *stmt) Close() error {
+	s.inUse = false
+	return nil
+}
+
+func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
+	kept := c.prepared[query]
+	if kept == nil || kept.inUse {
+		base, err := c.baseConn.PrepareContext(ctx, query)
+		if err != nil || kept != nil || len(c.prepared) == maxPrepared {
+			return base, err
+		}
+		kept = &stmt{baseStmt: base.(baseStmt)}
+		c.prepared[query] = kept
+	}
+	kept.inUse = true
+	return kept, nil
+}
+
+// stepper returns a batch statement, to be stepped directly.
+func (c *conn) stepper(statement string) (*sqlite3.Stmt, error) {
+	if kept := c.stepped[statement]; kept != nil {
+		return kept, nil
+	}
+	prepared, _, err := c.Raw().PrepareFlags(spelling.Replace(statement), sqlite3.PREPARE_PERSISTENT)
+	if err != nil {
+		return nil, err
+	}
+	c.stepped[statement] = prepared
+	return prepared, nil
+}
+
+func (c *conn) Close() (err error) {
+	for _, s := range c.prepared {
+		err = errors.Join(err, s.baseStmt.Close())
+	}
+	for _, s := range c.stepped {
+		err = errors.Join(err, s.Close())
+	}
+	return errors.Join(err, c.baseConn.Close())
+}
