@@ -11,12 +11,15 @@ import (
 	"github.com/belay/belay/internal/datadir"
 	"github.com/belay/belay/internal/intake"
 	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/retention"
 )
 
 func (g *Gateway) registerAPI(ctx context.Context, in *intake.Intake) error {
 	cfg := g.config
-	manager := manage.New(g.store, in, manage.Options{AdminToken: cfg.AdminToken, Egress: cfg.Egress, MaxPayload: cfg.MaxBody})
+	manager := manage.New(g.store, in, manage.Options{
+		AdminToken: cfg.AdminToken, Egress: cfg.Egress, MaxPayload: cfg.MaxBody, Dispatcher: g.dispatcher,
+	})
 	if cfg.AdminToken == "" {
 		if err := g.ensureAdminToken(ctx, manager); err != nil {
 			return fmt.Errorf("make an admin token (or set BELAY_ADMIN_TOKEN): %w", err)
@@ -34,4 +37,18 @@ func (g *Gateway) ensureAdminToken(ctx context.Context, manager *manage.Manager)
 	_, err := dir.Secret(datadir.AdminToken)
 	lost := errors.Is(err, fs.ErrNotExist) && g.config.DatabaseURL == ""
 	return manager.EnsureAdminToken(ctx, lost, func(text string) error { return dir.SaveSecret(datadir.AdminToken, text) })
+}
+
+// AdminTokenFile returns the file that holds a generated admin token. It is ""
+// if a token was configured, another node has the file, or the token was revoked.
+func (g *Gateway) AdminTokenFile(ctx context.Context) string {
+	dir := datadir.Dir(g.config.DataDir)
+	text, err := dir.Secret(datadir.AdminToken)
+	if err != nil || g.config.AdminToken != "" {
+		return ""
+	}
+	if _, err := g.store.TokenByHash(ctx, model.HashToken(text)); err != nil {
+		return ""
+	}
+	return dir.Path(datadir.AdminToken)
 }

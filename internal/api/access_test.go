@@ -25,7 +25,8 @@ import (
 // access says who, beside the admin, may call each route: the send-only token
 // (s), the read-only token (r), any portal token (p), or one with the capability
 // to view secrets (V), to manage them (S), to create attempts (A) or to manage
-// endpoints (E). With * it is open, and with - closed to the admin.
+// endpoints (E), or the token of the pull endpoint (w) or destination (W). With *
+// it is open, and with - closed to the admin.
 var access = map[string]string{
 	"health.get": "*",
 
@@ -36,6 +37,8 @@ var access = map[string]string{
 	"endpoint.create": "E", "endpoint.upsert": "E", "endpoint.patch": "E", "endpoint.delete": "E",
 	"endpoint.set-headers": "E", "endpoint.patch-headers": "E",
 	"endpoint.get-secret": "V", "endpoint.rotate-secret": "S", "endpoint.send-example": "A",
+	"endpoint.pause": "E", "endpoint.resume": "E", "endpoint.get-health": "rp", "endpoint.list-held-keys": "rp",
+	"endpoint.pull": "w", "endpoint.ack": "w", "endpoint.nack": "w", "endpoint.extend": "w",
 
 	"event-type.list": "rp", "event-type.get": "rp",
 	"event-type.create": "", "event-type.upsert": "", "event-type.patch": "", "event-type.delete": "",
@@ -44,13 +47,15 @@ var access = map[string]string{
 
 	"message-attempt.list-by-endpoint": "rp", "message-attempt.list-by-msg": "rp", "message-attempt.get": "rp",
 	"message-attempt.list-attempted-messages": "rp", "message-attempt.list-attempted-destinations": "rp",
-	"message-attempt.resend": "A", "message-attempt.expunge-content": "",
+	"message-attempt.resend": "A", "message-attempt.skip": "A", "message-attempt.expunge-content": "",
 
 	"source.list": "r", "source.get": "r", "source.create": "", "source.patch": "", "source.delete": "", "source.rotate-secret": "",
 
 	"destination.list": "r", "destination.get": "r", "destination.get-headers": "r", "destination.get-stats": "r",
 	"destination.create": "", "destination.upsert": "", "destination.patch": "", "destination.delete": "",
 	"destination.set-headers": "", "destination.patch-headers": "", "destination.get-secret": "", "destination.rotate-secret": "",
+	"destination.pause": "", "destination.resume": "", "destination.get-health": "r", "destination.list-held-keys": "r",
+	"destination.pull": "W", "destination.ack": "W", "destination.nack": "W", "destination.extend": "W",
 
 	"token.list": "", "token.create": "", "token.delete": "",
 	"authentication.app-portal-access": "", "authentication.expire-all": "", "authentication.logout": "-p",
@@ -99,6 +104,10 @@ func (w world) body(op, receiver string) string {
 		return `{"name":"new"}`
 	case verb == "set-headers":
 		return `{"headers":{}}`
+	case verb == "pull":
+		return `{"waitSeconds":0}`
+	case verb == "ack" || verb == "nack" || verb == "extend":
+		return `{"receipts":[]}`
 	}
 	return map[string]string{
 		"endpoint.send-example": `{"eventType":"` + w["{event_type_name}"] + `"}`,
@@ -108,6 +117,9 @@ func (w world) body(op, receiver string) string {
 		"token.create":          `{"name":"n","scope":"read"}`,
 	}[op]
 }
+
+// spoilers, like deletions, leave a world unfit for other calls.
+var spoilers = []string{"authentication.expire-all", "authentication.logout", "event-type.upsert", "message-attempt.skip"}
 
 func TestEveryRouteAnswersEveryKindOfTokenAsTheTableSays(t *testing.T) {
 	each(t, func(t *testing.T, g *gateway) {
@@ -124,6 +136,11 @@ func TestEveryRouteAnswersEveryKindOfTokenAsTheTableSays(t *testing.T) {
 			w = g.world(fmt.Sprint("w", worlds))
 			w["{destination}"] = g.want(201, w.fill("POST /source/{source_name}/destination"), `{"url":%q}`, g.receiver).text("id")
 			tokens = map[string]string{nobody: "", unknown: unknown, admin: adminToken, "s": g.issue("send").token, "r": g.issue("read").token}
+			for letter, app := range map[string]string{"w": w["{app_id}"], "W": "source." + w["{source_name}"]} {
+				tokens[letter] = g.worker(app).token
+			}
+			g.want(201, w.fill("POST /app/{app_id}/endpoint"), `{"url":%q,"uid":"broken","filter":"body.missing"}`, g.receiver)
+			w["{dead_letter}"] = g.send("/app/"+w["{app_id}"], "")
 			for letters, body := range map[string]string{
 				"pVSAE": `{}`, "p": `{"readOnly":true,"capabilities":["ManageEndpoint"]}`,
 				"pV": `{"capabilities":["ViewEndpointSecret"]}`, "pS": `{"capabilities":["ManageEndpointSecret"]}`,
@@ -134,8 +151,13 @@ func TestEveryRouteAnswersEveryKindOfTokenAsTheTableSays(t *testing.T) {
 		}
 		renew()
 		for op, route := range routes {
-			if strings.HasPrefix(op, "destination.") {
+			switch {
+			case strings.Contains(route, "/pull"):
+				route = strings.Replace(route, "{endpoint_id}", "worker", 1)
+			case strings.HasPrefix(op, "destination."):
 				route = strings.Replace(route, "{endpoint_id}", "{destination}", 1)
+			case op == "message-attempt.skip":
+				route = strings.NewReplacer("{msg_id}", "{dead_letter}", "{endpoint_id}", "broken").Replace(route)
 			}
 			for _, holder := range slices.Collect(maps.Keys(tokens)) {
 				a, who := g.as(tokens[holder]).call(w.fill(route), w.body(op, g.receiver)), access[op]
@@ -151,7 +173,7 @@ func TestEveryRouteAnswersEveryKindOfTokenAsTheTableSays(t *testing.T) {
 				if a.status != want && (want != 200 || a.status/100 != 2) {
 					t.Errorf("%s by %q: got %d %s, want %d", op, holder, a.status, a.body, want)
 				}
-				if a.status/100 == 2 && (strings.HasPrefix(route, "DELETE") || op == "authentication.expire-all" || op == "authentication.logout") {
+				if a.status/100 == 2 && (strings.HasPrefix(route, "DELETE") || slices.Contains(spoilers, op)) {
 					renew()
 				}
 			}

@@ -20,10 +20,13 @@ func viewOutcome(e *model.Entry) Outcome { return Outcome{e.Status(), e.Status()
 type Standing struct {
 	Outcome
 	NextAttempt *time.Time `json:"nextAttempt"`
-	Reason      string     `json:"reason,omitzero" doc:"Why it failed, or was canceled or skipped"`
+	Reason      string     `json:"reason,omitzero" doc:"Why it failed, was canceled or skipped, or has no next attempt yet"`
 }
 
 func viewStanding(e *model.Entry) Standing {
+	if e.Delivery.Blocked() {
+		return Standing{viewOutcome(e), nil, manage.ReasonBlocked}
+	}
 	return Standing{viewOutcome(e), orNull(e.Delivery.DueAt), e.Delivery.Reason}
 }
 
@@ -158,5 +161,9 @@ func (h *Handler) attemptRoutes() {
 	route(h, operation{"message-attempt.resend", "POST " + message + "/endpoint/{endpoint_id}/resend", 202, manage.Redeliver, "Make one more attempt"},
 		func(c *call, _, _ *none) (emptyOut, error) {
 			return emptyOut{}, c.Resend(c.ctx, c.message(), c.path("endpoint_id"))
+		})
+	route(h, operation{"message-attempt.skip", "POST " + message + "/endpoint/{endpoint_id}/skip", 204, manage.Redeliver, "Give up a dead letter, and free any ordering key that it holds"},
+		func(c *call, _, _ *none) (none, error) {
+			return none{}, c.Skip(c.ctx, c.message(), c.path("endpoint_id"))
 		})
 }

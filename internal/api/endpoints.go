@@ -39,7 +39,7 @@ type endpointChange struct {
 type EndpointOut struct {
 	ID           string            `json:"id"`
 	UID          *string           `json:"uid"`
-	URL          string            `json:"url"`
+	URL          string            `json:"url" doc:"belay:pull for a pull endpoint"`
 	Description  string            `json:"description"`
 	Metadata     map[string]string `json:"metadata"`
 	Disabled     bool              `json:"disabled"`
@@ -50,11 +50,16 @@ type EndpointOut struct {
 	UpdatedAt    time.Time         `json:"updatedAt"`
 
 	Origin           string    `json:"origin" enum:"managed,declared,retired"`
-	Concurrency      int       `json:"concurrency"`
+	Concurrency      int       `json:"concurrency,omitzero" doc:"A pull endpoint has none"`
 	TimeoutSeconds   float64   `json:"timeoutSeconds"`
 	RetrySchedule    []float64 `json:"retrySchedule" nullable:"false" doc:"Seconds between attempts"`
 	SigningAlgorithm string    `json:"signingAlgorithm" enum:"hmac-sha256,ed25519"`
 	TLS              tlsOut    `json:"tls,omitzero"`
+	Filter           *string   `json:"filter"`
+	OrderBy          *string   `json:"orderBy"`
+	Pull             bool      `json:"pull"`
+	Paused           bool      `json:"paused"`
+	DisabledReason   *string   `json:"disabledReason" doc:"Why Belay disabled it, if Belay did"`
 
 	FilterTypes []string `json:"filterTypes" deprecated:"true"`
 	RateLimit   *int     `json:"rateLimit" deprecated:"true"`
@@ -71,14 +76,19 @@ func viewEndpoint(e *model.Endpoint) EndpointOut {
 	for _, wait := range e.RetrySchedule() {
 		waits = append(waits, wait.Seconds())
 	}
-	return EndpointOut{
+	out := EndpointOut{
 		ID: e.PublicID(), UID: orNull(e.UID), URL: e.URL, Description: e.Description, Metadata: e.Metadata, Disabled: e.Disabled,
 		EventTypes: listOrNull(e.EventTypes), Channels: listOrNull(e.Channels), ThrottleRate: orNull(e.ThrottleRate),
 		CreatedAt: e.ID.Time(), UpdatedAt: e.UpdatedAt,
 		Origin: viewOrigin(e.Origin), Concurrency: e.MaxInFlight(), TimeoutSeconds: e.AttemptTimeout().Seconds(), RetrySchedule: waits,
 		SigningAlgorithm: manage.SigningAlgorithm(e), TLS: tlsOut{certificates(e.TLS.CA), certificates(e.TLS.Certificate)},
+		Filter: orNull(e.Filter), OrderBy: orNull(e.OrderBy), Pull: e.Pull, Paused: e.Paused, DisabledReason: orNull(e.DisabledReason),
 		FilterTypes: listOrNull(e.EventTypes), RateLimit: orNull(e.ThrottleRate), Version: 1,
 	}
+	if e.Pull {
+		out.URL, out.Concurrency = model.PullURL, 0
+	}
+	return out
 }
 
 // certificates drops all else from a PEM file, which may well hold the key too.
@@ -127,6 +137,9 @@ type statsOut struct {
 // endpointRoutes serves both applications' endpoints and sources' destinations.
 func (h *Handler) endpointRoutes(noun, all string) {
 	one := all + "/{endpoint_id}"
+	h.flowRoutes(noun, one)
+	h.pullRoutes(noun, one+"/pull")
+
 	route(h, operation{noun + ".list", "GET " + all, 200, manage.View, "List the " + noun + "s"},
 		func(c *call, q *Paging, _ *none) (page[EndpointOut], error) {
 			list, err := c.ListEndpoints(c.ctx, c.app(), q.descending())

@@ -17,7 +17,7 @@ const (
 	codeTooLarge = "payload_too_large"
 )
 
-// A problem is the body of every error but 422.
+// A problem is the body of every error but 422 and a staleOut.
 type problem struct {
 	Status int    `json:"-"`
 	Code   string `json:"code"`
@@ -57,6 +57,9 @@ var refusals = map[manage.Kind]problem{
 func classify(err error) (status int, body error) {
 	if m, ok := errors.AsType[*mistakes](err); ok {
 		return http.StatusUnprocessableEntity, m
+	}
+	if s, ok := errors.AsType[*manage.StaleReceipts](err); ok {
+		return http.StatusConflict, &staleOut{"stale_receipt", s.Error(), s.Receipts}
 	}
 	if p, ok := errors.AsType[*problem](err); ok {
 		return p.Status, p

@@ -129,6 +129,13 @@ func (g *gateway) issue(scope string) client {
 	return g.as(g.want(201, "POST /token", `{"name":"a test","scope":%q}`, scope).text("token"))
 }
 
+// worker gives an application the pull endpoint "worker", and returns the holder of its token.
+func (g *gateway) worker(app string) client {
+	g.t.Helper()
+	g.want(201, "POST /app/"+app+"/endpoint", `{"uid":"worker","pull":true}`)
+	return g.as(g.want(201, "POST /token", `{"name":"a test","scope":"pull","app":%q,"endpoint":"worker"}`, app).text("token"))
+}
+
 func (g *gateway) portal(app, body string) client {
 	g.t.Helper()
 	return g.as(g.want(200, "POST /auth/app-portal-access/"+app, "%s", body).text("token"))

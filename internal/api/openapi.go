@@ -29,7 +29,7 @@ func newDocument(publicURL string) *huma.OpenAPI {
 	describeAs[json.RawMessage, json.RawMessage](schemas)
 	describeAs[manage.TLSInput, manage.TLSInput](schemas)
 	document := &huma.OpenAPI{
-		Info: &huma.Info{Title: "Belay", Version: "1", Description: "Svix's API, and Belay's own routes for sources and tokens."},
+		Info: &huma.Info{Title: "Belay", Version: "1", Description: "Svix's API, and Belay's own routes for sources, tokens, the flow of deliveries and pull."},
 		Components: &huma.Components{
 			Schemas:         schemas,
 			SecuritySchemes: map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}},
@@ -83,7 +83,9 @@ func describe[B, A any](h *Handler, op operation) huma.Operation {
 	for _, match := range pathParameter.FindAllStringSubmatch(path, -1) {
 		d.Parameters = append(d.Parameters, &huma.Param{Name: match[1], In: "path", Required: true, Schema: text})
 	}
-	if method == http.MethodPost {
+	if op.action == manage.Pull {
+		d.Responses["409"] = &huma.Response{Description: "Some receipts are stale, or this is not a pull endpoint", Content: content[staleOut](h)}
+	} else if method == http.MethodPost {
 		d.Parameters = append(d.Parameters, &huma.Param{
 			Name: "idempotency-key", In: "header", Schema: text,
 			Description: "For 24 hours, a repeat with the same token, path and key has no effect and gets the first answer",

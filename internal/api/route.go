@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
@@ -12,6 +13,10 @@ import (
 	"github.com/belay/belay/internal/manage"
 	"github.com/belay/belay/internal/model"
 )
+
+// storeWait is how long a request waits for the store, once for its token and
+// once for its work. Reading its body is apart from both.
+const storeWait = 10 * time.Second
 
 // An operation is one route.
 type operation struct {
@@ -34,7 +39,7 @@ func isNone[T any]() bool {
 // A call is an authenticated request.
 type call struct {
 	*manage.Caller
-	ctx     context.Context
+	ctx     context.Context // ends storeWait after the body has been read
 	request *http.Request
 	status  int
 }
@@ -81,12 +86,14 @@ func (h *Handler) admit(r *http.Request, action manage.Action) (*call, error) {
 	if !strings.EqualFold(scheme, "Bearer") {
 		return nil, &manage.Refusal{Kind: manage.Unauthenticated, Text: "send a token, in the header Authorization: Bearer <token>"}
 	}
-	caller, err := h.manager.Authenticate(r.Context(), strings.TrimSpace(token))
+	ctx, cancel := context.WithTimeout(r.Context(), storeWait)
+	defer cancel()
+	caller, err := h.manager.Authenticate(ctx, strings.TrimSpace(token))
 	if err != nil {
 		return nil, err
 	}
-	c := &call{Caller: caller, ctx: r.Context(), request: r}
-	return c, c.Authorize(c.ctx, action, c.app())
+	c := &call{Caller: caller, request: r}
+	return c, c.Authorize(ctx, action, c.app())
 }
 
 // A handler gets a query Q and a body B, and answers with A.
@@ -115,17 +122,22 @@ func route[Q, B, A any](h *Handler, op operation, handle handler[Q, B, A]) {
 // sendRoute serves an operation that makes a message. Its idempotency key is
 // for the handler to pass on, since it is stored in the message's own commit.
 func sendRoute[Q, B any](h *Handler, op operation, limit *bodies, handle handler[Q, B, MessageOut]) {
-	serve(h, op, limit, describe[B, MessageOut](h, op), func(w http.ResponseWriter, c *call, query *Q, body *B) error {
-		message, err := handle(c, query, body)
-		if err != nil {
-			return err
+	serve(h, op, limit, describe[B, MessageOut](h, op), inJSON(handle))
+}
+
+// inJSON writes a handler's answer, and keeps nothing of it.
+func inJSON[Q, B, A any](handle handler[Q, B, A]) func(http.ResponseWriter, *call, *Q, *B) error {
+	return func(w http.ResponseWriter, c *call, query *Q, body *B) error {
+		answer, err := handle(c, query, body)
+		var text []byte
+		if err == nil && !isNone[A]() {
+			text, err = appendJSON(nil, &answer)
 		}
-		answer, err := appendJSON(nil, &message)
 		if err == nil {
-			writeJSON(w, c.status, answer)
+			writeJSON(w, c.status, text)
 		}
 		return err
-	})
+	}
 }
 
 // serve takes a request through token, query and body, in that order. The body
@@ -153,6 +165,9 @@ func serve[Q, B any](h *Handler, op operation, limit *bodies, described huma.Ope
 				return err
 			}
 		}
+		ctx, cancel := context.WithTimeout(c.request.Context(), storeWait)
+		defer cancel()
+		c.ctx = ctx
 		return answer(w, c, query, body)
 	}
 	huma.Register(h.huma, described, func(ctx context.Context, query *Q) (*huma.StreamResponse, error) {

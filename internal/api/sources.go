@@ -24,6 +24,8 @@ type sourceOut struct {
 	Metadata  map[string]string `json:"metadata"`
 	CreatedAt time.Time         `json:"createdAt"`
 	UpdatedAt time.Time         `json:"updatedAt"`
+
+	ThrottleRate *int `json:"throttleRate"`
 }
 
 func (h *Handler) viewSource(a *model.Application) sourceOut {
@@ -32,6 +34,7 @@ func (h *Handler) viewSource(a *model.Application) sourceOut {
 	return sourceOut{
 		Name: s.Name, ID: a.PublicID(), UID: a.UID, URL: s.URL(h.options.PublicURL, ""), Provider: s.Scheme.Name, Scheme: scheme,
 		Origin: viewOrigin(s.Origin), Metadata: a.Metadata, CreatedAt: a.ID.Time(), UpdatedAt: a.UpdatedAt,
+		ThrottleRate: orNull(a.ThrottleRate),
 	}
 }
 

@@ -10,14 +10,21 @@ import (
 type tokenOut struct {
 	ID        string      `json:"id"`
 	Name      string      `json:"name"`
-	Scope     model.Scope `json:"scope" enum:"admin,send,read"`
+	Scope     model.Scope `json:"scope" enum:"admin,send,read,pull"`
 	CreatedAt time.Time   `json:"createdAt"`
 	ExpiresAt *time.Time  `json:"expiresAt"`
 	Token     string      `json:"token,omitzero" doc:"Shown only when it is created"`
+
+	App      string `json:"app,omitzero" doc:"The id of a pull token's application"`
+	Endpoint string `json:"endpoint,omitzero" doc:"The id of a pull token's endpoint"`
 }
 
 func viewToken(t *model.Token) tokenOut {
-	return tokenOut{ID: t.PublicID(), Name: t.Name, Scope: t.Scope, CreatedAt: t.ID.Time(), ExpiresAt: orNull(t.ExpiresAt)}
+	out := tokenOut{ID: t.PublicID(), Name: t.Name, Scope: t.Scope, CreatedAt: t.ID.Time(), ExpiresAt: orNull(t.ExpiresAt)}
+	if t.Scope == model.PullScope {
+		out.App, out.Endpoint = model.ApplicationPrefix.Format(t.Pulls.AppID), model.EndpointPrefix.Format(t.Pulls.EndpointID)
+	}
+	return out
 }
 
 type portalIn struct {

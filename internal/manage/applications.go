@@ -111,17 +111,21 @@ func (c *Caller) customer(ctx context.Context, ref string) (*model.Application, 
 	return app, customerOnly(app, "it is managed as a source, and has no portal")
 }
 
-func (c *Caller) saveApplication(ctx context.Context, app *model.Application, in ApplicationInput) error {
-	oldUID, leastRate := app.UID, 0
+func checkAppThrottle(app *model.Application, rate Optional[int]) error {
 	if app.ID == 0 {
-		leastRate = 1 // 0 lifts a limit, and a new application has none to lift
+		return checkThrottle(rate, 1) // 0 lifts a limit, and a new application has none to lift
 	}
+	return checkThrottle(rate, 0)
+}
+
+func (c *Caller) saveApplication(ctx context.Context, app *model.Application, in ApplicationInput) error {
+	oldUID := app.UID
 	in.Name.into(&app.Name)
 	in.UID.into(&app.UID)
 	in.ThrottleRate.into(&app.ThrottleRate)
 	in.Metadata.into(&app.Metadata)
 	err := cmp.Or(checkRequired("name", app.Name, maxName), checkUID("uid", in.UID, model.ApplicationPrefix),
-		checkThrottle(in.ThrottleRate, leastRate), checkMetadata(app.Metadata))
+		checkAppThrottle(app, in.ThrottleRate), checkMetadata(app.Metadata))
 	switch {
 	case err != nil:
 		return err

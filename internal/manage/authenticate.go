@@ -19,15 +19,20 @@ const (
 
 // Authenticate returns the holder of a token.
 func (m *Manager) Authenticate(ctx context.Context, text string) (*Caller, error) {
-	now := time.Now()
-	token, err := m.lookUp(ctx, model.HashToken(text), now)
-	switch {
-	case errors.Is(err, store.ErrNotFound) || err == nil && token.Expired(now):
-		return nil, refuse(Unauthenticated, "the token is unknown, revoked or expired")
-	case err != nil:
+	token, err := m.validToken(ctx, model.HashToken(text))
+	if err != nil {
 		return nil, err
 	}
 	return &Caller{manager: m, token: token, db: m.store.Reader()}, nil
+}
+
+func (m *Manager) validToken(ctx context.Context, hash model.TokenHash) (*model.Token, error) {
+	now := time.Now()
+	token, err := m.lookUp(ctx, hash, now)
+	if errors.Is(err, store.ErrNotFound) || err == nil && token.Expired(now) {
+		return nil, refuse(Unauthenticated, "the token is unknown, revoked or expired")
+	}
+	return token, err
 }
 
 // lookUp compares hashes, so its timing tells nothing of any token's text.

@@ -1,7 +1,6 @@
 package manage
 
 import (
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -134,7 +133,7 @@ func checkRange(field string, n Optional[int], least, most int) error {
 }
 
 func checkThrottle(rate Optional[int], least int) error {
-	return checkRange("throttleRate", rate, least, math.MaxUint16)
+	return checkRange("throttleRate", rate, least, model.MaxThrottleRate)
 }
 
 func seconds(n int) time.Duration { return time.Duration(n) * time.Second }

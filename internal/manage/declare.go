@@ -54,8 +54,8 @@ func declareSource(ctx context.Context, c *store.Change, d model.Declaration) er
 	} else if err != nil {
 		return err
 	}
-	if !reflect.DeepEqual(app.Source, &d.Source) {
-		app.Source = &d.Source
+	if !reflect.DeepEqual(app.Source, &d.Source) || app.ThrottleRate != d.ThrottleRate {
+		app.Source, app.ThrottleRate = &d.Source, d.ThrottleRate
 		if err := c.PutApplication(ctx, app); err != nil {
 			return err
 		}
@@ -100,7 +100,7 @@ func declareDestinations(ctx context.Context, c *store.Change, app model.ID, des
 
 // inherit gives a declared destination the state that the file does not speak of.
 func inherit(e, old *model.Endpoint) {
-	e.ID, e.UpdatedAt = old.ID, old.UpdatedAt
+	e.ID, e.UpdatedAt, e.Paused, e.ResumedAt = old.ID, old.UpdatedAt, old.Paused, old.ResumedAt
 	if len(e.Secrets) == 0 {
 		e.Secrets = old.Secrets
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/belay/belay/internal/egress"
+	"github.com/belay/belay/internal/expr"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/store"
 )
@@ -19,7 +20,7 @@ const (
 
 // EndpointInput changes the settings of an endpoint or a destination.
 type EndpointInput struct {
-	URL          Optional[string]            `json:"url,omitzero" doc:"Required, except in a patch"`
+	URL          Optional[string]            `json:"url,omitzero" doc:"Required, except in a patch and for a pull endpoint, whose URL is shown as belay:pull"`
 	UID          Optional[string]            `json:"uid,omitzero" doc:"Your own id, or a destination's name; it serves wherever our id does"`
 	Description  Optional[string]            `json:"description,omitzero"`
 	Metadata     Optional[map[string]string] `json:"metadata,omitzero"`
@@ -32,6 +33,9 @@ type EndpointInput struct {
 	TimeoutSeconds Optional[int]      `json:"timeoutSeconds,omitzero" doc:"For one attempt. A PUT without it leaves it alone"`
 	RetrySchedule  Optional[[]int]    `json:"retrySchedule,omitzero" doc:"Seconds between attempts; empty is no retries. A PUT without it leaves it alone"`
 	TLS            Optional[TLSInput] `json:"tls,omitzero" doc:"Replaced as a whole. A PUT without it leaves it alone"`
+	Filter         Optional[string]   `json:"filter,omitzero" doc:"CEL; a message for which it is false is skipped. A PUT without it leaves it alone"`
+	OrderBy        Optional[string]   `json:"orderBy,omitzero" doc:"CEL; messages with the same value go one at a time, in order of acceptance. A PUT without it leaves it alone"`
+	Pull           Optional[bool]     `json:"pull,omitzero" doc:"Workers come for the messages, and nothing is pushed. A PUT without it leaves it alone"`
 }
 
 // TLSInput is a private CA and a client certificate, in PEM.
@@ -72,10 +76,13 @@ func (c *Caller) applyEndpoint(ctx context.Context, app *model.Application, e *m
 	in.EventTypes.into(&e.EventTypes)
 	in.Channels.into(&e.Channels)
 	in.ThrottleRate.into(&e.ThrottleRate)
-	err := cmp.Or(checkRequired("url", e.URL, maxURL), checkUID("uid", in.UID, model.EndpointPrefix),
+	if !e.Disabled {
+		e.DisabledReason = ""
+	}
+	err := cmp.Or(c.applyRouting(e, in), checkUID("uid", in.UID, model.EndpointPrefix),
 		checkText("description", e.Description, maxDescription), checkMetadata(e.Metadata),
 		channels.checkAll("channels", e.Channels), checkThrottle(in.ThrottleRate, 0),
-		applyPace(e, in), applyTLS(e, in.TLS), c.checkCost(e, &old))
+		applyPace(e, in), applyTLS(e, in.TLS), checkReach(e), c.checkCost(e, &old))
 	if err != nil {
 		return err
 	}
@@ -86,7 +93,7 @@ func (c *Caller) applyEndpoint(ctx context.Context, app *model.Application, e *m
 	} else {
 		err = c.checkSubscriptions(ctx, e.EventTypes, old.EventTypes)
 	}
-	if err == nil && e.URL != old.URL {
+	if err == nil && !e.Pull && e.URL != old.URL {
 		err = blame("url", c.manager.options.Egress.CheckURL(trust, e.URL))
 	}
 	if err == nil && e.UID != "" && e.UID != old.UID {
@@ -94,6 +101,37 @@ func (c *Caller) applyEndpoint(ctx context.Context, app *model.Application, e *m
 		err = taken("an endpoint with the uid", e.UID, err)
 	}
 	return err
+}
+
+// applyRouting sets what is the operator's alone to set: an expression spends the
+// server's processor on every message, and pull needs a token of the operator's.
+func (c *Caller) applyRouting(e *model.Endpoint, in EndpointInput) error {
+	old := e.EndpointSettings
+	in.Filter.into(&e.Filter)
+	in.OrderBy.into(&e.OrderBy)
+	in.Pull.into(&e.Pull)
+	if e.URL == model.PullURL {
+		e.URL = ""
+	}
+	if e.Filter == old.Filter && e.OrderBy == old.OrderBy && e.Pull == old.Pull {
+		return nil
+	}
+	err := cmp.Or(c.may(Route), notNull("pull", in.Pull))
+	if err == nil && e.Filter != "" {
+		err = blame("filter", expr.CheckFilter(e.Filter))
+	}
+	if err == nil && e.OrderBy != "" {
+		err = blame("orderBy", expr.CheckKey(e.OrderBy))
+	}
+	return err
+}
+
+// checkReach sees that messages have one way to get to an endpoint.
+func checkReach(e *model.Endpoint) error {
+	if e.Pull {
+		return blame("pull", e.CheckPull())
+	}
+	return checkRequired("url", e.URL, maxURL)
 }
 
 func applyPace(e *model.Endpoint, in EndpointInput) error {

@@ -2,11 +2,9 @@ package manage
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/belay/belay/internal/model"
-	"github.com/belay/belay/internal/store"
 )
 
 // erasedResponse stands where a receiver's response did. The word is Svix's.
@@ -131,26 +129,5 @@ func (c *Caller) ErasePayload(ctx context.Context, ref MessageRef) error {
 			return err
 		}
 		return c.tx.ErasePayload(ctx, m)
-	})
-}
-
-// Resend owes an endpoint one more attempt at a message, whatever it subscribes to.
-func (c *Caller) Resend(ctx context.Context, ref MessageRef, endpoint string) error {
-	return c.change(ctx, func(c *Caller) error {
-		m, err := c.message(ctx, Redeliver, ref)
-		if err != nil {
-			return err
-		}
-		_, e, err := c.endpoint(ctx, Redeliver, EndpointRef{ref.App, endpoint})
-		if err != nil {
-			return err
-		}
-		if e.Origin == model.Retired {
-			return editable(e.Origin, e.Label())
-		}
-		if err = c.tx.Resend(ctx, e, m.ID); errors.Is(err, store.ErrNotFound) {
-			return refuse(Conflict, "the content of %s has been erased, so it cannot be sent again", m.PublicID())
-		}
-		return err
 	})
 }

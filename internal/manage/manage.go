@@ -9,17 +9,19 @@ import (
 	"context"
 	"errors"
 
+	"github.com/belay/belay/internal/delivery"
 	"github.com/belay/belay/internal/egress"
 	"github.com/belay/belay/internal/intake"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/store"
 )
 
-// Options are the server settings that bear on the use cases.
+// Options are the server's settings and parts that bear on the use cases.
 type Options struct {
 	AdminToken string // works beside the stored tokens; may be empty
 	Egress     egress.Policy
 	MaxPayload int64
+	Dispatcher *delivery.Dispatcher // serves pull endpoints
 }
 
 // A Manager serves one installation.
@@ -81,7 +83,7 @@ func changed[T any](ctx context.Context, c *Caller, do func(*Caller) (T, error))
 // Once returns the answer that this token got under key before. If there is
 // none it calls do, and keeps its answer in the same commit as its effects. An
 // empty key keeps nothing. Send and SendExample take their keys themselves, and
-// cannot be called from do.
+// cannot be called from do; nor can Pull, Ack, Nack and Extend.
 func (c *Caller) Once(ctx context.Context, key string, do func(*Caller) ([]byte, error)) ([]byte, error) {
 	if key == "" {
 		return do(c)

@@ -22,19 +22,24 @@ const (
 	ChangeSecrets Action = "change secrets"
 	EditEndpoints Action = "change endpoints"
 	RaiseLimits   Action = "go past the default concurrency, timeout or retries"
+	Route         Action = "set filter, orderBy or pull"
+	Pull          Action = "pull messages"
 	Send          Action = "send messages"
-	Redeliver     Action = "resend, replay or send examples"
+	Redeliver     Action = "resend, skip, replay or send examples"
 	LogOut        Action = "log out, which is for portal tokens"
 )
 
 // permissions is the whole of who may do what. A portal token needs the
-// capability, and is confined to its own application.
+// capability, and is confined to its own application. A pull token is confined
+// to its own endpoint.
 var permissions = map[Action]struct {
 	scopes     []model.Scope
 	capability model.Capability
 }{
 	Administer:    {scopes: []model.Scope{model.AdminScope}},
 	RaiseLimits:   {scopes: []model.Scope{model.AdminScope}},
+	Route:         {scopes: []model.Scope{model.AdminScope}},
+	Pull:          {scopes: []model.Scope{model.AdminScope, model.PullScope}},
 	Send:          {scopes: []model.Scope{model.AdminScope, model.SendScope}},
 	Survey:        {scopes: []model.Scope{model.AdminScope, model.ReadScope}},
 	View:          {[]model.Scope{model.AdminScope, model.ReadScope}, model.ViewBase},

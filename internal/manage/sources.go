@@ -27,6 +27,8 @@ type SourceInput struct {
 	Scheme   Optional[json.RawMessage]   `json:"scheme,omitzero" doc:"Overrides parts of the provider's scheme, as in belay.yaml. Giving provider or scheme drops earlier overrides"`
 	Secrets  Optional[[]string]          `json:"secrets,omitzero" writeOnly:"true" doc:"The provider's secrets, the current one first"`
 	Metadata Optional[map[string]string] `json:"metadata,omitzero"`
+
+	ThrottleRate Optional[int] `json:"throttleRate,omitzero" doc:"The most requests a second, over all destinations"`
 }
 
 // ListSources returns a page of the sources' applications.
@@ -123,8 +125,9 @@ func (in SourceInput) apply(app *model.Application) (err error) {
 		source.Secrets = model.NewSecrets(in.Secrets.Value...)
 	}
 	in.Metadata.into(&app.Metadata)
+	in.ThrottleRate.into(&app.ThrottleRate)
 	return cmp.Or(checkText("secrets", strings.Join(in.Secrets.Value, ""), maxSecret),
-		checkSourceSecrets("secrets", source), checkMetadata(app.Metadata))
+		checkSourceSecrets("secrets", source), checkMetadata(app.Metadata), checkAppThrottle(app, in.ThrottleRate))
 }
 
 func adjustedScheme(provider string, overrides Optional[json.RawMessage]) (signature.Scheme, error) {

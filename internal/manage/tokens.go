@@ -22,8 +22,11 @@ const (
 // TokenInput asks for a token of the operator's.
 type TokenInput struct {
 	Name   string        `json:"name"`
-	Scope  model.Scope   `json:"scope" enum:"admin,send,read"`
+	Scope  model.Scope   `json:"scope" enum:"admin,send,read,pull"`
 	Expiry Optional[int] `json:"expiry,omitzero" doc:"Seconds until it expires; never by default"`
+
+	App      string `json:"app,omitzero" doc:"For the pull scope: the application's id or uid, such as source.github"`
+	Endpoint string `json:"endpoint,omitzero" doc:"For the pull scope: the pull endpoint's id or uid"`
 }
 
 // PortalInput asks for a token for one application.
@@ -85,7 +88,7 @@ func (c *Caller) ListTokens(ctx context.Context, p model.Page) (model.List[*mode
 	return listed(c.db.ListTokens(ctx, p))
 }
 
-// CreateToken issues an admin, send-only or read-only token.
+// CreateToken issues an admin, send-only, read-only or pull token.
 func (c *Caller) CreateToken(ctx context.Context, in TokenInput) (IssuedToken, error) {
 	life, err := duration("expiry", in.Expiry, time.Second, maxTokenLife, 0)
 	switch err = cmp.Or(c.may(Administer), checkRequired("name", in.Name, maxName), err); {
@@ -93,14 +96,26 @@ func (c *Caller) CreateToken(ctx context.Context, in TokenInput) (IssuedToken, e
 		return IssuedToken{}, err
 	case in.Name == generatedName:
 		return IssuedToken{}, invalid("name", "is reserved; choose another")
-	case in.Scope != model.AdminScope && in.Scope != model.SendScope && in.Scope != model.ReadScope:
-		return IssuedToken{}, invalid("scope", "must be %s, %s or %s", model.AdminScope, model.SendScope, model.ReadScope)
+	case !slices.Contains([]model.Scope{model.AdminScope, model.SendScope, model.ReadScope, model.PullScope}, in.Scope):
+		return IssuedToken{}, invalid("scope", "must be %s, %s, %s or %s", model.AdminScope, model.SendScope, model.ReadScope, model.PullScope)
+	case in.Scope != model.PullScope && in.App+in.Endpoint != "":
+		return IssuedToken{}, invalid("scope", "must be %s if there is an app or an endpoint; no other scope is confined to one", model.PullScope)
 	}
 	t := &model.Token{Scope: in.Scope, TokenSettings: model.TokenSettings{Name: in.Name}}
 	if life > 0 {
 		t.ExpiresAt = time.Now().Add(life)
 	}
-	return changed(ctx, c, func(c *Caller) (IssuedToken, error) { return issue(ctx, c.tx.Change, t) })
+	return changed(ctx, c, func(c *Caller) (_ IssuedToken, err error) {
+		if in.Scope == model.PullScope {
+			if err := cmp.Or(checkRequired("app", in.App, maxName), checkRequired("endpoint", in.Endpoint, maxName)); err != nil {
+				return IssuedToken{}, err
+			}
+			if t.Pulls, err = c.pullTarget(ctx, EndpointRef{in.App, in.Endpoint}); err != nil {
+				return IssuedToken{}, err
+			}
+		}
+		return issue(ctx, c.tx.Change, t)
+	})
 }
 
 // RevokeToken ends a token, by its id.

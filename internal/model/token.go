@@ -14,6 +14,7 @@ const (
 	AdminScope  Scope = "admin"
 	SendScope   Scope = "send"
 	ReadScope   Scope = "read"
+	PullScope   Scope = "pull"   // the messages of one pull endpoint, and nothing else
 	PortalScope Scope = "portal" // one application, within the token's capabilities
 )
 
@@ -61,6 +62,13 @@ type TokenSettings struct {
 	Name         string       `json:"name,omitempty"`
 	Capabilities []Capability `json:"capabilities,omitempty"`
 	FeatureFlags []string     `json:"feature_flags,omitempty"`
+	Pulls        PullTarget   `json:"pulls,omitzero"`
+}
+
+// A PullTarget is the endpoint that a pull token is for.
+type PullTarget struct {
+	AppID      ID `json:"app"`
+	EndpointID ID `json:"endpoint"`
 }
 
 // PublicID returns the id that users see.

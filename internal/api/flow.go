@@ -1,0 +1,65 @@
+package api
+
+import (
+	"time"
+
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/model"
+)
+
+type healthOut struct {
+	Breaker        string     `json:"breaker" enum:"closed,open" doc:"While it is open, only probes are sent"`
+	FailingSince   *time.Time `json:"failingSince" doc:"When the present run of failures began"`
+	NextProbe      *time.Time `json:"nextProbe" doc:"The earliest time for a probe, while the breaker is open"`
+	SlowedUntil    *time.Time `json:"slowedUntil" doc:"The receiver has asked for nothing before this"`
+	Paused         bool       `json:"paused"`
+	Disabled       bool       `json:"disabled"`
+	DisabledReason *string    `json:"disabledReason" doc:"Why Belay disabled it, if Belay did"`
+	OldestDue      *time.Time `json:"oldestDue" doc:"When the delivery that has waited longest fell due; null if none is due"`
+}
+
+func viewHealth(h manage.Health) healthOut {
+	out := healthOut{
+		Breaker: "closed", FailingSince: orNull(h.FailingSince), SlowedUntil: orNull(h.SlowedUntil), OldestDue: orNull(h.OldestDue),
+		Paused: h.Endpoint.Paused, Disabled: h.Endpoint.Disabled, DisabledReason: orNull(h.Endpoint.DisabledReason),
+	}
+	if h.Open() {
+		out.Breaker, out.NextProbe = "open", orNull(h.ProbeAt)
+	}
+	return out
+}
+
+type heldKeyOut struct {
+	Key       string  `json:"key"`
+	MsgID     string  `json:"msgId" doc:"The dead letter that holds it: resend or skip this"`
+	EventID   *string `json:"eventId"`
+	EventType string  `json:"eventType"`
+	Waiting   int     `json:"waiting" doc:"Deliveries behind it, counted up to 10000"`
+}
+
+func viewHeldKey(k model.HeldKey) heldKeyOut {
+	return heldKeyOut{k.Label, k.Message.PublicID(), orNull(k.Message.EventID), k.Message.EventType, k.Waiting}
+}
+
+// flowRoutes show and control whether an endpoint's deliveries move.
+func (h *Handler) flowRoutes(noun, one string) {
+	setPaused := func(paused bool) handler[none, none, EndpointOut] {
+		return func(c *call, _, _ *none) (EndpointOut, error) {
+			e, err := c.SetPaused(c.ctx, c.endpoint(), paused)
+			return show(viewEndpoint, e, err)
+		}
+	}
+	route(h, operation{noun + ".pause", "POST " + one + "/pause", 200, manage.EditEndpoints, "Hold the " + noun + "'s deliveries"}, setPaused(true))
+	route(h, operation{noun + ".resume", "POST " + one + "/resume", 200, manage.EditEndpoints, "Let the " + noun + "'s deliveries go on"}, setPaused(false))
+
+	route(h, operation{noun + ".get-health", "GET " + one + "/health", 200, manage.View, "See whether deliveries flow, and if not, why"},
+		func(c *call, _, _ *none) (healthOut, error) {
+			health, err := c.Health(c.ctx, c.endpoint())
+			return show(viewHealth, health, err)
+		})
+	route(h, operation{noun + ".list-held-keys", "GET " + one + "/held-keys", 200, manage.View, "List the ordering keys that dead letters hold"},
+		func(c *call, q *Paging, _ *none) (page[heldKeyOut], error) {
+			list, err := c.ListHeldKeys(c.ctx, c.endpoint(), q.ascending())
+			return showPage(viewHeldKey, list, err)
+		})
+}

@@ -1,0 +1,83 @@
+package api
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/belay/belay/internal/manage"
+)
+
+type batchOut struct {
+	Data []pulledOut `json:"data" nullable:"false"`
+}
+
+type pulledOut struct {
+	Receipt   string            `json:"receipt" doc:"Names this lease in an ack, a nack or an extend"`
+	ID        string            `json:"id"`
+	EventType string            `json:"eventType"`
+	Attempt   int               `json:"attempt" doc:"1 the first time"`
+	ExpiresAt time.Time         `json:"leaseExpiresAt"`
+	Headers   map[string]string `json:"headers" doc:"Those of a push, with the signatures, by lower-case name"`
+	Query     string            `json:"query" doc:"The provider's, without the ?"`
+	Body      []byte            `json:"bodyBase64" doc:"The exact bytes"`
+}
+
+func viewBatch(batch []manage.Pulled) batchOut {
+	out := batchOut{make([]pulledOut, len(batch))}
+	for i, p := range batch {
+		headers := make(map[string]string, len(p.Header))
+		for name, values := range p.Header {
+			headers[strings.ToLower(name)] = strings.Join(values, ", ")
+		}
+		out.Data[i] = pulledOut{
+			Receipt: p.Receipt.String(), ID: p.Message.PublicID(), EventType: p.Message.EventType, Attempt: p.Attempt,
+			ExpiresAt: p.ExpiresAt, Headers: headers, Query: p.Query, Body: p.Message.Payload.Body,
+		}
+		if out.Data[i].Body == nil {
+			out.Data[i].Body = []byte{} // nil would be null
+		}
+	}
+	return out
+}
+
+// staleOut is the body of a pull route's 409.
+type staleOut struct {
+	Code     string   `json:"code"`
+	Detail   string   `json:"detail"`
+	Receipts []string `json:"receipts,omitzero" doc:"Those that were refused, if the code is stale_receipt"`
+}
+
+func (s *staleOut) Error() string { return s.Detail }
+
+// pullRoute ignores idempotency keys: a kept batch would outlive its leases, and
+// a receipt can be used only once as it is.
+func pullRoute[B, A any](h *Handler, op operation, handle handler[none, B, A]) {
+	serve(h, op, h.settings, describe[B, A](h, op), inJSON(handle))
+}
+
+func (h *Handler) pullRoutes(noun, pull string) {
+	pullRoute(h, operation{noun + ".pull", "POST " + pull, 200, manage.Pull, "Lease a batch of messages, waiting for some if there are none"},
+		func(c *call, _ *none, in *manage.PullInput) (batchOut, error) {
+			wait, err := in.Wait()
+			if err != nil {
+				return batchOut{}, err
+			}
+			ctx, cancel := context.WithTimeout(c.request.Context(), wait+storeWait)
+			defer cancel()
+			batch, err := c.Pull(ctx, c.endpoint(), *in)
+			return show(viewBatch, batch, err)
+		})
+	pullRoute(h, operation{noun + ".ack", "POST " + pull + "/ack", 204, manage.Pull, "Say that leased messages are done"},
+		func(c *call, _ *none, in *manage.AckInput) (none, error) {
+			return none{}, c.Ack(c.ctx, c.endpoint(), *in)
+		})
+	pullRoute(h, operation{noun + ".nack", "POST " + pull + "/nack", 204, manage.Pull, "Give leased messages back as failed"},
+		func(c *call, _ *none, in *manage.NackInput) (none, error) {
+			return none{}, c.Nack(c.ctx, c.endpoint(), *in)
+		})
+	pullRoute(h, operation{noun + ".extend", "POST " + pull + "/extend", 204, manage.Pull, "Ask for more time for leased messages"},
+		func(c *call, _ *none, in *manage.ExtendInput) (none, error) {
+			return none{}, c.Extend(c.ctx, c.endpoint(), *in)
+		})
+}

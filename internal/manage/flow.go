@@ -1,0 +1,106 @@
+package manage
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+)
+
+// ReasonBlocked says what a delivery waits for when it is [model.Delivery.Blocked].
+const ReasonBlocked = "it waits behind an earlier message with its ordering key"
+
+// Health is whether an endpoint's deliveries flow, and if not, why.
+type Health struct {
+	model.Health
+	Endpoint *model.Endpoint
+	// OldestDue is when the delivery that has waited longest fell due, or zero if none is due.
+	OldestDue time.Time
+}
+
+// Health returns an endpoint's health.
+func (c *Caller) Health(ctx context.Context, ref EndpointRef) (h Health, err error) {
+	if h.Endpoint, err = c.Endpoint(ctx, ref); err != nil {
+		return h, err
+	}
+	if h.Health, err = c.db.Health(ctx, h.Endpoint.ID); err != nil {
+		return h, err
+	}
+	now := time.Now()
+	if !h.SlowedUntil.After(now) {
+		h.SlowedUntil = time.Time{}
+	}
+	due, err := c.db.Pending(ctx, h.Endpoint.ID, now, 1)
+	if len(due) > 0 {
+		h.OldestDue = due[0].DueAt
+	}
+	return h, err
+}
+
+// SetPaused pauses or resumes an endpoint. That is state and not a setting, so
+// it is allowed on a declared destination too.
+func (c *Caller) SetPaused(ctx context.Context, ref EndpointRef, paused bool) (*model.Endpoint, error) {
+	return changed(ctx, c, func(c *Caller) (*model.Endpoint, error) {
+		_, e, err := c.endpoint(ctx, EditEndpoints, ref)
+		if err != nil || e.Paused == paused {
+			return e, err
+		}
+		e.Paused = paused
+		return e, c.tx.PutEndpoint(ctx, e)
+	})
+}
+
+// ListHeldKeys returns a page of the ordering keys that an endpoint's dead letters hold.
+func (c *Caller) ListHeldKeys(ctx context.Context, ref EndpointRef, p model.Page) (model.List[model.HeldKey], error) {
+	e, err := c.Endpoint(ctx, ref)
+	if err != nil {
+		return model.List[model.HeldKey]{}, err
+	}
+	return listed(c.db.ListHeldKeys(ctx, e.ID, p))
+}
+
+// Resend owes an endpoint one more attempt at a message, whatever it subscribes
+// to. A dead letter that holds its ordering key gets a whole new schedule.
+func (c *Caller) Resend(ctx context.Context, ref MessageRef, endpoint string) error {
+	return c.intervene(ctx, ref, endpoint, func(tx *store.Change, m *model.Message, e *model.Endpoint) error {
+		if e.Origin == model.Retired {
+			return editable(e.Origin, e.Label())
+		}
+		switch err := tx.Resend(ctx, e, m.ID); {
+		case errors.Is(err, store.ErrNotFound):
+			return refuse(Conflict, "the content of %s has been erased, so it cannot be sent again", m.PublicID())
+		case errors.Is(err, store.ErrBlocked):
+			return refuse(Conflict, "%s cannot go yet: %s; resend or skip that one first", m.PublicID(), ReasonBlocked)
+		default:
+			return err
+		}
+	})
+}
+
+// Skip gives up a dead letter, which frees any ordering key that it holds.
+func (c *Caller) Skip(ctx context.Context, ref MessageRef, endpoint string) error {
+	return c.intervene(ctx, ref, endpoint, func(tx *store.Change, m *model.Message, e *model.Endpoint) error {
+		err := tx.Discard(ctx, e, m.ID)
+		if errors.Is(err, store.ErrNotFound) {
+			return refuse(Conflict, "%s is not a dead letter of %s, and only a dead letter can be skipped", m.PublicID(), e.Label())
+		}
+		return err
+	})
+}
+
+// intervene changes the delivery of a message to an endpoint.
+func (c *Caller) intervene(ctx context.Context, ref MessageRef, endpoint string, do func(*store.Change, *model.Message, *model.Endpoint) error) error {
+	return c.change(ctx, func(c *Caller) error {
+		m, err := c.message(ctx, Redeliver, ref)
+		if err != nil {
+			return err
+		}
+		_, e, err := c.endpoint(ctx, Redeliver, EndpointRef{ref.App, endpoint})
+		if err != nil {
+			return err
+		}
+		return do(c.tx.Change, m, e)
+	})
+}
