@@ -1,9 +1,13 @@
 package api
 
 import (
+	"bufio"
 	"context"
+	"net/http"
 	"strings"
 	"time"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/belay/belay/internal/manage"
 )
@@ -34,9 +38,6 @@ func viewBatch(batch []manage.Pulled) batchOut {
 			Receipt: p.Receipt.String(), ID: p.Message.PublicID(), EventType: p.Message.EventType, Attempt: p.Attempt,
 			ExpiresAt: p.ExpiresAt, Headers: headers, Query: p.Query, Body: p.Message.Payload.Body,
 		}
-		if out.Data[i].Body == nil {
-			out.Data[i].Body = []byte{} // nil would be null
-		}
 	}
 	return out
 }
@@ -50,33 +51,44 @@ type staleOut struct {
 
 func (s *staleOut) Error() string { return s.Detail }
 
-// pullRoute ignores idempotency keys: a kept batch would outlive its leases, and
-// a receipt can be used only once as it is.
-func pullRoute[B, A any](h *Handler, op operation, handle handler[none, B, A]) {
-	serve(h, op, h.settings, describe[B, A](h, op), inJSON(handle))
+// pull streams its answer, which may be megabytes, so that no copy of it is held.
+func pull(w http.ResponseWriter, c *call, _ *none, in *manage.PullInput) error {
+	wait, err := in.Wait()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(c.request.Context(), wait+storeWait)
+	defer cancel()
+	batch, err := c.Pull(ctx, c.endpoint(), *in)
+	if err != nil {
+		return err
+	}
+	w.Header()["Content-Type"] = jsonHeader
+	out := bufio.NewWriterSize(w, 32<<10)
+	// Only the connection can fail, and then the leases run out.
+	_, _ = json.MarshalWrite(out, viewBatch(batch), lenient), out.Flush()
+	return nil
 }
 
-func (h *Handler) pullRoutes(noun, pull string) {
-	pullRoute(h, operation{noun + ".pull", "POST " + pull, 200, manage.Pull, "Lease a batch of messages, waiting for some if there are none"},
-		func(c *call, _ *none, in *manage.PullInput) (batchOut, error) {
-			wait, err := in.Wait()
-			if err != nil {
-				return batchOut{}, err
-			}
-			ctx, cancel := context.WithTimeout(c.request.Context(), wait+storeWait)
-			defer cancel()
-			batch, err := c.Pull(ctx, c.endpoint(), *in)
-			return show(viewBatch, batch, err)
-		})
-	pullRoute(h, operation{noun + ".ack", "POST " + pull + "/ack", 204, manage.Pull, "Say that leased messages are done"},
+func receiptRoute[B any](h *Handler, op operation, handle handler[none, B, none]) {
+	serve(h, op, h.settings, describe[B, none](h, op), inJSON(handle))
+}
+
+// pullRoutes ignore idempotency keys: a kept batch would outlive its leases, and
+// a receipt can end its lease only once as it is.
+func (h *Handler) pullRoutes(noun, path string) {
+	op := operation{noun + ".pull", "POST " + path, 200, manage.Pull, "Lease a batch of messages, waiting for some if there are none"}
+	serve(h, op, h.settings, describe[manage.PullInput, batchOut](h, op), pull)
+
+	receiptRoute(h, operation{noun + ".ack", "POST " + path + "/ack", 204, manage.Pull, "Say that leased messages are done"},
 		func(c *call, _ *none, in *manage.AckInput) (none, error) {
 			return none{}, c.Ack(c.ctx, c.endpoint(), *in)
 		})
-	pullRoute(h, operation{noun + ".nack", "POST " + pull + "/nack", 204, manage.Pull, "Give leased messages back as failed"},
+	receiptRoute(h, operation{noun + ".nack", "POST " + path + "/nack", 204, manage.Pull, "Give leased messages back as failed"},
 		func(c *call, _ *none, in *manage.NackInput) (none, error) {
 			return none{}, c.Nack(c.ctx, c.endpoint(), *in)
 		})
-	pullRoute(h, operation{noun + ".extend", "POST " + pull + "/extend", 204, manage.Pull, "Ask for more time for leased messages"},
+	receiptRoute(h, operation{noun + ".extend", "POST " + path + "/extend", 204, manage.Pull, "Ask for more time for leased messages"},
 		func(c *call, _ *none, in *manage.ExtendInput) (none, error) {
 			return none{}, c.Extend(c.ctx, c.endpoint(), *in)
 		})

@@ -1,0 +1,172 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store/storetest"
+)
+
+// oneAtATime is a script that fails the test if a key has two requests at once.
+func oneAtATime(t *testing.T, then script) script {
+	var busy sync.Map
+	return func(w http.ResponseWriter, r request) {
+		key := r.name()[:1]
+		if other, taken := busy.LoadOrStore(key, r.name()); taken {
+			t.Errorf("%s came while %s was under way", r.name(), other)
+		}
+		defer busy.Delete(key)
+		time.Sleep(5 * time.Millisecond) // a handler's work, during which another could come
+		then(w, r)
+	}
+}
+
+// emitKeyed is emit with each name's first letter as the message's ordering key.
+func (g target) emitKeyed(names ...string) {
+	g.t.Helper()
+	for _, name := range names {
+		g.want(http.StatusAccepted, "POST "+g.app+"/msg", fmt.Sprintf(
+			`{"eventType":"push","eventId":%[1]q,"payload":{"name":%[1]q},"transformationsParams":{"orderingKey":%q}}`, name, name[:1]))
+	}
+}
+
+func TestADeadLetterHoldsItsKeyByExpression(t *testing.T) {
+	onEachTarget(t, func(t *testing.T, newTarget maker) {
+		testHeldKey(t, target.emit, func(url string) target {
+			return newTarget(url, bothWays{"order_by: body.key, retry: [0s]", `"orderBy":"body.key","retrySchedule":[0]`})
+		})
+	})
+}
+
+func TestADeadLetterHoldsItsKeyByOrderingKey(t *testing.T) {
+	onEachStore(t, func(t *testing.T, database string) {
+		testHeldKey(t, target.emitKeyed, func(url string) target {
+			return customerTarget(start(t, setup{database: database, config: loopbackEgress}), "acme", url, `"retrySchedule":[0]`)
+		})
+	})
+}
+
+func testHeldKey(t *testing.T, emit func(target, ...string), newTarget func(url string) target) {
+	var mended atomic.Bool
+	app := newReceiver(t, oneAtATime(t, func(w http.ResponseWriter, r request) {
+		if r.name() == "a1" && !mended.Load() || r.name() == "a3" {
+			w.WriteHeader(http.StatusInternalServerError)
+		}
+	}))
+	g := newTarget(app.url)
+	act := func(status int, name, action string) string {
+		return g.want(status, "POST "+g.app+"/msg/"+name+"/endpoint/app/"+action, "").Get("detail").Str
+	}
+	awaitHeld := func(want string) { g.awaitField(g.endpoint+"/held-keys", "data.#.[key,eventId,waiting]", want) }
+
+	g.pause()
+	emit(g, series("a", 5)...)
+	g.resume()
+	awaitHeld(`[["a","a1",3]]`)
+	g.restart()
+	emit(g, series("b", 5)...)
+	g.awaitStanding("b4", "success")
+	equal(t, "another key", namesOf(app.all(), "b"), "b0 b1 b2 b3 b4")
+	equal(t, "the held key", namesOf(app.all(), "a"), "a0 a1 a1")
+
+	behind := g.awaitStanding("a2", "pending")
+	equal(t, "nextAttempt", behind.Get("nextAttempt").Raw, "null")
+	contains(t, behind.Get("reason").Str, "behind an earlier message with its ordering key")
+	contains(t, act(http.StatusConflict, "a2", "resend"), "behind an earlier message")
+	contains(t, act(http.StatusConflict, "a2", "skip"), "not a dead letter")
+
+	mended.Store(true)
+	act(http.StatusAccepted, "a1", "resend")
+	awaitHeld(`[["a","a3",1]]`)
+	act(http.StatusNoContent, "a3", "skip")
+	g.awaitStanding("a4", "success")
+	awaitHeld(`[]`)
+	equal(t, "reason", g.awaitStanding("a3", "canceled").Get("reason").Str, "its dead letter was skipped")
+	equal(t, "the whole key", namesOf(app.all(), "a"), "a0 a1 a1 a1 a2 a3 a3 a4")
+}
+
+func TestAFailingOrderExpressionMakesADeadLetterThatHoldsNothing(t *testing.T) {
+	onEachTarget(t, func(t *testing.T, newTarget maker) {
+		app := newReceiver(t, nil)
+		g := newTarget(app.url, bothWays{"order_by: body.key", `"orderBy":"body.key"`})
+		g.emitBody("odd", `{"name":"odd"}`)
+		g.emit("a")
+		contains(t, g.awaitStanding("odd", "fail").Get("reason").Str, `order_by failed: no field "key"`)
+		g.awaitStanding("a", "success")
+		equal(t, "requests", namesOf(app.all(), ""), "a")
+	})
+}
+
+func TestClusterKeepsOrderAndRateAndServesPullAnywhere(t *testing.T) {
+	t.Parallel()
+	c := &cluster{t: t}
+	s := setup{database: storetest.Database(t), config: loopbackEgress}
+	for range 3 {
+		c.nodes = append(c.nodes, start(t, s))
+	}
+	c.settle(c.nodes...)
+	c.testPullThroughAnyNode()
+	c.testOrderAndRateAcrossANodeChange()
+}
+
+func (c *cluster) testOrderAndRateAcrossANodeChange() {
+	const each, rate = 20, 20
+	t := c.t
+	// Half of one key waits until the owner is about to stop.
+	stopping := make(chan struct{})
+	ordered, throttled := newReceiver(t, oneAtATime(t, func(_ http.ResponseWriter, r request) {
+		if r.name() == fmt.Sprint("a", each/2) {
+			select {
+			case <-stopping:
+			case <-r.Context().Done():
+			}
+		}
+	})), newReceiver(t, nil)
+	g := customerTarget(c.nodes[0], "ordered", ordered.url, `"orderBy":"body.key","timeoutSeconds":300`)
+	g.want(http.StatusCreated, "PUT "+g.app+"/endpoint/slow", fmt.Sprintf(`{"url":%q,"throttleRate":%d}`, throttled.url, rate))
+	g.want(http.StatusOK, "POST "+g.app+"/endpoint/slow/pause", "")
+	id, _ := model.ApplicationPrefix.Parse(g.get(g.app).Get("id").Str)
+	for i := range each {
+		g.through(c.nodes[i%3]).emit(fmt.Sprint("a", i))
+		g.through(c.nodes[(i+1)%3]).emit(fmt.Sprint("b", i))
+	}
+	var owner *node
+	for _, n := range c.nodes {
+		if n.count(fmt.Sprint("shards WHERE shard = ", int(model.ShardOf(id)), " AND node_id = ", nodeID(n))) == 1 {
+			owner = n
+		} else {
+			g = g.through(n)
+		}
+	}
+
+	began := time.Now()
+	g.want(http.StatusOK, "POST "+g.app+"/endpoint/slow/resume", "")
+	throttled.wait(each / 2)
+	close(stopping)
+	owner.stop()
+	g.emit(fmt.Sprint("a", each))
+	g.drain()
+	equal(t, "key a", namesOf(ordered.all(), "a"), strings.Join(series("a", each+1), " "))
+	equal(t, "key b", namesOf(ordered.all(), "b"), strings.Join(series("b", each), " "))
+	keptToRate(t, throttled.wait(2*each+1), began, rate, 1) // a new owner may begin at once
+}
+
+func (c *cluster) testPullThroughAnyNode() {
+	t := c.t
+	g := customerTarget(c.nodes[0], "pulled", "", "")
+	for i, name := range series("e", 3) {
+		polled := g.through(c.nodes[i]).startPull(adminToken, `{"waitSeconds":30,"leaseSeconds":600}`)
+		g.through(c.nodes[(i+1)%3]).emit(name)
+		batch := batchOf(t, <-polled)
+		equal(t, "pulled", pulledNames(batch), name)
+		g.through(c.nodes[(i+2)%3]).settle(http.StatusNoContent, "ack", "", batch...)
+		g.through(c.nodes[i]).settle(http.StatusConflict, "ack", "", batch...)
+	}
+	testEachMessageGoesToOneWorker(t, g, c.nodes...)
+}
