@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 )
@@ -85,4 +88,133 @@ func TestTheSvixSDKsDriveEveryOperation(t *testing.T) {
 			})
 		})
 	}
+}
+
+// codeIn returns a page's blocks of code in one language.
+func codeIn(t *testing.T, page, language string, want int) (blocks []string) {
+	t.Helper()
+	text, err := os.ReadFile("../docs/" + page)
+	must(t, err)
+	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(string(text), -1) {
+		blocks = append(blocks, match[1])
+	}
+	if len(blocks) != want {
+		t.Fatalf("%s has %d blocks of %s, and this test runs %d", page, len(blocks), language, want)
+	}
+	return blocks
+}
+
+// project saves a reader's script beside its packages, with svix as one of the
+// suite's aliases, and returns the arguments with which node runs it.
+func project(t *testing.T, svix, script string) []string {
+	t.Helper()
+	suite, dir := needSDKs(t), t.TempDir()
+	must(t, os.Mkdir(filepath.Join(dir, "node_modules"), 0o700))
+	for name, installed := range map[string]string{"svix": svix, "standardwebhooks": "standardwebhooks"} {
+		must(t, os.Symlink(filepath.Join(suite, "node_modules", installed), filepath.Join(dir, "node_modules", name)))
+	}
+	must(t, os.WriteFile(filepath.Join(dir, "main.mjs"), []byte(script), 0o600))
+	return []string{"--import", filepath.Join(suite, "confine.js"), filepath.Join(dir, "main.mjs")}
+}
+
+// Only the addresses differ from what a reader types.
+func TestTheSendingGuideWorks(t *testing.T) {
+	t.Parallel()
+	needSDKs(t)
+	if _, err := exec.LookPath("curl"); err != nil {
+		t.Skip("curl is missing: install it, as with 'apt-get install curl'")
+	}
+	shell, app := codeIn(t, "sending.md", "sh", 7), newReceiver(t, nil)
+	serve := strings.Replace(shell[0], "belay serve", `exec "$0" serve`, 1)
+	n := start(t, setup{under: []string{"sh", "-ec", serve}, env: map[string]string{"BELAY_ADMIN_TOKEN": ""}})
+	here := strings.NewReplacer("http://127.0.0.1:8080", n.url, "http://127.0.0.1:3000", app.url)
+	typed := func(blocks ...string) string {
+		return n.runClient(n.dir, nil, "sh", "-ec", here.Replace(shell[1]+strings.Join(blocks, "")))
+	}
+
+	secret := regexp.MustCompile(`whsec_[^"]+`).FindString(typed(shell[2], shell[3], shell[3]))
+	n.drain()
+	contains(t, typed(shell[4]), `"statusText":"success"`, `"responseStatusCode":200`)
+	token := "BELAY_TOKEN=" + strings.TrimSpace(typed(`echo "$BELAY_TOKEN"`))
+	for _, svix := range []string{"svix1", "svix2"} { // the second is a repeat
+		contains(t, n.runClient(n.dir, []string{token}, "node", project(t, svix, here.Replace(codeIn(t, "sending.md", "js", 1)[0]))...), "msg_")
+	}
+	contains(t, typed(shell[5], shell[6]), `"eventTypes":["invoice.paid"]`, `"scope":"send"`, "/portal/")
+	n.drain()
+
+	var bodies []string
+	for _, r := range app.all() {
+		bodies = append(bodies, r.body)
+		must(t, standardLibrary(t, secret).Verify([]byte(r.body), r.Header))
+	}
+	slices.Sort(bodies)
+	equal(t, "bodies", strings.Join(bodies, " "), `{"invoice": 0} {"invoice": 1} {"invoice": 1} {"invoice":2}`)
+}
+
+func TestThePageOnVerifyingAcceptsDeliveriesAndRefusesForgeries(t *testing.T) {
+	t.Parallel()
+	needSDKs(t)
+	scripts, n := codeIn(t, "verifying.md", "js", 2), startSending(t, "")
+	deliver := func(algorithm string) (key string, r request) {
+		app, path := newReceiver(t, nil), "/app/acme/endpoint/"+algorithm
+		n.succeed("POST", "/app/acme/endpoint", fmt.Sprintf(`{"url": %q, "uid": %q, "signingAlgorithm": %[2]q}`, app.url, algorithm))
+		n.succeed("POST", path+"/secret/rotate", "{}")
+		n.succeed("POST", "/app/acme/msg", invoicePaid)
+		return n.succeed("GET", path+"/secret", "").Key, app.wait(1)[0]
+	}
+
+	secret, r := deliver("hmac-sha256")
+	script := strings.NewReplacer("listen(3000", "listen(0", `() => console.log("listening")`,
+		`function () { console.log("port", this.address().port) }`).Replace(scripts[0])
+	receiver := exec.CommandContext(t.Context(), "node", project(t, "svix2", script)...)
+	receiver.Env, receiver.SysProcAttr = []string{"WEBHOOK_SECRET=" + secret}, childAttributes()
+	out, err := receiver.StdoutPipe()
+	must(t, err)
+	must(t, receiver.Start())
+	t.Cleanup(func() { _ = receiver.Wait() }) // the test's context has killed it
+	var port int
+	_, err = fmt.Fscanf(out, "port %d", &port)
+	must(t, err)
+	for body, want := range map[string]int{r.body: http.StatusNoContent, r.body + " ": http.StatusUnauthorized} {
+		a, err := call("POST", fmt.Sprint("http://127.0.0.1:", port), event{r.Header, body})
+		must(t, err)
+		equal(t, "status", a.status, want)
+	}
+
+	key, r := deliver("ed25519")
+	script = scripts[1] + fmt.Sprintf(`
+		const headers = {"webhook-id": %q, "webhook-timestamp": %q, "webhook-signature": %q};
+		const check = (extra) => isOurs(%q, Buffer.from(%q + extra), headers);
+		console.log(check(""), check(" "));
+		Date.now = () => (Number(headers["webhook-timestamp"]) + 301) * 1000;
+		console.log(check(""));`,
+		r.Header.Get("Webhook-Id"), r.Header.Get("Webhook-Timestamp"), r.Header.Get("Webhook-Signature"), key, r.body)
+	equal(t, "verdicts", n.runClient(n.dir, nil, "node", project(t, "svix2", script)...), "true false\nfalse\n")
+}
+
+// A second Belay stands in for Svix.
+func TestTheMovingScriptKeepsSecrets(t *testing.T) {
+	t.Parallel()
+	script := project(t, "svix2", codeIn(t, "from-svix.md", "js", 1)[0])
+	app, old := newReceiver(t, nil), startSending(t, "")
+	old.succeed("POST", "/event-type", `{"name": "invoice.paid", "description": "", "schemas": {"1": {}}}`)
+	old.succeed("POST", "/app/acme/endpoint", fmt.Sprintf(
+		`{"url": %q, "uid": "main", "eventTypes": ["invoice.paid"], "headers": {"X-Tenant": "7", "Authorization": "a"}}`, app.url))
+	old.succeed("DELETE", "/event-type/invoice.paid", "")
+	old.succeed("POST", "/app", `{"name": "Has no uid"}`)
+
+	n := start(t, setup{env: map[string]string{"BELAY_EGRESS_ALLOW": "127.0.0.1"}})
+	move := func() string {
+		return n.runClient(n.dir, []string{"SVIX_URL=" + old.url, "SVIX_TOKEN=" + adminToken}, "node", script...)
+	}
+	first := move()
+	contains(t, first, "needs-header:Authorization")
+	equal(t, "a second run", move(), first)
+	equal(t, "applications", len(n.succeed("GET", "/app", "").Data), 2)
+	contains(t, n.api("GET", "/api/v1/event-type/invoice.paid", "").body, `"archived":true`, `"schemas":{"1":{}}`)
+
+	n.succeed("POST", "/app/acme/msg", invoicePaid)
+	r := app.wait(1)[0]
+	must(t, standardLibrary(t, old.succeed("GET", "/app/acme/endpoint/main/secret", "").Key).Verify([]byte(r.body), r.Header))
+	equal(t, "header", r.Header.Get("X-Tenant"), "7")
 }
