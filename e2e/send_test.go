@@ -332,7 +332,7 @@ func TestNoTokenOrSecretFromTheAPIIsLoggedOrStoredInTheClear(t *testing.T) {
 			return key
 		}
 		brought := func(prefix string) string {
-			return keep(prefix + base64.StdEncoding.EncodeToString([]byte(rand.Text() + "filler")))
+			return keep(prefix + base64.StdEncoding.EncodeToString([]byte(rand.Text()+"filler")))
 		}
 
 		n.succeed("POST", "/app/acme/endpoint", fmt.Sprintf(
