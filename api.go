@@ -5,14 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"time"
 
 	"github.com/belay/belay/internal/api"
 	"github.com/belay/belay/internal/datadir"
 	"github.com/belay/belay/internal/intake"
 	"github.com/belay/belay/internal/manage"
 	"github.com/belay/belay/internal/model"
-	"github.com/belay/belay/internal/retention"
 )
 
 func (g *Gateway) registerAPI(ctx context.Context, in *intake.Intake) error {
@@ -26,8 +24,7 @@ func (g *Gateway) registerAPI(ctx context.Context, in *intake.Intake) error {
 		}
 	}
 	api.New(manager, g.log, api.Options{PublicURL: cfg.PublicURL, MaxPayload: cfg.MaxBody}).Register(g.mux)
-	g.jobs = append(g.jobs, job{"retention", time.Minute, retention.New(g.store, time.Now).Sweep})
-	return nil
+	return g.registerWeb(manager)
 }
 
 // ensureAdminToken keeps a generated token in the data directory. In a cluster

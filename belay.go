@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/belay/belay/internal/cluster"
 	"github.com/belay/belay/internal/config"
@@ -19,6 +20,7 @@ import (
 	"github.com/belay/belay/internal/intake"
 	"github.com/belay/belay/internal/logging"
 	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/replay"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/store/postgres"
 	"github.com/belay/belay/internal/store/sqlite"
@@ -79,6 +81,11 @@ func (g *Gateway) open(ctx context.Context) error {
 	in := intake.New(g.store, committer)
 	ingress.New(in, g.log, ingress.Options{PublicURL: cfg.PublicURL, MaxBody: cfg.MaxBody}).Register(g.mux)
 	g.registerHealth()
+	g.addRetention()
+	g.jobs = append(g.jobs, job{"replay", 250 * time.Millisecond, replay.New(g.store).Run})
+	if err := g.addNotices(ctx, in); err != nil {
+		return err
+	}
 	return errors.Join(g.addOutbox(in), g.registerAPI(ctx, in))
 }
 

@@ -262,3 +262,15 @@ func TestALongPollEndsWithAMessageARevocationOrAStop(t *testing.T) {
 		equal(t, "exit code", g.wait(), 0)
 	})
 }
+func TestAnEndpointThatTurnsToPullHasNoBreaker(t *testing.T) {
+	onEachStore(t, func(t *testing.T, database string) {
+		down := newReceiver(t, status(http.StatusInternalServerError))
+		g := customerTarget(start(t, setup{database: database, config: loopbackEgress}), "acme", down.url, `"retrySchedule":[3600]`)
+		g.emit(series("e", 15)...)
+		g.awaitField(g.endpoint+"/health", "breaker", "open")
+		g.want(http.StatusOK, "PATCH "+g.endpoint, `{"pull":true,"url":null}`)
+		g.restart()
+		g.settle(http.StatusNoContent, "ack", "", batchOf(t, <-g.startPull(adminToken, ""))...)
+		equal(t, "health", g.get(g.endpoint+"/health").Get("[breaker,failingSince]").Raw, `["closed",null]`)
+	})
+}

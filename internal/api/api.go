@@ -53,6 +53,7 @@ func New(m *manage.Manager, log *slog.Logger, options Options) *Handler {
 	h.sourceRoutes()
 	h.endpointRoutes("destination", "/source/{source_name}/destination")
 	h.tokenRoutes()
+	h.noticeRoutes()
 	h.openRoutes()
 	h.unservedRoutes()
 	return h

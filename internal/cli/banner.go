@@ -13,7 +13,7 @@ import (
 )
 
 // printBanner says where the server is, what it will do, and what to do next.
-func printBanner(out io.Writer, cfg *config.Config, addr net.Addr, sources []belay.Source) {
+func printBanner(out io.Writer, cfg *config.Config, addr net.Addr, tokenFile string, sources []belay.Source) {
 	var b bytes.Buffer
 	fmt.Fprintf(&b, "Belay is listening on http://%s\n", addr)
 	if cfg.File != "" {
@@ -28,8 +28,8 @@ func printBanner(out io.Writer, cfg *config.Config, addr net.Addr, sources []bel
 	if cfg.MasterKey == nil {
 		fmt.Fprintf(&b, "  Master key:    %s (back it up: the data cannot be used without it)\n", dir.Path(datadir.MasterKey))
 	}
-	if _, err := dir.Secret(datadir.AdminToken); cfg.AdminToken == "" && err == nil {
-		fmt.Fprintf(&b, "  Admin token:   %s (for the API at /api/v1)\n", dir.Path(datadir.AdminToken))
+	if tokenFile != "" {
+		fmt.Fprintf(&b, "  Admin token:   %s (for the API at /api/v1)\n", tokenFile)
 	}
 
 	open := 0

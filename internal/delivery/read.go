@@ -173,7 +173,9 @@ func (r *read) finish(err error, now time.Time) {
 		}
 		l.cancelling, l.breaker.Health = true, model.Health{}
 	} else if l.onHold = !pushable(r.endpoint); l.onHold {
-		l.expect(now)
+		if l.expect(now); r.endpoint.Pull {
+			l.breaker = breaker{}
+		}
 	}
 	for _, j := range r.jobs {
 		if j.message = r.messages[j.MessageID]; j.message != nil {

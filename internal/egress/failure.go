@@ -33,6 +33,8 @@ func (f *Failure) Error() string { return f.Kind + ": " + f.Err.Error() }
 
 func (f *Failure) Unwrap() error { return f.Err }
 
+var errNoAnswer = errors.New("no answer within the endpoint's timeout")
+
 var errNotHTTP = errors.New("the answer is not valid HTTP, or its headers are too large")
 
 // classify names the error of an exchange that ran under ctx.
@@ -47,7 +49,7 @@ func classify(ctx context.Context, err error) *Failure {
 		return &Failure{KindCanceled, ctx.Err()}
 	}
 	if ctx.Err() != nil {
-		return &Failure{KindTimeout, ctx.Err()}
+		return &Failure{KindTimeout, errNoAnswer}
 	}
 	op, _ := errors.AsType[*net.OpError](err)
 	if op != nil && (op.Op == "proxyconnect" || op.Op == "socks connect") {

@@ -39,8 +39,6 @@ type Draft struct {
 	// Bind, if set, is a key of the kind [model.NonceKey]. It may come again with
 	// the same body, and never with another.
 	Bind *model.Key
-	// Only, if set, is the one endpoint to deliver to, whatever it subscribes to.
-	Only model.ID
 }
 
 // keys puts the bound key before the nonce, so that the nonce is the first key
@@ -84,7 +82,7 @@ func (in *Intake) Accept(ctx context.Context, app string, draft func(*model.Snap
 			return Receipt{}, err
 		}
 		d.Message.AppID = snapshot.ID
-		arrival := &store.Arrival{Snapshot: snapshot, Message: d.Message, Keys: d.keys(), Deliveries: route(snapshot, d, time.Now())}
+		arrival := &store.Arrival{Snapshot: snapshot, Message: d.Message, Keys: d.keys(), Deliveries: route(snapshot, d.Message, time.Now())}
 		switch err := in.committer.Submit(arrival); {
 		case errors.Is(err, store.ErrStale) && routings < maxRoutings:
 		case err != nil:

@@ -7,46 +7,41 @@ import (
 	"github.com/belay/belay/internal/model"
 )
 
-// route returns a delivery for each endpoint that subscribes to the message. One
-// that is not to be sent it gets a delivery that has ended, and says why.
-func route(snapshot *model.Snapshot, d Draft, now time.Time) []model.Delivery {
-	m := d.Message
-	dueAt := now
-	if m.DeliverAt.After(now) {
-		dueAt = model.Earliest(m.DeliverAt, model.Never.Add(-time.Second))
-	}
+// route returns a delivery for each endpoint that asks for the message. One that
+// is not to be sent it gets a delivery that has ended, and says why.
+func route(snapshot *model.Snapshot, m *model.Message, now time.Time) []model.Delivery {
 	var input *expr.Input
 	var deliveries []model.Delivery
 	for _, e := range snapshot.Endpoints {
-		if !d.isFor(e) {
+		if e.Origin == model.Retired || !e.Subscribes(m) {
 			continue
 		}
-		delivery := model.Delivery{
-			DeliveryID: model.DeliveryID{EndpointID: e.ID}, AppID: snapshot.ID, DueAt: dueAt, Size: m.Payload.Size(),
-			OrderKey: model.NewOrderKey(m.OrderingKey),
-		}
-		if d.Only == 0 && (e.Filter != "" || e.OrderBy != "") {
+		delivery := NewDelivery(e, m, now)
+		if delivery.Size = m.Payload.Size(); m.Only == 0 && (e.Filter != "" || e.OrderBy != "") {
 			if input == nil {
 				input = NewInput(&snapshot.Application, m)
 			}
-			evaluate(&delivery, e, input)
+			Evaluate(&delivery, e.Filter, e.OrderBy, input)
 		}
 		if e.Disabled && delivery.State == model.Pending {
 			delivery.State, delivery.Reason = model.Skipped, model.ReasonDisabled
 		}
 		deliveries = append(deliveries, delivery)
 	}
+	if m.Withheld != "" {
+		model.Withhold(deliveries, m.Withheld)
+	}
 	return deliveries
 }
 
-func (d *Draft) isFor(e *model.Endpoint) bool {
-	switch {
-	case e.Origin == model.Retired:
-		return false
-	case d.Only != 0:
-		return e.ID == d.Only
+// NewDelivery returns the delivery of a message to an endpoint, before its expressions have had their say.
+func NewDelivery(e *model.Endpoint, m *model.Message, now time.Time) model.Delivery {
+	if m.DeliverAt.After(now) {
+		now = model.Earliest(m.DeliverAt, model.Never.Add(-time.Second))
 	}
-	return e.Subscribes(d.Message)
+	return model.Delivery{
+		DeliveryID: model.DeliveryID{EndpointID: e.ID, MessageID: m.ID}, AppID: e.AppID, DueAt: now, OrderKey: model.NewOrderKey(m.OrderingKey),
+	}
 }
 
 // NewInput returns what an application's expressions see of a message.
@@ -58,23 +53,23 @@ func NewInput(app *model.Application, m *model.Message) *expr.Input {
 	return input
 }
 
-// evaluate applies an endpoint's expressions. One that fails makes a dead
+// Evaluate applies those expressions that are not empty. One that fails makes a dead
 // letter, as neither sending nor skipping would be known to be right.
-func evaluate(delivery *model.Delivery, e *model.Endpoint, input *expr.Input) {
-	if e.Filter != "" {
-		switch wanted, err := expr.Filter(e.Filter, input); {
+func Evaluate(delivery *model.Delivery, filter, orderBy string, input *expr.Input) {
+	if filter != "" {
+		switch wanted, err := expr.Filter(filter, input); {
 		case err != nil:
-			delivery.State, delivery.Reason = model.Failed, "the filter failed: "+err.Error()
+			delivery.State, delivery.Reason = model.Failed, model.ReasonFilterFailed+err.Error()
 			return
 		case !wanted:
 			delivery.State, delivery.Reason = model.Skipped, model.ReasonFiltered
 			return
 		}
 	}
-	if e.OrderBy != "" {
-		key, err := expr.Key(e.OrderBy, input)
+	if orderBy != "" {
+		key, err := expr.Key(orderBy, input)
 		if delivery.OrderKey = model.NewOrderKey(key); err != nil {
-			delivery.State, delivery.Reason = model.Failed, "order_by failed: "+err.Error()
+			delivery.State, delivery.Reason = model.Failed, model.ReasonOrderFailed+err.Error()
 		}
 	}
 }

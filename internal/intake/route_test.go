@@ -39,7 +39,8 @@ func TestRouteOwesEachEndpointThatAsks(t *testing.T) {
 			}
 			want = append(want, d)
 		}
-		if got := route(snapshot, Draft{Message: m, Only: c.only}, now); !slices.Equal(got, want) {
+		m.Only = c.only
+		if got := route(snapshot, m, now); !slices.Equal(got, want) {
 			t.Errorf("%s:\n got %+v\nwant %+v", name, got, want)
 		}
 	}

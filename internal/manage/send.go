@@ -60,14 +60,14 @@ func (c *Caller) Send(ctx context.Context, app string, in *MessageInput, orCreat
 	if err != nil {
 		return nil, err
 	}
-	sent, err := c.accept(ctx, app, m, 0, key)
+	sent, err := c.accept(ctx, app, m, key)
 	if orCreate == nil || !is(NotFound, err) {
 		return sent, err
 	}
 	if _, err := c.provide(ctx, app, *orCreate); err != nil {
 		return nil, err
 	}
-	return c.accept(ctx, app, m, 0, key)
+	return c.accept(ctx, app, m, key)
 }
 
 // SendExample sends an example of an event type to one endpoint, whatever it subscribes to.
@@ -88,7 +88,8 @@ func (c *Caller) SendExample(ctx context.Context, ref EndpointRef, in ExampleInp
 		return nil, err
 	}
 	m := &model.Message{EventType: t.Name, Payload: &model.Payload{Headers: jsonContent, Body: body}}
-	return c.accept(ctx, app.PublicID(), m, e.ID, key)
+	m.Only = e.ID
+	return c.accept(ctx, app.PublicID(), m, key)
 }
 
 func takesMessages(app *model.Application) error {
@@ -96,12 +97,12 @@ func takesMessages(app *model.Application) error {
 }
 
 // accept commits a message with its keys. Only a repeat reads anything back.
-func (c *Caller) accept(ctx context.Context, app string, m *model.Message, only model.ID, key string) (*model.Message, error) {
+func (c *Caller) accept(ctx context.Context, app string, m *model.Message, key string) (*model.Message, error) {
 	if c.tx != nil {
 		return nil, errors.New("a message cannot be sent from inside a change")
 	}
 	receipt, err := c.manager.intake.Accept(ctx, app, func(snapshot *model.Snapshot) (intake.Draft, error) {
-		d := intake.Draft{Message: m, Only: only}
+		d := intake.Draft{Message: m}
 		if key != "" {
 			d.Keys = append(d.Keys, model.NewKey(snapshot.ID, model.IdempotencyKey, c.ownKey(key)))
 		}

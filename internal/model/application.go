@@ -20,9 +20,11 @@ type Application struct {
 
 // ApplicationSettings are stored as one JSON document.
 type ApplicationSettings struct {
-	Name         string            `json:"name"`
-	ThrottleRate int               `json:"throttle_rate,omitempty"` // requests a second; 0 is no limit
-	Metadata     map[string]string `json:"metadata,omitempty"`
+	Name         string `json:"name"`
+	ThrottleRate int    `json:"throttle_rate,omitempty"` // requests a second; 0 is no limit
+	// MaxBacklog is how many waiting deliveries close it to new messages; 0 is no limit.
+	MaxBacklog int               `json:"max_backlog,omitempty"`
+	Metadata   map[string]string `json:"metadata,omitempty"`
 }
 
 // PublicID returns the id that users see.

@@ -18,11 +18,14 @@ const (
 	// and BoundKey is that value together with the body that it came with.
 	NonceKey KeyKind = 'n'
 	BoundKey KeyKind = 'b'
+	// LikenessKey is what two messages share if they are probably one event. The
+	// second is stored all the same, and withheld.
+	LikenessKey KeyKind = 'l'
 	// OutboxKey is the identity of a row in an outbox.
 	OutboxKey KeyKind = 'o'
 )
 
-// Lifetime returns how long a key of this kind turns repeats away.
+// Lifetime returns how long a key of this kind turns repeats away, unless it is told otherwise.
 func (k KeyKind) Lifetime() time.Duration {
 	if k == IdempotencyKey {
 		return 24 * time.Hour
@@ -35,12 +38,13 @@ type Key struct {
 	Kind KeyKind
 	// Hash is a digest of kind and value, then the application. In that order one
 	// range of the index finds an event id in every application.
-	Hash [20]byte
+	Hash     [20]byte
+	Lifetime time.Duration
 }
 
 // NewKey returns the key for value within an application.
 func NewKey(app ID, kind KeyKind, value string) Key {
-	key := Key{Kind: kind}
+	key := Key{Kind: kind, Lifetime: kind.Lifetime()}
 	sum := sha256.Sum256(append([]byte{byte(kind)}, value...))
 	copy(key.Hash[:12], sum[:])
 	binary.BigEndian.PutUint64(key.Hash[12:], uint64(app))

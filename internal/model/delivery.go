@@ -25,8 +25,12 @@ const (
 	ReasonDeleted   = "the endpoint was deleted"
 	ReasonErased    = "the content was erased"
 	ReasonFiltered  = "the endpoint's filter left it out"
-	ReasonParked    = "the endpoint was down for as long as the retry schedule lasts"
-	ReasonDiscarded = "its dead letter was skipped"
+	// ReasonFilterFailed and ReasonOrderFailed are followed by the error.
+	ReasonFilterFailed = "the filter failed: "
+	ReasonOrderFailed  = "order_by failed: "
+	ReasonAlike        = "it looks like a repeat of an earlier event"
+	ReasonParked       = "the endpoint was down for as long as the retry schedule lasts"
+	ReasonDiscarded    = "its dead letter was skipped"
 )
 
 // A DeliveryID names one message owed to one endpoint.
@@ -83,6 +87,15 @@ func (d *Delivery) Conclude(succeeded bool, schedule Schedule, now time.Time, ji
 			d.DueAt = now.Add(wait)
 		} else {
 			d.State, d.Reason = Failed, ReasonExhausted
+		}
+	}
+}
+
+// Withhold skips a new message's deliveries, other than those that have ended already.
+func Withhold(deliveries []Delivery, reason string) {
+	for i := range deliveries {
+		if d := &deliveries[i]; d.State == Pending {
+			d.State, d.Reason = Skipped, reason
 		}
 	}
 }

@@ -110,6 +110,9 @@ func (e *Endpoint) CheckPull() error {
 
 // Subscribes reports whether the endpoint asks for messages like m.
 func (e *Endpoint) Subscribes(m *Message) bool {
+	if m.Only != 0 {
+		return e.ID == m.Only
+	}
 	if len(e.Channels) > 0 && !slices.ContainsFunc(m.Channels, func(c string) bool { return slices.Contains(e.Channels, c) }) {
 		return false
 	}

@@ -60,7 +60,12 @@ const (
 	EndpointPrefix    Prefix = "ep_"
 	MessagePrefix     Prefix = "msg_"
 	AttemptPrefix     Prefix = "atmpt_"
-	TokenPrefix       Prefix = "tok_"
+	TaskPrefix        Prefix = "qtask_"
+	SecretPrefix      Prefix = "sec_"
+	// These two only serve as iterators.
+	DeadLetterPrefix Prefix = "dead_"
+	RefusalPrefix    Prefix = "ref_"
+	TokenPrefix      Prefix = "tok_"
 )
 
 const (

@@ -24,6 +24,8 @@ type Message struct {
 	EventType string
 	Action    string // refines the type, at providers that have one
 
+	SecretID ID // the source's secret that verified it, or zero
+
 	MessageOptions
 	// EraseAt is when the sender wants the payload gone; zero leaves it to retention.
 	EraseAt time.Time
@@ -37,11 +39,18 @@ type MessageOptions struct {
 	Tags        []string  `json:"tags,omitempty"`
 	DeliverAt   time.Time `json:"deliver_at,omitzero"`
 	OrderingKey string    `json:"ordering_key,omitempty"`
+	// Only, if set, is the one endpoint that it is for, whatever that subscribes to.
+	Only ID `json:"only,omitempty"`
+	// Withheld, if set, says why its deliveries were skipped from the start.
+	Withheld string `json:"withheld,omitempty"`
+	// Recovered is set if it came from the provider's log, having never arrived by itself.
+	Recovered bool `json:"recovered,omitempty"`
 }
 
 // IsZero reports whether no option is set.
 func (o *MessageOptions) IsZero() bool {
-	return len(o.Channels) == 0 && len(o.Tags) == 0 && o.DeliverAt.IsZero() && o.OrderingKey == ""
+	return len(o.Channels) == 0 && len(o.Tags) == 0 && o.DeliverAt.IsZero() && o.OrderingKey == "" &&
+		o.Only == 0 && o.Withheld == "" && !o.Recovered
 }
 
 // PublicID returns the id that users and receivers see.

@@ -4,9 +4,14 @@ import "time"
 
 // A Secret signs or verifies until it expires.
 type Secret struct {
+	// ID names a source's secret in its messages. The store gives it.
+	ID        ID        `json:"id,omitempty"`
 	Value     string    `json:"value"`
 	ExpiresAt time.Time `json:"expires_at,omitzero"` // zero is never
 }
+
+// InForce reports whether the secret has yet to expire.
+func (s Secret) InForce(now time.Time) bool { return s.ExpiresAt.IsZero() || s.ExpiresAt.After(now) }
 
 // Secrets lists the current secret first.
 type Secrets []Secret
@@ -24,12 +29,24 @@ func NewSecrets(values ...string) Secrets {
 // expires (zero if none does).
 func (s Secrets) Active(now time.Time) (values []string, until time.Time) {
 	for _, secret := range s {
-		if secret.ExpiresAt.IsZero() || secret.ExpiresAt.After(now) {
+		if secret.InForce(now) {
 			values = append(values, secret.Value)
 			until = Earliest(until, secret.ExpiresAt)
 		}
 	}
 	return values, until
+}
+
+// ActiveID returns the ID of the secret that Active puts at index, or zero.
+func (s Secrets) ActiveID(now time.Time, index int) ID {
+	for _, secret := range s {
+		if secret.InForce(now) {
+			if index--; index < 0 {
+				return secret.ID
+			}
+		}
+	}
+	return 0
 }
 
 // Earliest returns the earlier of two times, where zero means never.

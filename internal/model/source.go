@@ -3,6 +3,7 @@ package model
 import (
 	"fmt"
 	"regexp"
+	"time"
 
 	"github.com/belay/belay/signature"
 )
@@ -16,7 +17,16 @@ type Source struct {
 	Name    string           `json:"name"`
 	Scheme  signature.Scheme `json:"scheme"`
 	Secrets Secrets          `json:"secrets"`
+	Alerts  Alerts           `json:"alerts,omitzero"`
 	Origin  Origin           `json:"origin,omitempty"`
+}
+
+// Alerts say what the operator is told of a source, besides its destinations' failing.
+type Alerts struct {
+	Refusals    int           `json:"refusals,omitempty"` // signatures refused within five minutes
+	Silence     time.Duration `json:"silence,omitempty"`  // without an event
+	BacklogAge  time.Duration `json:"backlog_age,omitempty"`
+	DeadLetters bool          `json:"dead_letters,omitempty"`
 }
 
 // UID returns the uid of the source's application.
@@ -49,6 +59,7 @@ const (
 type Declaration struct {
 	Source       Source
 	ThrottleRate int // for all its destinations together
+	MaxBacklog   int
 	Destinations []Endpoint
 }
 

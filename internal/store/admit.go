@@ -39,7 +39,7 @@ func (s *Store) admit(b Batch, arrivals []*Arrival) ([]*Arrival, error) {
 	slices.SortFunc(claims, func(a, b claim) int { return bytes.Compare(a.key.Hash[:], b.key.Hash[:]) })
 	var keys Rows
 	for _, c := range claims {
-		expires := model.FirstID(c.message.Time().Add(c.key.Kind.Lifetime()))
+		expires := model.FirstID(c.message.Time().Add(c.key.Lifetime))
 		keys.Add().Blob(c.key.Hash[:]).Int(int64(c.message)).Int(int64(expires))
 	}
 	var won int
@@ -57,14 +57,12 @@ func (s *Store) admit(b Batch, arrivals []*Arrival) ([]*Arrival, error) {
 			return nil, err
 		}
 	}
-	var unused Rows
+	var unused, repeats Rows
 	accepted := make([]*Arrival, 0, len(arrivals))
+	counted := map[model.ID]bool{}
 	for _, a := range arrivals {
-		a.stale = revisions[a.Snapshot.ID] != a.Snapshot.Revision
-		for _, key := range a.Keys {
-			if holder, ok := holders[key]; ok && holder != a.Message.ID && a.Repeat == nil && !a.stale {
-				a.Repeat = &Repeat{Kind: key.Kind, Original: holder}
-			}
+		if a.stale = revisions[a.Snapshot.ID] != a.Snapshot.Revision; !a.stale {
+			a.judge(holders)
 		}
 		if !a.stale && a.Repeat == nil {
 			accepted = append(accepted, a)
@@ -72,14 +70,38 @@ func (s *Store) admit(b Batch, arrivals []*Arrival) ([]*Arrival, error) {
 		}
 		for i, key := range a.Keys {
 			// A provider's retry may bring a new nonce, which must stay bound as well.
-			if !a.stale && a.Repeat.Kind == model.EventKey && (key.Kind == model.NonceKey || key.Kind == model.BoundKey) {
-				continue
+			if a.stale || a.Repeat.Kind != model.EventKey || key.Kind != model.NonceKey && key.Kind != model.BoundKey {
+				unused.Add().Blob(a.Keys[i].Hash[:]).Int(int64(a.Message.ID))
 			}
-			unused.Add().Blob(a.Keys[i].Hash[:]).Int(int64(a.Message.ID))
+		}
+		if r := a.Repeat; r != nil && (r.Kind == model.EventKey || r.Kind == model.BoundKey) && !counted[r.Original] {
+			counted[r.Original] = true
+			repeats.Add().Int(int64(r.Original)).Int(micros(a.Message.ID.Time()))
 		}
 	}
 	b.Exec(`DELETE FROM belay.dedupe_keys WHERE hash = $1 AND message_id = $2`, &unused, nil)
+	b.Exec(`INSERT INTO belay.repeats (message_id, count, last_at) VALUES ($1, 1, $2)
+		ON CONFLICT (message_id) DO UPDATE SET count = repeats.count + 1, last_at = excluded.last_at`, &repeats, nil)
 	return accepted, nil
+}
+
+// judge makes a a repeat, or withholds it, if other messages hold its keys.
+func (a *Arrival) judge(holders map[model.Key]model.ID) {
+	alike := false
+	for _, key := range a.Keys {
+		switch holder, ok := holders[key]; {
+		case !ok || holder == a.Message.ID:
+		case key.Kind == model.LikenessKey:
+			alike = true
+		default:
+			a.Repeat = &Repeat{Kind: key.Kind, Original: holder}
+			return
+		}
+	}
+	if alike {
+		a.Message.Withheld = model.ReasonAlike
+		model.Withhold(a.Deliveries, model.ReasonAlike)
+	}
 }
 
 func findHolders(b Batch, claims []claim) (map[model.Key]model.ID, error) {

@@ -55,6 +55,11 @@ func (c *Change) PutApplication(ctx context.Context, a *model.Application) error
 	}
 	var source []byte
 	if a.Source != nil {
+		for i := range a.Source.Secrets {
+			if secret := &a.Source.Secrets[i]; secret.ID == 0 {
+				secret.ID = c.ids.Next()
+			}
+		}
 		if source, err = seal(c.session, a.PublicID(), a.Source); err != nil {
 			return err
 		}

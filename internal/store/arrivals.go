@@ -40,16 +40,21 @@ func (a *Arrival) size() int64 {
 
 // writeTraffic stores accepted arrivals and outcomes, and gives the turn to
 // whichever delivery is now first for each ordering key that they touch.
-func writeTraffic(b Batch, accepted []*Arrival, outcomes []Outcome, fences fences) error {
-	turns := lockTurns(b, accepted, outcomes)
-	err := writeArrivals(b, accepted, turns)
-	writeOutcomes(b, outcomes, fences)
+func (s *Store) writeTraffic(b Batch, accepted []*Arrival, outcomes []Outcome, fences fences) error {
+	var turns turns
+	for _, a := range accepted {
+		turns.expect(a.Deliveries)
+	}
+	turns.lock(b, outcomes)
+	err := s.writeArrivals(b, accepted, &turns)
+	s.writeOutcomes(b, outcomes, fences)
 	turns.pass(b)
 	return err
 }
 
-func writeArrivals(b Batch, accepted []*Arrival, turns *turns) error {
-	var messages, payloads, pending, ordered, skipped Rows
+func (s *Store) writeArrivals(b Batch, accepted []*Arrival, turns *turns) error {
+	var messages, payloads Rows
+	owed := owing{store: s, turns: turns}
 	for _, a := range accepted {
 		m := a.Message
 		var options []byte
@@ -60,25 +65,42 @@ func writeArrivals(b Batch, accepted []*Arrival, turns *turns) error {
 			}
 		}
 		messages.Add().Int(int64(m.ID)).Int(int64(m.AppID)).Int(m.Nonce).Blob([]byte(m.EventID)).
-			Blob([]byte(m.EventType)).Blob([]byte(m.Action)).Text(string(options)).Int(micros(m.EraseAt))
+			Blob([]byte(m.EventType)).Blob([]byte(m.Action)).Text(string(options)).Int(micros(m.EraseAt)).Int(int64(m.SecretID))
 		payloads.Add().Int(int64(m.ID)).Blob([]byte(m.Payload.Headers)).Blob([]byte(m.Payload.Query)).Blob(m.Payload.Body)
 		for i := range a.Deliveries {
-			d := &a.Deliveries[i]
-			switch d.MessageID = m.ID; {
-			case d.State != model.Pending:
-				addEnded(&skipped, d)
-			case d.OrderKey.Hash != 0:
-				turns.add(&ordered, d)
-			default:
-				addPending(&pending, d)
-			}
+			a.Deliveries[i].MessageID = m.ID
+			owed.add(&a.Deliveries[i])
 		}
 	}
-	b.Exec(`INSERT INTO belay.messages (id, app_id, nonce, event_id, event_type, action, options, erase_at)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`, &messages, nil)
+	b.Exec(`INSERT INTO belay.messages (id, app_id, nonce, event_id, event_type, action, options, erase_at, secret_id)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`, &messages, nil)
 	b.Exec(`INSERT INTO belay.payloads (message_id, headers, query, body) VALUES ($1, $2, $3, $4)`, &payloads, nil)
-	b.Exec(insertPending, &pending, nil)
-	b.Exec(insertOrdered, &ordered, nil)
-	b.Exec(insertEnded, &skipped, nil)
+	owed.write(b)
 	return nil
+}
+
+// owing gathers new deliveries, each for the table that its state calls for.
+type owing struct {
+	store            *Store
+	turns            *turns
+	pending, ordered Rows
+	ended            ending
+}
+
+func (o *owing) add(d *model.Delivery) {
+	switch {
+	case d.State != model.Pending:
+		o.ended.add(o.store, d)
+	case d.OrderKey.Hash != 0:
+		o.turns.add(&o.ordered, d)
+	default:
+		addID(&o.pending, d.DeliveryID).Int(int64(d.AppID)).Int(micros(d.DueAt)).Int(int64(d.Attempts)).Int(d.Size)
+	}
+}
+
+func (o *owing) write(b Batch) {
+	b.Exec(`INSERT INTO belay.pending (endpoint_id, message_id, resend_id, app_id, due_at, attempts, size)
+		VALUES ($1, $2, $3, $4, $5, $6, $7)`, &o.pending, nil)
+	b.Exec(insertOrdered, &o.ordered, nil)
+	o.ended.write(b)
 }

@@ -156,14 +156,14 @@ func (c *Committer) take() (arrivals []*Arrival, outcomes []Outcome) {
 	c.timer.Stop()
 
 	var bytes int64
-	keys := make(map[model.Key]bool, min(len(c.arrivals), maxBatchItems))
+	keys := make(map[[len(model.Key{}.Hash)]byte]bool, min(len(c.arrivals), maxBatchItems))
 	c.arrivals = slices.DeleteFunc(c.arrivals, func(a *Arrival) bool {
 		if len(arrivals) == maxBatchItems || bytes > maxBatchBytes ||
-			slices.ContainsFunc(a.Keys, func(k model.Key) bool { return keys[k] }) {
+			slices.ContainsFunc(a.Keys, func(k model.Key) bool { return keys[k.Hash] }) {
 			return false
 		}
 		for _, k := range a.Keys {
-			keys[k] = true
+			keys[k.Hash] = true
 		}
 		bytes += a.size()
 		arrivals = append(arrivals, a)
@@ -186,7 +186,7 @@ func (c *Committer) commit(arrivals []*Arrival, outcomes []Outcome) {
 		if accepted, err = c.store.admit(b, arrivals); err != nil {
 			return err
 		}
-		return writeTraffic(b, accepted, outcomes, fences)
+		return c.store.writeTraffic(b, accepted, outcomes, fences)
 	})
 
 	switch splittable := err != nil && c.store.backend.DataFault(err); {

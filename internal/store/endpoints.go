@@ -67,6 +67,11 @@ func (c *Change) PutEndpoint(ctx context.Context, e *model.Endpoint) error {
 	if err != nil {
 		return err
 	}
+	if e.Pull { // it has no breaker
+		if err := c.exec(ctx, `DELETE FROM belay.health WHERE endpoint_id = $1`, e.ID); err != nil {
+			return err
+		}
+	}
 	return c.touch(ctx, e.AppID)
 }
 

@@ -171,16 +171,20 @@ func (s session) ListEndpointDeliveries(ctx context.Context, endpoint model.ID, 
 			FROM belay.messages m WHERE m.id IN (` + strings.Join(candidates, ` UNION ALL `) + `) AND {m.id}`,
 		args: []any{endpoint},
 		keys: idRange(model.MessagePrefix, p),
-		scan: func(row scanner) (*model.Entry, error) {
-			var st standing
-			e, err := scanEntry(st.after(row))
-			if err == nil {
-				e.Delivery = st.delivery(endpoint, e.Message)
-			}
-			return e, err
-		},
-		iterator: messageIterator,
+		scan: scanDeliveryTo(endpoint), iterator: messageIterator,
 	}, f, p)
+}
+
+// scanDeliveryTo reads entryColumns and then standingColumns.
+func scanDeliveryTo(endpoint model.ID) func(scanner) (*model.Entry, error) {
+	return func(row scanner) (*model.Entry, error) {
+		var st standing
+		e, err := scanEntry(st.after(row))
+		if err == nil {
+			e.Delivery = st.delivery(endpoint, e.Message)
+		}
+		return e, err
+	}
 }
 
 // placesOf returns the stretches of index that hold the deliveries with a status.

@@ -89,8 +89,8 @@ func (c *Change) ErasePayload(ctx context.Context, m *model.Message) error {
 	if err != nil {
 		return err
 	}
-	err = c.exec(ctx, `INSERT INTO belay.deliveries (endpoint_id, message_id, app_id, state, reason)
-		SELECT DISTINCT endpoint_id, message_id, app_id, CAST($3 AS BIGINT), CAST($4 AS TEXT)`+waiting+keepSuccess,
+	err = c.exec(ctx, `INSERT INTO belay.deliveries (endpoint_id, message_id, app_id, state, reason, dead_id)
+		SELECT DISTINCT endpoint_id, message_id, app_id, CAST($3 AS BIGINT), CAST($4 AS TEXT), 0`+waiting+keepSuccess,
 		m.ID, m.AppID, int64(model.Canceled), model.ReasonErased)
 	if err != nil {
 		return err

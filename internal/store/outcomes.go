@@ -14,34 +14,48 @@ type Outcome struct {
 func (o *Outcome) endsTurn() bool { return o.OrderKey.Hash != 0 && o.State != model.Pending }
 
 const (
-	insertPending = `INSERT INTO belay.pending (endpoint_id, message_id, resend_id, app_id, due_at, attempts, size)
-		VALUES ($1, $2, $3, $4, $5, $6, $7)`
 	wherePending = ` WHERE endpoint_id = $1 AND message_id = $2 AND resend_id = $3`
 
 	// Success is final: a resend that fails does not undo it.
-	keepSuccess = ` ON CONFLICT (endpoint_id, message_id) DO UPDATE SET state = excluded.state, reason = excluded.reason
-		WHERE deliveries.state <> 1`
-	insertEnded = `INSERT INTO belay.deliveries (endpoint_id, message_id, app_id, state, reason)
-		VALUES ($1, $2, $3, $4, $5)` + keepSuccess
+	keepSuccess = ` ON CONFLICT (endpoint_id, message_id) DO UPDATE
+		SET state = excluded.state, reason = excluded.reason, dead_id = excluded.dead_id WHERE deliveries.state <> 1`
 )
 
 func addID(rows *Rows, id model.DeliveryID) *Rows {
 	return rows.Add().Int(int64(id.EndpointID)).Int(int64(id.MessageID)).Int(int64(id.ResendID))
 }
 
-func addPending(rows *Rows, d *model.Delivery) {
-	addID(rows, d.DeliveryID).Int(int64(d.AppID)).Int(micros(d.DueAt)).Int(int64(d.Attempts)).Int(d.Size)
+// ending gathers deliveries that have reached a final state.
+type ending struct{ deliveries, notices Rows }
+
+func (e *ending) add(s *Store, d *model.Delivery) {
+	var dead model.ID
+	if d.State == model.Failed {
+		if dead = s.ids.Next(); !d.Manual() {
+			addNotice(&e.notices, model.Notice{ID: dead, Kind: model.NoticeExhausted, AppID: d.AppID, EndpointID: d.EndpointID, SubjectID: d.MessageID})
+		}
+	}
+	e.deliveries.Add().Int(int64(d.EndpointID)).Int(int64(d.MessageID)).Int(int64(d.AppID)).Int(int64(d.State)).Text(d.Reason).Int(int64(dead))
 }
 
-func addEnded(rows *Rows, d *model.Delivery) {
-	rows.Add().Int(int64(d.EndpointID)).Int(int64(d.MessageID)).Int(int64(d.AppID)).Int(int64(d.State)).Text(d.Reason)
+func (e *ending) write(b Batch) {
+	b.Exec(`INSERT INTO belay.deliveries (endpoint_id, message_id, app_id, state, reason, dead_id)
+		VALUES ($1, $2, $3, $4, $5, $6)`+keepSuccess, &e.deliveries, nil)
+	b.Exec(insertNotice, &e.notices, nil)
+}
+
+const insertNotice = `INSERT INTO belay.notices (id, kind, app_id, endpoint_id, subject_id) VALUES ($1, $2, $3, $4, $5)`
+
+func addNotice(rows *Rows, n model.Notice) {
+	rows.Add().Int(int64(n.ID)).Text(string(n.Kind)).Int(int64(n.AppID)).Int(int64(n.EndpointID)).Int(int64(n.SubjectID))
 }
 
 // writeOutcomes may be given the same outcomes again, after a commit whose
-// result was lost, and then changes nothing. Of a shard that has changed hands
+// result was lost, and then changes no state. Of a shard that has changed hands
 // it writes only the attempts: they happened, but the state is the new owner's.
-func writeOutcomes(b Batch, outcomes []Outcome, fences fences) {
-	var attempts, retries, holders, finished, ended Rows
+func (s *Store) writeOutcomes(b Batch, outcomes []Outcome, fences fences) {
+	var attempts, retries, holders, finished Rows
+	var ended ending
 	health := map[model.ID]*model.Health{}
 	for i := range outcomes {
 		o := &outcomes[i]
@@ -65,14 +79,14 @@ func writeOutcomes(b Batch, outcomes []Outcome, fences fences) {
 		}
 		addID(&finished, o.DeliveryID)
 		if o.ResendID == 0 {
-			addEnded(&ended, &o.Delivery)
+			ended.add(s, &o.Delivery)
 			continue
 		}
 		// One statement may not write a row twice, and a resend shares its row
 		// with the scheduled delivery.
-		var resend Rows
-		addEnded(&resend, &o.Delivery)
-		b.Exec(insertEnded, &resend, nil)
+		var resend ending
+		resend.add(s, &o.Delivery)
+		resend.write(b)
 		if o.State == model.Succeeded {
 			addID(&finished, model.DeliveryID{EndpointID: o.EndpointID, MessageID: o.MessageID})
 		}
@@ -83,6 +97,6 @@ func writeOutcomes(b Batch, outcomes []Outcome, fences fences) {
 		wherePending, &retries, nil)
 	b.Exec(holdKey, &holders, nil)
 	b.Exec(`DELETE FROM belay.pending`+wherePending, &finished, nil)
-	b.Exec(insertEnded, &ended, nil)
+	ended.write(b)
 	writeHealth(b, health)
 }

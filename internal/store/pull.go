@@ -44,6 +44,6 @@ func (s *Store) revise(ctx context.Context, query string, rows *Rows, revise Rev
 		if err := b.Flush(); err != nil {
 			return err
 		}
-		return writeTraffic(b, nil, revise(deliveries, now), nil)
+		return s.writeTraffic(b, nil, revise(deliveries, now), nil)
 	})
 }

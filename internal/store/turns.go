@@ -31,8 +31,9 @@ const (
 var (
 	never = strconv.FormatInt(micros(model.Never), 10)
 
+	// A dead letter that is owed again goes back to the head of the key that it holds.
 	insertOrdered = `INSERT INTO belay.pending (endpoint_id, order_key, message_id, app_id, planned_at, size, seq, resend_id, attempts, due_at)
-		VALUES ($1, $2, $3, $4, $5, $6, (SELECT last_seq FROM belay.order_keys` + whereKey + `) - $7, 0, 0, ` + never + `)`
+		VALUES ($1, $2, $3, $4, $5, $6, (SELECT CASE WHEN held_by = $3 THEN 0 ELSE last_seq - $7 END FROM belay.order_keys` + whereKey + `), 0, $8, ` + never + `)`
 	giveTurn = `UPDATE belay.pending SET due_at = CASE WHEN planned_at > $3 THEN planned_at ELSE $3 END, planned_at = 0
 		WHERE endpoint_id = $1 AND resend_id = 0 AND message_id = (SELECT message_id` + keyPending + ` ORDER BY seq LIMIT 1)
 		AND due_at + 0 = ` + never + ` AND (SELECT held_by FROM belay.order_keys` + whereKey + `) = 0`
@@ -46,38 +47,47 @@ type turnKey struct {
 // turns are the ordering keys that one batch touches.
 type turns struct {
 	arriving map[turnKey]int64 // deliveries that are yet to be added
+	labels   map[turnKey]string
 	keys     []turnKey
 }
 
-// lockTurns locks the keys that a batch touches, and numbers its new deliveries.
-func lockTurns(b Batch, accepted []*Arrival, outcomes []Outcome) *turns {
-	t := &turns{arriving: map[turnKey]int64{}}
-	labels := map[turnKey]string{}
-	for i := range outcomes {
-		if o := &outcomes[i]; o.endsTurn() {
-			labels[turnKey{o.EndpointID, o.OrderKey.Hash}] = ""
+// expect counts new deliveries. Call it before lock.
+func (t *turns) expect(deliveries []model.Delivery) {
+	for i := range deliveries {
+		if d := &deliveries[i]; d.OrderKey.Hash != 0 && d.State == model.Pending {
+			key := t.touch(d)
+			t.arriving[key]++
+			t.labels[key] = d.OrderKey.Label
 		}
 	}
-	for _, a := range accepted {
-		for i := range a.Deliveries {
-			if d := &a.Deliveries[i]; d.OrderKey.Hash != 0 && d.State == model.Pending {
-				key := turnKey{d.EndpointID, d.OrderKey.Hash}
-				t.arriving[key]++
-				labels[key] = d.OrderKey.Label
-			}
+}
+
+func (t *turns) touch(d *model.Delivery) turnKey {
+	if t.arriving == nil {
+		t.arriving, t.labels = map[turnKey]int64{}, map[turnKey]string{}
+	}
+	key := turnKey{d.EndpointID, d.OrderKey.Hash}
+	t.arriving[key] += 0
+	return key
+}
+
+// lock locks the keys of new deliveries and of outcomes, and numbers the new deliveries.
+func (t *turns) lock(b Batch, outcomes []Outcome) {
+	for i := range outcomes {
+		if outcomes[i].endsTurn() {
+			t.touch(&outcomes[i].Delivery)
 		}
 	}
 	// Nodes that lock keys in one order cannot deadlock.
-	t.keys = slices.SortedFunc(maps.Keys(labels), func(a, b turnKey) int {
+	t.keys = slices.SortedFunc(maps.Keys(t.arriving), func(a, b turnKey) int {
 		return cmp.Or(cmp.Compare(a.endpoint, b.endpoint), cmp.Compare(a.hash, b.hash))
 	})
 	var rows Rows
 	for _, key := range t.keys {
-		rows.Add().Int(int64(key.endpoint)).Int(key.hash).Int(t.arriving[key]).Blob([]byte(labels[key]))
+		rows.Add().Int(int64(key.endpoint)).Int(key.hash).Int(t.arriving[key]).Blob([]byte(t.labels[key]))
 	}
 	b.Exec(`INSERT INTO belay.order_keys (endpoint_id, order_key, last_seq, label) VALUES ($1, $2, $3, $4)
 		ON CONFLICT (endpoint_id, order_key) DO UPDATE SET last_seq = order_keys.last_seq + excluded.last_seq`, &rows, nil)
-	return t
 }
 
 // add puts a new delivery in rows for insertOrdered, behind those added before it.
@@ -85,7 +95,7 @@ func (t *turns) add(rows *Rows, d *model.Delivery) {
 	key := turnKey{d.EndpointID, d.OrderKey.Hash}
 	t.arriving[key]--
 	rows.Add().Int(int64(key.endpoint)).Int(key.hash).Int(int64(d.MessageID)).Int(int64(d.AppID)).
-		Int(micros(d.DueAt)).Int(d.Size).Int(t.arriving[key])
+		Int(micros(d.DueAt)).Int(d.Size).Int(t.arriving[key]).Int(int64(d.Attempts))
 }
 
 // pass makes the first delivery of each key due, and forgets keys that have none.

@@ -60,6 +60,7 @@ CREATE TABLE belay.messages (
     id         BIGINT PRIMARY KEY,
     app_id     BIGINT NOT NULL,
     nonce      BIGINT NOT NULL,
+    secret_id  BIGINT NOT NULL, -- the source's secret that verified it, or 0
     erase_at   BIGINT NOT NULL, -- 0 leaves the payload to retention
     event_id   BYTEA NOT NULL,
     event_type BYTEA NOT NULL,
@@ -143,10 +144,12 @@ CREATE TABLE belay.deliveries (
     message_id  BIGINT NOT NULL,
     app_id      BIGINT NOT NULL,
     state       BIGINT NOT NULL,
+    dead_id     BIGINT NOT NULL, -- made when it became a dead letter, or 0
     reason      TEXT NOT NULL,
     PRIMARY KEY (endpoint_id, message_id)
 );
 CREATE INDEX deliveries_unsuccessful ON belay.deliveries (endpoint_id, state, message_id) WHERE state <> 1;
+CREATE INDEX dead_letters ON belay.deliveries (dead_id) WHERE state = 2;
 
 CREATE TABLE belay.attempts (
     message_id  BIGINT NOT NULL,
@@ -161,3 +164,74 @@ CREATE TABLE belay.attempts (
     PRIMARY KEY (message_id, id)
 );
 CREATE INDEX attempts_by_endpoint ON belay.attempts (endpoint_id, id);
+
+CREATE INDEX applications_of_customers ON belay.applications (id) WHERE deleted = 0 AND source IS NULL;
+
+CREATE TABLE belay.event_types (
+    name       TEXT COLLATE "C" PRIMARY KEY, -- in byte order, as lists are
+    created_at BIGINT NOT NULL,
+    updated_at BIGINT NOT NULL,
+    settings   TEXT NOT NULL,
+    schemas    BYTEA NOT NULL
+);
+
+CREATE TABLE belay.tokens (
+    id         BIGINT PRIMARY KEY,
+    hash       BYTEA NOT NULL UNIQUE,
+    scope      TEXT NOT NULL,
+    expires_at BIGINT NOT NULL, -- 0 is never
+    app_id     BIGINT NOT NULL, -- 0 but for a portal token
+    session_id TEXT NOT NULL,
+    settings   TEXT NOT NULL
+);
+CREATE INDEX tokens_by_app ON belay.tokens (app_id, id);
+CREATE INDEX tokens_by_expiry ON belay.tokens (expires_at) WHERE expires_at > 0;
+
+-- Answers to calls that had an idempotency key, other than those that make a message.
+CREATE TABLE belay.answers (
+    hash       BYTEA PRIMARY KEY,
+    expires_at BIGINT NOT NULL,
+    answer     BYTEA NOT NULL -- sealed
+);
+CREATE INDEX answers_by_expiry ON belay.answers (expires_at);
+
+-- The messages that have been sent again under the same event id.
+CREATE TABLE belay.repeats (
+    message_id BIGINT PRIMARY KEY,
+    count      BIGINT NOT NULL,
+    last_at    BIGINT NOT NULL
+);
+
+CREATE TABLE belay.tasks (
+    id          BIGINT PRIMARY KEY,
+    app_id      BIGINT NOT NULL,
+    endpoint_id BIGINT NOT NULL,
+    status      BIGINT NOT NULL,
+    updated_at  BIGINT NOT NULL,
+    position    BIGINT NOT NULL, -- the last message that it has looked at
+    sent        BIGINT NOT NULL,
+    settings    TEXT NOT NULL,
+    error       TEXT NOT NULL
+);
+CREATE INDEX tasks_running ON belay.tasks (id) WHERE status = 0;
+
+-- What has happened and is yet to be announced.
+CREATE TABLE belay.notices (
+    id          BIGINT PRIMARY KEY,
+    kind        TEXT NOT NULL,
+    app_id      BIGINT NOT NULL,
+    endpoint_id BIGINT NOT NULL,
+    subject_id  BIGINT NOT NULL -- a message or a task, or 0
+);
+
+-- The latest requests that each source has refused.
+CREATE TABLE belay.refusals (
+    app_id  BIGINT NOT NULL,
+    id      BIGINT NOT NULL,
+    count   BIGINT NOT NULL, -- this one, and those like it that were not kept
+    status  BIGINT NOT NULL,
+    address TEXT NOT NULL,
+    reason  TEXT NOT NULL,
+    hint    TEXT NOT NULL,
+    PRIMARY KEY (app_id, id)
+);

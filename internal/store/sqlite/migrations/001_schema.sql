@@ -41,6 +41,7 @@ CREATE TABLE messages (
     id         INTEGER PRIMARY KEY,
     app_id     INTEGER NOT NULL,
     nonce      INTEGER NOT NULL,
+    secret_id  INTEGER NOT NULL, -- the source's secret that verified it, or 0
     event_id   BLOB NOT NULL,
     event_type BLOB NOT NULL,
     action     BLOB NOT NULL,
@@ -109,10 +110,12 @@ CREATE TABLE deliveries (
     message_id  INTEGER NOT NULL,
     app_id      INTEGER NOT NULL,
     state       INTEGER NOT NULL,
+    dead_id     INTEGER NOT NULL, -- made when it became a dead letter, or 0
     reason      TEXT NOT NULL,
     PRIMARY KEY (endpoint_id, message_id)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX deliveries_unsuccessful ON deliveries (endpoint_id, state, message_id) WHERE state <> 1;
+CREATE INDEX dead_letters ON deliveries (dead_id) WHERE state = 2;
 
 CREATE TABLE attempts (
     message_id  INTEGER NOT NULL,
@@ -127,3 +130,74 @@ CREATE TABLE attempts (
     PRIMARY KEY (message_id, id)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX attempts_by_endpoint ON attempts (endpoint_id, id);
+
+CREATE INDEX applications_of_customers ON applications (id) WHERE deleted = 0 AND source IS NULL;
+
+CREATE TABLE event_types (
+    name       TEXT PRIMARY KEY,
+    created_at INTEGER NOT NULL,
+    updated_at INTEGER NOT NULL,
+    settings   TEXT NOT NULL,
+    schemas    BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE tokens (
+    id         INTEGER PRIMARY KEY,
+    hash       BLOB NOT NULL UNIQUE,
+    scope      TEXT NOT NULL,
+    expires_at INTEGER NOT NULL, -- 0 is never
+    app_id     INTEGER NOT NULL, -- 0 but for a portal token
+    session_id TEXT NOT NULL,
+    settings   TEXT NOT NULL
+) STRICT;
+CREATE INDEX tokens_by_app ON tokens (app_id, id);
+CREATE INDEX tokens_by_expiry ON tokens (expires_at) WHERE expires_at > 0;
+
+-- Answers to calls that had an idempotency key, other than those that make a message.
+CREATE TABLE answers (
+    hash       BLOB PRIMARY KEY,
+    expires_at INTEGER NOT NULL,
+    answer     BLOB NOT NULL -- sealed
+) STRICT;
+CREATE INDEX answers_by_expiry ON answers (expires_at);
+
+-- The messages that have been sent again under the same event id.
+CREATE TABLE repeats (
+    message_id INTEGER PRIMARY KEY,
+    count      INTEGER NOT NULL,
+    last_at    INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE tasks (
+    id          INTEGER PRIMARY KEY,
+    app_id      INTEGER NOT NULL,
+    endpoint_id INTEGER NOT NULL,
+    status      INTEGER NOT NULL,
+    updated_at  INTEGER NOT NULL,
+    position    INTEGER NOT NULL, -- the last message that it has looked at
+    sent        INTEGER NOT NULL,
+    settings    TEXT NOT NULL,
+    error       TEXT NOT NULL
+) STRICT;
+CREATE INDEX tasks_running ON tasks (id) WHERE status = 0;
+
+-- What has happened and is yet to be announced.
+CREATE TABLE notices (
+    id          INTEGER PRIMARY KEY,
+    kind        TEXT NOT NULL,
+    app_id      INTEGER NOT NULL,
+    endpoint_id INTEGER NOT NULL,
+    subject_id  INTEGER NOT NULL -- a message or a task, or 0
+) STRICT;
+
+-- The latest requests that each source has refused.
+CREATE TABLE refusals (
+    app_id  INTEGER NOT NULL,
+    id      INTEGER NOT NULL,
+    count   INTEGER NOT NULL, -- this one, and those like it that were not kept
+    status  INTEGER NOT NULL,
+    address TEXT NOT NULL,
+    reason  TEXT NOT NULL,
+    hint    TEXT NOT NULL,
+    PRIMARY KEY (app_id, id)
+) STRICT, WITHOUT ROWID;

@@ -1,0 +1,93 @@
+package replay
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/belay/belay/internal/intake"
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+)
+
+// plan looks at the next page of a task's messages, and takes up to room of them.
+func (r *Runner) plan(ctx context.Context, t *model.Task, snapshot *model.Snapshot, e *model.Endpoint, room int) (store.Step, error) {
+	filter := model.Filter{
+		Channel: t.Channel, Tag: t.Tag, EventTypes: t.EventTypes, Status: t.TaskSettings.Status, WithPayload: e.Filter != "" || e.OrderBy != "",
+	}
+	page := model.Page{Limit: maxStep, After: t.Since, Before: t.Until}
+	if t.Position != 0 {
+		page.Iterator = model.MessagePrefix.Format(t.Position)
+	}
+	var list model.List[*model.Entry]
+	var err error
+	switch t.Kind {
+	case model.ReplayMissing:
+		list, err = r.store.ListMessagesFor(ctx, e, filter, page)
+	case model.Recover:
+		filter.Status = new(model.StatusFail)
+		fallthrough
+	default:
+		list, err = r.store.ListEndpointDeliveries(ctx, e.ID, filter, page)
+	}
+	if err != nil {
+		return store.Step{}, err
+	}
+
+	step, now := store.Step{Position: t.Position}, time.Now()
+	for _, entry := range list.Items {
+		if len(step.Deliveries) == room {
+			return step, nil
+		}
+		taken, err := r.takes(ctx, t, e, entry)
+		if err != nil {
+			return step, err
+		}
+		if step.Position = entry.Message.ID; taken {
+			step.Deliveries = append(step.Deliveries, Afresh(&snapshot.Application, e, entry, now))
+		}
+	}
+	if list.Done {
+		step.Status = model.TaskFinished
+	} else {
+		step.Position, _ = model.MessagePrefix.Parse(list.Next) // the list may have looked further than its last item
+	}
+	return step, nil
+}
+
+func (r *Runner) takes(ctx context.Context, t *model.Task, e *model.Endpoint, entry *model.Entry) (bool, error) {
+	d, m := entry.Delivery, entry.Message
+	switch {
+	case d != nil && d.State == model.Pending:
+		return false, nil
+	case m.Withheld != "" && !t.Withheld && (d == nil || d.State == model.Skipped):
+		return false, nil
+	case t.Kind == model.ReplayMissing:
+		return (d == nil || d.State == model.Skipped) && e.Subscribes(m), nil
+	case d == nil:
+		return false, nil
+	case d.State == model.Canceled && t.TaskSettings.Status == nil:
+		return false, nil // somebody wanted it not to go
+	case t.CodeClass == nil:
+		return true, nil
+	}
+	last, err := r.store.ListMessageAttempts(ctx, m.ID, model.Filter{Endpoint: e.ID}, model.Page{Limit: 1, Descending: true})
+	return err == nil && len(last.Items) == 1 && (&model.Filter{CodeClass: t.CodeClass}).Selects(last.Items[0]), err
+}
+
+// Afresh returns a new delivery of an old message, for [store.Store.Owe]. The
+// payload must be loaded if the endpoint has an expression. The filter is applied
+// unless the message has passed one before.
+func Afresh(app *model.Application, e *model.Endpoint, entry *model.Entry, now time.Time) model.Delivery {
+	m, old := entry.Message, entry.Delivery
+	delivery := intake.NewDelivery(e, m, now)
+	if m.Payload == nil || m.Only != 0 {
+		return delivery
+	}
+	filter := e.Filter
+	if old != nil && old.State != model.Skipped && !strings.HasPrefix(old.Reason, model.ReasonFilterFailed) {
+		filter = ""
+	}
+	intake.Evaluate(&delivery, filter, e.OrderBy, intake.NewInput(app, m))
+	return delivery
+}

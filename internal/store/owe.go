@@ -1,0 +1,97 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// Owe gives an endpoint deliveries afresh, each with the whole retry schedule,
+// in place of any that have ended. It passes over those that are still waiting
+// and those whose payload is gone, and returns how many are now owed.
+//
+// A delivery that comes in a final state is stored in that state.
+func (s *Store) Owe(ctx context.Context, e *model.Endpoint, deliveries []model.Delivery) (owed int, err error) {
+	return s.owe(ctx, e, deliveries, true, func(Batch, int) error { return nil })
+}
+
+// owe runs also in the same transaction. Without forReal it only counts.
+func (s *Store) owe(ctx context.Context, e *model.Endpoint, deliveries []model.Delivery, forReal bool, also func(b Batch, owed int) error) (owed int, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, batchTimeout)
+	defer cancel()
+	err := s.backend.Batch(ctx, func(b Batch) error {
+		fresh, err := freshen(b, deliveries)
+		if err != nil {
+			return err
+		}
+		for _, d := range fresh {
+			owed += int(flag(d.State == model.Pending))
+		}
+		if forReal {
+			s.writeAfresh(b, fresh)
+		}
+		return also(b, owed)
+	})
+	if err == nil && forReal && owed > 0 {
+		s.listener.Owed(Backlog{AppID: e.AppID, EndpointID: e.ID, DueAt: time.Now()})
+	}
+	return owed, err
+}
+
+// freshen returns the deliveries that can be owed again, with what the store knows of each.
+func freshen(b Batch, deliveries []model.Delivery) ([]model.Delivery, error) {
+	var rows Rows
+	for i, d := range deliveries {
+		rows.Add().Int(int64(d.EndpointID)).Int(int64(d.MessageID)).Int(int64(i))
+	}
+	deliveries = slices.Clone(deliveries)
+	possible := make([]bool, len(deliveries))
+	b.Query(`SELECT $3, length(headers) + length(query) + length(body) FROM belay.payloads WHERE message_id = $2
+		AND NOT EXISTS (SELECT 1 FROM belay.pending WHERE endpoint_id = $1 AND message_id = $2 AND resend_id = 0)`, &rows, func(v []int64) {
+		possible[v[0]], deliveries[v[0]].Size = true, v[1]
+	})
+	b.Query(`SELECT $3 FROM belay.attempts WHERE message_id = $2 AND endpoint_id + 0 = $1`, &rows, func(v []int64) {
+		deliveries[v[0]].Attempts++
+	})
+	// One that holds a key stays with that key, whatever order_by says today.
+	b.Query(`SELECT $3, order_key FROM belay.order_keys WHERE endpoint_id = $1 AND held_by <> 0 AND held_by = $2`, &rows, func(v []int64) {
+		deliveries[v[0]].OrderKey = model.OrderKey{Hash: v[1]}
+	})
+	if err := b.Flush(); err != nil {
+		return nil, err
+	}
+	var fresh []model.Delivery
+	for i, d := range deliveries {
+		if possible[i] {
+			fresh = append(fresh, d)
+		}
+	}
+	return fresh, nil
+}
+
+func (s *Store) writeAfresh(b Batch, deliveries []model.Delivery) {
+	var turns turns
+	turns.expect(deliveries)
+	turns.lock(b, nil)
+	var again Rows
+	owed := owing{store: s, turns: &turns}
+	for i := range deliveries {
+		d := &deliveries[i]
+		if owed.add(d); d.State == model.Pending {
+			again.Add().Int(int64(d.EndpointID)).Int(int64(d.MessageID))
+		}
+	}
+	b.Exec(`DELETE FROM belay.deliveries WHERE endpoint_id = $1 AND message_id = $2`, &again, nil)
+	owed.write(b)
+	b.Exec(`UPDATE belay.order_keys SET held_by = 0 WHERE endpoint_id = $1 AND held_by <> 0 AND held_by = $2`, &again, nil)
+	turns.pass(b)
+}
+
+// CountDue returns how many of an endpoint's deliveries are due, up to limit.
+// Those being attempted are among them.
+func (s session) CountDue(ctx context.Context, endpoint model.ID, now time.Time, limit int) (int, error) {
+	return scanValue[int](s.row(ctx, `SELECT count(*) FROM
+		(SELECT 1 FROM belay.pending WHERE endpoint_id = $1 AND due_at <= $2 LIMIT $3) due`, endpoint, micros(now), limit))
+}

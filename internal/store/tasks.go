@@ -1,0 +1,111 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// ErrTaskMoved means that a task was canceled, or advanced by another node,
+// after it was read.
+var ErrTaskMoved = errors.New("the task has moved on")
+
+const selectTasks = `SELECT id, app_id, endpoint_id, status, updated_at, position, sent, settings, error FROM belay.tasks WHERE `
+
+func scanTask(row scanner) (*model.Task, error) {
+	var t model.Task
+	var updatedAt int64
+	var settings []byte
+	if err := row.Scan(&t.ID, &t.AppID, &t.EndpointID, &t.Status, &updatedAt, &t.Position, &t.Sent, &settings, &t.Error); err != nil {
+		return nil, err
+	}
+	t.UpdatedAt = fromMicros(updatedAt)
+	return &t, json.Unmarshal(settings, &t.TaskSettings)
+}
+
+// Task finds a task by its public id.
+func (s session) Task(ctx context.Context, ref string) (*model.Task, error) {
+	id, ok := model.TaskPrefix.Parse(ref)
+	if !ok {
+		return nil, ErrNotFound
+	}
+	return scanTask(s.row(ctx, selectTasks+`id = $1`, id))
+}
+
+// RunningTasks returns the tasks that have not ended, oldest first.
+func (s session) RunningTasks(ctx context.Context) ([]*model.Task, error) {
+	return collect(ctx, s, scanTask, selectTasks+`status = 0 ORDER BY id`)
+}
+
+// ListTasks returns a page of the tasks that keep accepts.
+func (s session) ListTasks(ctx context.Context, keep func(*model.Task) bool, p model.Page) (model.List[*model.Task], error) {
+	return listing[*model.Task, model.ID]{
+		query: selectTasks + `{id}`, keys: idRange(model.TaskPrefix, p), scan: scanTask, iterator: (*model.Task).PublicID, keep: keep,
+	}.page(ctx, s, p)
+}
+
+// AddTask stores a new task and gives it its ID. It takes no message that is
+// accepted from now on.
+func (c *Change) AddTask(ctx context.Context, t *model.Task) error {
+	t.ID = c.ids.Next()
+	t.UpdatedAt, t.Until = t.ID.Time(), model.Earliest(t.Until, t.ID.Time())
+	settings, err := json.Marshal(t.TaskSettings)
+	if err != nil {
+		return err
+	}
+	return c.exec(ctx, `INSERT INTO belay.tasks (id, app_id, endpoint_id, status, updated_at, position, sent, settings, error)
+		VALUES ($1, $2, $3, 0, $4, 0, 0, $5, '')`, t.ID, t.AppID, t.EndpointID, micros(t.UpdatedAt), string(settings))
+}
+
+// CancelTask ends a task if it is running. What it has made owed stays owed.
+func (c *Change) CancelTask(ctx context.Context, task model.ID) error {
+	return c.exec(ctx, `UPDATE belay.tasks SET status = $2, updated_at = $3 WHERE id = $1 AND status = 0`,
+		task, int64(model.TaskCanceled), micros(c.now))
+}
+
+// A Step is one stretch of a task's work.
+type Step struct {
+	Deliveries []model.Delivery // as for Owe
+	Position   model.ID
+	Status     model.TaskStatus
+	Error      string
+}
+
+// Advance commits a step together with the task's new position, so that no
+// message is replayed twice or missed, and updates t. It returns how many
+// deliveries the step made owed.
+func (s *Store) Advance(ctx context.Context, t *model.Task, step Step) (int, error) {
+	now, e := time.Now(), &model.Endpoint{ID: t.EndpointID, AppID: t.AppID}
+	owed, err := s.owe(ctx, e, step.Deliveries, !t.DryRun, func(b Batch, owed int) error {
+		var advanced int
+		b.Exec(`UPDATE belay.tasks SET position = $3, sent = sent + $4, status = $5, error = $6, updated_at = $7
+			WHERE id = $1 AND position = $2 AND status = 0`, new(Rows).Add().Int(int64(t.ID)).Int(int64(t.Position)).
+			Int(int64(step.Position)).Int(int64(owed)).Int(int64(step.Status)).Text(step.Error).Int(micros(now)), &advanced)
+		if step.Status != model.TaskRunning && !t.DryRun {
+			var notice Rows
+			addNotice(&notice, model.Notice{ID: s.ids.Next(), Kind: model.NoticeTaskFinished, AppID: t.AppID, EndpointID: t.EndpointID, SubjectID: t.ID})
+			b.Exec(insertNotice, &notice, nil)
+		}
+		if err := b.Flush(); err != nil || advanced == 1 {
+			return err
+		}
+		return ErrTaskMoved
+	})
+	if err != nil {
+		return 0, err
+	}
+	t.Position, t.Sent, t.Status, t.Error, t.UpdatedAt = step.Position, t.Sent+owed, step.Status, step.Error, now
+	return owed, nil
+}
+
+// ListMessagesFor returns a page of an application's messages, each with its
+// delivery to an endpoint if it has one.
+func (s session) ListMessagesFor(ctx context.Context, e *model.Endpoint, f model.Filter, p model.Page) (model.List[*model.Entry], error) {
+	return s.history(ctx, listing[*model.Entry, model.ID]{
+		query: `SELECT ` + entryColumns + `, ` + standingColumns("$4", "m.id") + ` FROM belay.messages m WHERE m.app_id = $5 AND {m.id}`,
+		args:  []any{e.ID, e.AppID}, keys: idRange(model.MessagePrefix, p), scan: scanDeliveryTo(e.ID), iterator: messageIterator,
+	}, f, p)
+}

@@ -1,0 +1,9 @@
+package belay
+
+import (
+	"context"
+
+	"github.com/belay/belay/internal/intake"
+)
+
+func (g *Gateway) addNotices(context.Context, *intake.Intake) error { return nil }
