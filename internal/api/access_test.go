@@ -80,13 +80,26 @@ func (g *gateway) world(uid string) world {
 	message := g.send(app, "")
 	g.want(201, "PUT /event-type/"+uid, `{"schemas":{"1":{"examples":[{}]}}}`)
 	g.want(201, "POST /source", `{"name":%q,"provider":"github","secrets":["s"]}`, uid)
-	return world{
+	w := world{
 		"{app_id}": g.want(200, "GET "+app).text("id"), "{endpoint_id}": g.want(200, "GET "+app+"/endpoint/main").text("id"),
 		"{msg_id}": message, "{attempt_id}": g.await(app+"/attempt/msg/"+message, "data.#", "1").text("data.0.id"),
 		"{event_type_name}": uid, "{source_name}": uid,
 		"{token_id}": g.want(201, "POST /token", `{"name":"n","scope":"read"}`).text("id"),
 	}
+	for _, furnish := range furnishings {
+		furnish(g, w)
+	}
+	return w
 }
+
+// Other files add their routes in an init: to access, to spoilers and to these.
+var (
+	furnishings []func(*gateway, world) // each adds path parameters to a new world
+	// bodies has good bodies by operation. They may hold path parameters, and {receiver}.
+	bodies = map[string]string{}
+	// renames has, by operation, the parameters of a world that stand for those of its path.
+	renames = map[string]*strings.Replacer{}
+)
 
 var parameter = regexp.MustCompile(`\{\w+\}`)
 
@@ -96,6 +109,9 @@ func (w world) fill(route string) string {
 
 // body returns a good body for an operation.
 func (w world) body(op, receiver string) string {
+	if body, ok := bodies[op]; ok {
+		return w.fill(strings.ReplaceAll(body, "{receiver}", receiver))
+	}
 	noun, verb, _ := strings.Cut(op, ".")
 	switch creates := verb == "create" || verb == "upsert"; {
 	case creates && (noun == "endpoint" || noun == "destination"):
@@ -152,6 +168,8 @@ func TestEveryRouteAnswersEveryKindOfTokenAsTheTableSays(t *testing.T) {
 		renew()
 		for op, route := range routes {
 			switch {
+			case renames[op] != nil:
+				route = renames[op].Replace(route)
 			case strings.Contains(route, "/pull"):
 				route = strings.Replace(route, "{endpoint_id}", "worker", 1)
 			case strings.HasPrefix(op, "destination."):
@@ -207,7 +225,7 @@ func TestAnotherApplicationsIDIsRefusedInEveryPosition(t *testing.T) {
 		}
 		portal.want(403, "GET /app/nobody")
 		portal.want(403, theirs.fill("POST /app/{app_id}/endpoint/{endpoint_id}/recover"))
-		portal.want(403, "GET /operational-webhook/endpoint")
+		portal.want(403, "GET /connector")
 	})
 }
 

@@ -12,7 +12,7 @@ var (
 	unservedReplays = []string{"recover", "replay-missing", "bulk-replay"}
 	// Each of these goes with all that lies below it.
 	unservedTrees = []string{
-		"/background-task", "/operational-webhook", "/connector", "/environment", "/stats", "/stream", "/event-type/import/openapi",
+		"/background-task", "/connector", "/environment", "/stats", "/stream", "/event-type/import/openapi",
 		"/auth/dashboard-access", "/auth/stream", "/auth/stream-logout", "/auth/stream-portal-access",
 		"/app/{app_id}/autoconfig", "/app/{app_id}/destination", "/app/{app_id}/events", "/app/{app_id}/integration",
 		"/app/{app_id}/poller", "/app/{app_id}/polling-endpoint",
