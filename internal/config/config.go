@@ -5,6 +5,7 @@ package config
 
 import (
 	"log/slog"
+	"time"
 
 	"github.com/belay/belay/internal/egress"
 	"github.com/belay/belay/internal/model"
@@ -27,6 +28,14 @@ type Config struct {
 	AdminToken  string
 	MasterKey   []byte
 
+	Retention        time.Duration
+	PayloadRetention time.Duration // 0 is as long as Retention
+	MinFreeDisk      int64         // in bytes; 0 goes by the disk's size, and below 0 is no limit
+
+	Mail           Mail
+	OperatorEmails []string      // bare addresses
+	DisableAfter   time.Duration // 0 is never
+
 	// Sources are in the order of the file, followed by that of the flags.
 	// They and their destinations have the origin [model.Declared].
 	Sources []model.Declaration
@@ -38,6 +47,12 @@ type Outbox struct {
 	Table       []string // perhaps a schema, then a name; nil for the default
 }
 
+// Mail says how notices are sent by e-mail.
+type Mail struct {
+	URL  string // smtp:// or smtps://, perhaps with credentials; "" if no mail is sent
+	From string // an address, perhaps with a name
+}
+
 // Default returns the configuration of a server with no set-up.
 func Default() Config {
 	return Config{
@@ -46,6 +61,9 @@ func Default() Config {
 		MaxBody:   model.DefaultMaxBody,
 		LogLevel:  slog.LevelInfo,
 		LogFormat: "text",
+
+		Retention:    35 * day,
+		DisableAfter: 5 * day,
 	}
 }
 

@@ -28,10 +28,30 @@ func Load(flags Flags, lookupEnv func(string) (string, bool)) (*Config, error) {
 	if _, set := lookupEnv(masterKeyVariable); !set && l.config.DatabaseURL != "" {
 		l.failAt(masterKeyVariable, errors.New("is required with database_url, so that every node can read the stored secrets; "+makeMasterKey))
 	}
-	if len(l.mistakes) == 0 && l.config.Outbox.Table != nil && l.config.Outbox.DatabaseURL == "" {
-		l.failAt("outbox.table", errors.New("names a table in no database; set outbox.database_url too, even if it is the same as database_url"))
+	if len(l.mistakes) == 0 {
+		l.checkTogether()
 	}
 	return l.result()
+}
+
+// checkTogether finds settings that are each sound, and do not fit each other.
+func (l *loader) checkTogether() {
+	c := &l.config
+	if c.Outbox.Table != nil && c.Outbox.DatabaseURL == "" {
+		l.failAt("outbox.table", errors.New("names a table in no database; set outbox.database_url too, even if it is the same as database_url"))
+	}
+	if c.PayloadRetention > c.Retention {
+		l.failAt("payload_retention", errors.New("is longer than retention, and a payload goes with its message; shorten it, or lengthen retention"))
+	}
+	if c.MinFreeDisk > 0 && c.DatabaseURL != "" {
+		l.failAt("min_free_disk", errors.New("has no effect with database_url, since PostgreSQL's disk cannot be seen from here; remove it"))
+	}
+	switch {
+	case c.Mail.URL != "" && c.Mail.From == "":
+		l.failAt("smtp.from", errors.New("is required with smtp.url; give the address that notices come from"))
+	case c.Mail.URL == "" && (c.Mail.From != "" || len(c.OperatorEmails) > 0):
+		l.failAt("smtp.url", errors.New("is required with smtp.from or operator_emails; give the mail server, like smtp://user:password@host:587"))
+	}
 }
 
 // LoadSettings is Load for a command that serves nothing. It passes over the

@@ -116,6 +116,7 @@ func TestFileSetsEverything(t *testing.T) {
 	hmac.Timestamp = signature.Timestamp{From: "header:X-Time", Tolerance: 5 * time.Minute}
 	hmac.Message = "{timestamp}.{body}"
 	equal(t, *c, Config{
+		Retention: 35 * day, DisableAfter: 5 * day,
 		File: "belay.yaml", Listen: ":9000", PublicURL: "https://hooks.example.com", DataDir: "belay-data",
 		MaxBody: 500_000, LogLevel: slog.LevelWarn, LogFormat: "json", SvixHeaders: true, Egress: c.Egress,
 		Sources: []model.Declaration{{
@@ -178,6 +179,7 @@ func TestFlagsWinOverEnvironmentOverFile(t *testing.T) {
 		})
 	equal(t, fmt.Sprint(c.Egress.Allow), "[10.1.0.0/16 fd00::/8]")
 	equal(t, *c, Config{
+		Retention: 35 * day, DisableAfter: 5 * day,
 		File: "belay.yaml", Listen: ":3", PublicURL: "http://env", DataDir: "flag", DatabaseURL: "postgres://a:1,b:2/belay",
 		MaxBody: 3 << 19, LogLevel: slog.LevelDebug, LogFormat: "json", Egress: c.Egress, AdminToken: token, MasterKey: bytes.Repeat([]byte{7}, 32),
 	})
@@ -288,4 +290,21 @@ func TestManualListsEverySetting(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestRetentionAndNoticesAreSet(t *testing.T) {
+	c := mustLoad(t, `
+retention: 7d
+payload_retention: 1s
+min_free_disk: 2GiB
+disable_after: off
+smtp: {url: "smtps://u:p@mail.example.com", from: "Belay <belay@example.com>"}
+operator_emails: [Ops <ops@example.com>]
+`+source("provider: none", "max_backlog: 500", "alerts: {refusals: 9, silence: 1d, backlog_age: 1h, dead_letters: true}"), Flags{}, nil)
+	equal(t, []time.Duration{c.Retention, c.PayloadRetention, c.DisableAfter}, []time.Duration{7 * day, time.Second, 0})
+	equal(t, c.MinFreeDisk, 2<<30)
+	equal(t, c.Mail, Mail{"smtps://u:p@mail.example.com", "Belay <belay@example.com>"})
+	equal(t, c.OperatorEmails, []string{"ops@example.com"})
+	equal(t, c.Sources[0].MaxBacklog, 500)
+	equal(t, c.Sources[0].Source.Alerts, model.Alerts{Refusals: 9, Silence: day, BacklogAge: time.Hour, DeadLetters: true})
 }

@@ -47,6 +47,17 @@ func TestMistakeInTheFileNamesLineAndCureButNoSecret(t *testing.T) {
 		{"outbox:\n  table: '\"Outbox\"'", 2, "without SQL's quotes"},
 		{"outbox:\n  table: " + strings.Repeat("a", 64), 2, "63 bytes"},
 		{"outbox:\n  database_url: mysql://u:hunter2@h/d", 2, "not a PostgreSQL URL"},
+		{"retention: 35", 1, "no unit"},
+		{"retention: 0s", 1, "1s or more"},
+		{"payload_retention: 10ms", 1, "1s or more"},
+		{"min_free_disk: 5%", 1, "not a size"},
+		{"disable_after: never", 1, "or off"},
+		{"smtp: {url: 'http://u:hunter2@h'}", 1, "smtps://"},
+		{"smtp: {url: 'smtp://u:hunter2/x@h'}", 1, "percent-encoded"},
+		{"smtp: {from: hunter2}", 1, "e-mail address"},
+		{"operator_emails: ['a@b.c, d@e.f']", 1, "one e-mail address"},
+		{source("provider: none", "max_backlog: 0"), 4, "or off"},
+		{source("provider: none", "alerts: {silense: 1h}"), 4, "did you mean silence?"},
 		{"listen: 8080", 1, "host:port"},
 		{"listen:", 1, "has no value"},
 		{"listen: [a]", 1, "single value"},
@@ -210,4 +221,15 @@ func FuzzAnyFileLoadsOrIsReportedByLine(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestSettingsThatDoNotFitEachOtherAreRefused(t *testing.T) {
+	for _, c := range []struct{ text, place, want string }{
+		{"payload_retention: 36d", "payload_retention", "longer than retention"},
+		{"smtp: {url: 'smtp://u:hunter2@h'}", "smtp.from", "required"},
+		{"operator_emails: [ops@example.com]", "smtp.url", "required"},
+	} {
+		_, err := load(t, c.text, Flags{}, nil)
+		wantMistake(t, err, c.place, c.want)
+	}
 }

@@ -85,6 +85,39 @@ var settings = []setting{
 		set: func(c *Config, s string) (err error) { c.Outbox.Table, err = parseTable(s); return },
 	},
 	{
+		key: "retention", doc: "How long finished messages are kept",
+		set: func(c *Config, s string) (err error) { c.Retention, err = parsePeriod(s); return },
+	},
+	{
+		key: "payload_retention", doc: "How long their payloads are kept, if that is to be shorter",
+		set: func(c *Config, s string) (err error) { c.PayloadRetention, err = parsePeriod(s); return },
+	},
+	{
+		key: "min_free_disk", doc: "Room on SQLite's disk below which new messages get 503, such as 2GiB, or off",
+		set: func(c *Config, s string) (err error) { c.MinFreeDisk, err = parseMinFree(s); return },
+	},
+	{
+		key: "disable_after", doc: "How long an application's endpoint may fail before it is disabled, or off",
+		set: func(c *Config, s string) (err error) { c.DisableAfter, err = parsePeriodOrOff(s); return },
+	},
+	{
+		key: "smtp.url", doc: "Mail server for notices, as smtp://user:password@host:587 or smtps://host",
+		set: func(c *Config, s string) error { c.Mail.URL = s; return checkSMTPURL(s) },
+	},
+	{
+		key: "smtp.from", doc: "Address that notices come from",
+		set: func(c *Config, s string) error { c.Mail.From = s; _, err := parseEmail(s); return err },
+	},
+	{
+		key: "operator_emails", doc: "Addresses at which the operator gets notices",
+		reset: func(c *Config) { c.OperatorEmails = nil },
+		set: func(c *Config, s string) error {
+			address, err := parseEmail(s)
+			c.OperatorEmails = append(c.OperatorEmails, address)
+			return err
+		},
+	},
+	{
 		key: "admin_token", doc: "An admin token of 32 characters or more", envOnly: true,
 		set: func(c *Config, s string) error { c.AdminToken = s; return checkAdminToken(s) },
 	},

@@ -14,6 +14,8 @@ import (
 // unverified names both the provider and the algorithm that check nothing.
 const unverified = "none"
 
+const maxCount = 10_000_000
+
 func lookupProvider(name string) (signature.Scheme, error) {
 	scheme, ok := signature.Lookup(name)
 	switch {
@@ -46,7 +48,11 @@ func (l *loader) source(e entry) model.Declaration {
 		},
 		"secrets": keep, "scheme": keep, "tolerance": keep,
 		"throttle_rate": func(n node) { d.ThrottleRate = l.throttleRate(n) },
-		"destinations":  func(n node) { d.Destinations = l.destinations(n) },
+		"max_backlog": func(n node) {
+			l.scalar(n, func(text string) (err error) { d.MaxBacklog, err = parseCountOrOff(text, maxCount); return })
+		},
+		"alerts":       func(n node) { d.Source.Alerts = l.alerts(n) },
+		"destinations": func(n node) { d.Destinations = l.destinations(n) },
 	})
 	if n.lacks("provider") {
 		l.failf(n, "has no provider; add provider: with one of %s", strings.Join(signature.Providers(), ", "))
@@ -59,6 +65,24 @@ func (l *loader) source(e entry) model.Declaration {
 		l.failf(n, `has no secrets; add secrets: ["${NAME}"], with the variable that holds the provider's secret`)
 	}
 	return d
+}
+
+func (l *loader) alerts(n node) (a model.Alerts) {
+	period := func(d *time.Duration) func(node) {
+		return func(n node) {
+			l.scalar(n, func(text string) (err error) { *d, err = parsePeriodOrOff(text); return })
+		}
+	}
+	l.fields(n, fields{
+		"refusals": func(n node) {
+			l.scalar(n, func(text string) (err error) { a.Refusals, err = parseCountOrOff(text, maxCount); return })
+		},
+		"dead_letters": func(n node) {
+			l.scalar(n, func(text string) (err error) { a.DeadLetters, err = parseBool(text); return })
+		},
+		"silence": period(&a.Silence), "backlog_age": period(&a.BacklogAge),
+	})
+	return a
 }
 
 // sourceSecrets reads the secrets, and tries them with the scheme if it is usable.

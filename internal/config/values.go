@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"net/mail"
 	"net/netip"
 	"net/url"
 	"regexp"
@@ -115,20 +116,56 @@ func checkPath(text string) error {
 
 var (
 	sizePattern = regexp.MustCompile(`^(\d+(?:\.\d{1,2})?) ?([a-z]*)$`)
-	sizeUnits   = map[string]float64{"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}
+	sizeUnits   = map[string]float64{"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40}
 )
 
-func parseMaxBody(text string) (int64, error) {
+// parseSize reads a number of bytes from 1 to most, which is written as mostText.
+func parseSize(text string, most float64, mostText string) (int64, error) {
 	m := sizePattern.FindStringSubmatch(strings.ToLower(text))
 	if m == nil || sizeUnits[m[2]] == 0 || sizeUnits[m[2]] == 1 && strings.Contains(m[1], ".") {
 		return 0, errors.New("is not a size; write it like 32MiB, 500KB or 1048576")
 	}
 	number, err := strconv.ParseFloat(m[1], 64)
 	size := number * sizeUnits[m[2]]
-	if err != nil || size < 1 || size > model.MaxBodyCeiling {
-		return 0, fmt.Errorf("is out of range; give a size from 1 byte to %dMiB", model.MaxBodyCeiling>>20)
+	if err != nil || size < 1 || size > most {
+		return 0, fmt.Errorf("is out of range; give a size from 1 byte to %s", mostText)
 	}
 	return int64(size + 0.5), nil
+}
+
+func parseMaxBody(text string) (int64, error) {
+	return parseSize(text, model.MaxBodyCeiling, fmt.Sprintf("%dMiB", model.MaxBodyCeiling>>20))
+}
+
+func parseMinFree(text string) (int64, error) {
+	if isOff(text) {
+		return -1, nil
+	}
+	size, err := parseSize(text, 1<<50, "1024TiB")
+	if err != nil {
+		return 0, fmt.Errorf("%w, or off", err)
+	}
+	return size, nil
+}
+
+func isOff(text string) bool { return strings.EqualFold(text, "off") }
+
+func checkSMTPURL(text string) error {
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme != "smtp" && u.Scheme != "smtps" || u.Hostname() == "" || u.Port() != "" && !isPort(u.Port()) ||
+		strings.Trim(u.Path, "/") != "" || strings.ContainsAny(text, "?# ") {
+		return errors.New("is not a mail server's URL; write it like smtp://user:password@host:587 or smtps://host, with special characters percent-encoded")
+	}
+	return nil
+}
+
+// parseEmail returns the address without any name that came with it.
+func parseEmail(text string) (string, error) {
+	address, err := mail.ParseAddress(text)
+	if err != nil {
+		return "", errors.New("is not one e-mail address; write it like ops@example.com")
+	}
+	return address.Address, nil
 }
 
 func parseRange(text string) (netip.Prefix, error) {
@@ -164,8 +201,40 @@ func parseDuration(text string) (time.Duration, error) {
 	return d, nil
 }
 
+const day = 24 * time.Hour
+
+func parsePeriod(text string) (time.Duration, error) {
+	d, err := parseDuration(text)
+	if err == nil && d < time.Second {
+		return 0, errors.New("is too short; give 1s or more")
+	}
+	return d, err
+}
+
+func parsePeriodOrOff(text string) (time.Duration, error) {
+	if isOff(text) {
+		return 0, nil
+	}
+	d, err := parsePeriod(text)
+	if err != nil {
+		return 0, fmt.Errorf("%w, or off", err)
+	}
+	return d, nil
+}
+
+func parseCountOrOff(text string, most int) (int, error) {
+	if isOff(text) {
+		return 0, nil
+	}
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 1 || n > most {
+		return 0, fmt.Errorf("is not a count; give a whole number from 1 to %d, or off", most)
+	}
+	return n, nil
+}
+
 func parseTolerance(text string) (time.Duration, error) {
-	if strings.EqualFold(text, "off") {
+	if isOff(text) {
 		return signature.NoTolerance, nil
 	}
 	d, err := parseDuration(text)
