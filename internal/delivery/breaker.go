@@ -91,7 +91,7 @@ func probeGap(outage time.Duration) time.Duration {
 // hurry lets the next probe go soon, since someone may have mended the endpoint.
 func (b *breaker) hurry(now time.Time) {
 	if b.Open() {
-		b.ProbeAt = model.Earliest(b.ProbeAt, latest(now, b.probedAt.Add(minProbeGap)))
+		b.ProbeAt = model.Earliest(b.ProbeAt, model.Latest(now, b.probedAt.Add(minProbeGap)))
 	}
 }
 
@@ -107,7 +107,7 @@ func (b *breaker) unsaved() *model.Health {
 // expired reports whether the open breaker has kept a delivery waiting for as
 // long as the rest of its schedule would have lasted.
 func (b *breaker) expired(d model.Delivery, e *model.Endpoint, now time.Time) bool {
-	since := latest(latest(d.DueAt, d.PlannedAt), latest(b.OpenedAt, e.ResumedAt))
+	since := model.Latest(model.Latest(d.DueAt, d.PlannedAt), model.Latest(b.OpenedAt, e.ResumedAt))
 	// One that fell due after the last probe might itself be the one that succeeds.
 	return !d.Manual() && since.Before(b.probedAt) && now.Sub(since) > max(e.RetrySchedule().Remaining(d.Failures), minParked)
 }

@@ -225,7 +225,7 @@ func (l *lane) send(snapshot *model.Snapshot, endpoint *model.Endpoint, j *job) 
 	}
 	l.learn(snapshot, endpoint, j, r, now)
 	if r.delivery.State == model.Pending && r.retryAfter > 0 {
-		r.delivery.DueAt = latest(r.delivery.DueAt, l.breaker.SlowedUntil)
+		r.delivery.DueAt = model.Latest(r.delivery.DueAt, l.breaker.SlowedUntil)
 	}
 	l.record(store.Outcome{Delivery: r.delivery, Attempt: r.Attempt})
 	l.advance(now)
@@ -249,11 +249,4 @@ func (l *lane) recorded(o *store.Outcome, now time.Time) {
 	if o.State == model.Pending && l.endpoint == nil || o.State != model.Pending && o.OrderKey.Hash != 0 {
 		l.expect(now)
 	}
-}
-
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/belay/belay/internal/model"
 )
 
 const (
@@ -53,7 +55,7 @@ type slot struct {
 // inPace reports whether an attempt may start now, as far as the endpoint's
 // rate, the application's rate and the receiver's own wishes go.
 func (l *lane) inPace(now time.Time) bool {
-	at := latest(l.breaker.SlowedUntil, l.throttle.next(l.endpoint.ThrottleRate))
+	at := model.Latest(l.breaker.SlowedUntil, l.throttle.next(l.endpoint.ThrottleRate))
 	if rate := l.snapshot.ThrottleRate; rate > 0 && !at.After(now) {
 		// Turns that were missed would all be used at once.
 		if l.slot.rate != rate || now.Sub(l.slot.at) > 2*lateness {
@@ -80,7 +82,7 @@ func (l *lane) slowDown(r result, now time.Time) {
 		wait = strainPause
 	}
 	if wait > 0 {
-		l.breaker.SlowedUntil = latest(l.breaker.SlowedUntil, now.Add(wait))
+		l.breaker.SlowedUntil = model.Latest(l.breaker.SlowedUntil, now.Add(wait))
 	}
 }
 

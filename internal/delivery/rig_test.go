@@ -123,6 +123,11 @@ func (b *faultyBackend) Batch(ctx context.Context, write func(store.Batch) error
 	return b.Backend.Batch(ctx, write)
 }
 
+func (b *faultyBackend) Look(ctx context.Context, read func(store.Batch)) error {
+	b.reads.Add(1)
+	return b.Backend.Look(ctx, read)
+}
+
 func (b *faultyBackend) Rewrite(statement string) string {
 	b.reads.Add(1)
 	return b.Backend.Rewrite(statement)

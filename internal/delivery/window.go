@@ -1,6 +1,10 @@
 package delivery
 
-import "time"
+import (
+	"time"
+
+	"github.com/belay/belay/internal/model"
+)
 
 const (
 	initialWindow = 4
@@ -62,5 +66,5 @@ func (w *window) standing(now time.Time) standing {
 
 // quick reports whether the lane's attempts can be expected to end in a moment.
 func (l *lane) quick(now time.Time) bool {
-	return !l.window.quickAt.IsZero() && (l.inFlight == 0 || now.Sub(latest(l.window.quickAt, l.busySince)) < quickTime)
+	return !l.window.quickAt.IsZero() && (l.inFlight == 0 || now.Sub(model.Latest(l.window.quickAt, l.busySince)) < quickTime)
 }

@@ -17,6 +17,9 @@ func TestRouteOwesEachEndpointThatAsks(t *testing.T) {
 		{ID: disabled, EndpointSettings: model.EndpointSettings{Disabled: true}},
 		{ID: retired, EndpointSettings: model.EndpointSettings{Origin: model.Retired}},
 	}}
+	for _, e := range snapshot.Endpoints {
+		e.AppID = snapshot.ID
+	}
 	now := time.Now()
 	later := now.Add(time.Hour)
 	for name, c := range map[string]struct {

@@ -48,11 +48,3 @@ func (s Secrets) ActiveID(now time.Time, index int) ID {
 	}
 	return 0
 }
-
-// Earliest returns the earlier of two times, where zero means never.
-func Earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}

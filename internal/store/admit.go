@@ -31,7 +31,7 @@ func (s *Store) admit(b Batch, arrivals []*Arrival) ([]*Arrival, error) {
 			claims = append(claims, claim{&a.Keys[i], a.Message.ID})
 		}
 	}
-	b.Query(`SELECT id, revision FROM belay.applications WHERE id = $1`, &apps, func(v []int64) {
+	b.Query(selectRevision, &apps, func(v []int64) {
 		revisions[model.ID(v[0])] = v[1]
 	})
 

@@ -17,6 +17,9 @@ type Backend interface {
 	Begin(ctx context.Context) (*sql.Tx, error)
 	// Batch runs write in a transaction, and returns nil once that is on disk.
 	Batch(ctx context.Context, write func(Batch) error) error
+	// Look runs the queries of read, each on what is committed by then, and by its
+	// index whatever the planner believes of the table.
+	Look(ctx context.Context, read func(Batch)) error
 	// DataFault reports whether the data in a batch may have caused err, so that
 	// a part of the batch could still succeed.
 	DataFault(err error) bool

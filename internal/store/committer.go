@@ -40,11 +40,12 @@ var (
 // A Committer writes traffic. Each commit takes whatever queued while the last
 // one ran, so a lone message waits for one sync and a crowd shares it.
 type Committer struct {
-	store *Store
-	log   *slog.Logger
-	wake  chan struct{}
-	timer *time.Timer // wakes the loop for outcomes that found no commit to ride on
-	done  chan struct{}
+	store    *Store
+	log      *slog.Logger
+	wake     chan struct{}
+	timer    *time.Timer // wakes the loop for outcomes that found no commit to ride on
+	done     chan struct{}
+	counting sync.WaitGroup
 
 	mu       sync.Mutex
 	arrivals []*Arrival
@@ -59,6 +60,7 @@ func NewCommitter(s *Store, log *slog.Logger) *Committer {
 	c := &Committer{store: s, log: log, wake: make(chan struct{}, 1), done: make(chan struct{})}
 	c.timer = time.AfterFunc(outcomeDelay, c.signal)
 	go c.run()
+	c.counting.Go(c.keepCounts)
 	return c
 }
 
@@ -118,6 +120,23 @@ func (c *Committer) Close() {
 	c.mu.Unlock()
 	c.signal()
 	<-c.done
+	c.counting.Wait()
+}
+
+// keepCounts writes the roll-ups from time to time, and once more at the end.
+func (c *Committer) keepCounts() {
+	for last := false; !last; {
+		select {
+		case <-c.done:
+			last = true
+		case <-time.After(rollupEvery):
+		}
+		ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
+		if err := c.store.writeRollups(ctx); err != nil {
+			c.log.Warn("cannot write the counts for charts", "error", err)
+		}
+		cancel()
+	}
 }
 
 func (c *Committer) signal() {
@@ -200,8 +219,9 @@ func (c *Committer) commit(arrivals []*Arrival, outcomes []Outcome) {
 		if err != nil {
 			c.log.Error("cannot write to the store", "messages", len(arrivals), "outcomes", len(outcomes), "error", err)
 			err = fmt.Errorf("write to the store: %w", err)
-		} else if len(accepted) > 0 {
+		} else {
 			c.store.listener.Accepted(accepted)
+			c.store.tally.count(accepted, outcomes, time.Now())
 		}
 		c.answer(arrivals, err)
 		c.settle(outcomes, err)

@@ -52,16 +52,22 @@ func scanPending(row scanner) (model.Delivery, error) {
 }
 
 // Pending returns the first deliveries that an endpoint is owed and that are due
-// before a time, in the order they fall due.
+// before a time, in the order they fall due. It never sees a change's own writes.
 func (s session) Pending(ctx context.Context, endpoint model.ID, before time.Time, limit int) ([]model.Delivery, error) {
-	return collect(ctx, s, scanPending, `SELECT `+pendingColumns+` FROM belay.pending
-		WHERE endpoint_id = $1 AND due_at < $2 ORDER BY due_at, message_id LIMIT $3`, endpoint, micros(before), limit)
+	return s.lookPending(ctx, `due_at < $2 ORDER BY due_at, message_id`, endpoint, before, limit)
 }
 
 // LastDue returns the deliveries that have most recently fallen due, latest first.
-func (s session) LastDue(ctx context.Context, endpoint model.ID, now time.Time, limit int) ([]model.Delivery, error) {
-	return collect(ctx, s, scanPending, `SELECT `+pendingColumns+` FROM belay.pending
-		WHERE endpoint_id = $1 AND due_at <= $2 ORDER BY due_at DESC, message_id DESC LIMIT $3`, endpoint, micros(now), limit)
+func (s *Store) LastDue(ctx context.Context, endpoint model.ID, now time.Time, limit int) ([]model.Delivery, error) {
+	return s.lookPending(ctx, `due_at <= $2 ORDER BY due_at DESC, message_id DESC`, endpoint, now, limit)
+}
+
+func (s session) lookPending(ctx context.Context, which string, endpoint model.ID, at time.Time, limit int) (page []model.Delivery, _ error) {
+	err := s.backend.Look(ctx, func(b Batch) {
+		b.Query(`SELECT `+pendingColumns+` FROM belay.pending WHERE endpoint_id = $1 AND `+which+` LIMIT $3`,
+			new(Rows).Add().Int(int64(endpoint)).Int(micros(at)).Int(int64(limit)), func(v []int64) { page = append(page, pendingFrom(v)) })
+	})
+	return page, err
 }
 
 // BringForward gives a free try to what has failed since a time and is not yet

@@ -35,7 +35,8 @@ func (s *Store) ReviseEach(ctx context.Context, ids []model.DeliveryID, revise R
 func (s *Store) revise(ctx context.Context, query string, rows *Rows, revise Reviser) error {
 	ctx, cancel := context.WithTimeout(ctx, batchTimeout)
 	defer cancel()
-	return s.backend.Batch(ctx, func(b Batch) error {
+	var outcomes []Outcome
+	err := s.backend.Batch(ctx, func(b Batch) error {
 		var deliveries []model.Delivery
 		var now time.Time
 		b.Query(query, rows, func(v []int64) {
@@ -44,6 +45,11 @@ func (s *Store) revise(ctx context.Context, query string, rows *Rows, revise Rev
 		if err := b.Flush(); err != nil {
 			return err
 		}
-		return s.writeTraffic(b, nil, revise(deliveries, now), nil)
+		outcomes = revise(deliveries, now)
+		return s.writeTraffic(b, nil, outcomes, nil)
 	})
+	if err == nil {
+		s.tally.count(nil, outcomes, time.Now())
+	}
+	return err
 }

@@ -15,6 +15,8 @@ const (
 	// maxCached bounds the applications and endpoints kept in memory.
 	maxCached       = 50_000
 	snapshotTimeout = 5 * time.Second
+
+	selectRevision = `SELECT id, revision FROM belay.applications WHERE id = $1`
 )
 
 // Snapshot returns an application with its endpoints, by public id or uid,
@@ -52,7 +54,10 @@ func (s *Store) CurrentSnapshot(ctx context.Context, app model.ID) (*model.Snaps
 	ref := model.ApplicationPrefix.Format(app)
 	if cached, _ := s.snapshots.get(ref); cached != nil {
 		var revision int64
-		if err := s.row(ctx, `SELECT revision FROM belay.applications WHERE id = $1`, app).Scan(&revision); err != nil {
+		err := s.backend.Look(ctx, func(b Batch) {
+			b.Query(selectRevision, new(Rows).Add().Int(int64(app)), func(v []int64) { revision = v[1] })
+		})
+		if err != nil {
 			return nil, err
 		}
 		if revision == cached.Revision {

@@ -40,6 +40,7 @@ type Store struct {
 	snapshots snapshotCache
 	listener  Listener
 	probe     probe
+	tally     tally
 	refreshed int64 // the revision up to which Refresh has seen changes
 }
 

@@ -274,3 +274,28 @@ func TestAnyBytesAreStoredAndAnOutcomeCanBeWrittenTwice(t *testing.T) {
 		}
 	})
 }
+
+func TestRollupsCountTrafficOnceBeforeAndAfterTheyAreWritten(t *testing.T) {
+	eachTraffic(t, func(t *traffic) {
+		a := t.arrival("e")
+		t.check(t.committer.Submit(a))
+		t.isRepeat("e")
+		time.Sleep(90 * time.Second)
+		o := store.Outcome{Delivery: a.Deliveries[0], Attempt: &model.Attempt{ID: t.NewID(), MessageID: a.Message.ID, Status: 200}}
+		o.State = model.Succeeded
+		t.committer.Record(o)
+		<-t.recorded
+
+		for range 2 {
+			minutes, err := t.Rollups(t.Context(), 0, a.Message.ID.Time(), time.Minute)
+			t.check(err)
+			hours, err := t.Rollups(t.Context(), t.endpoint.AppID, a.Message.ID.Time(), time.Hour)
+			t.check(err)
+			if m, h := minutes, hours[0]; len(m) != 2 || m[0].Accepted != 1 || m[0].Delivered != 0 || m[1].Delivered != 1 ||
+				h.Accepted != 1 || h.Delivered != 1 || h.Latency.Quantile(1) != 10*time.Minute {
+				t.Fatalf("by the minute %+v, by the hour %+v", minutes, hours)
+			}
+			time.Sleep(20 * time.Second)
+		}
+	})
+}

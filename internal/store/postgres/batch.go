@@ -15,10 +15,13 @@ import (
 
 // Every batch statement looks rows up by key. Left to itself, the planner would
 // keep a scan that it chose while the table was small.
-const batchSettings = transactionSettings + `,
-	set_config('enable_seqscan', 'off', true), set_config('enable_hashjoin', 'off', true),
-	set_config('enable_mergejoin', 'off', true), set_config('enable_bitmapscan', 'off', true),
-	set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)`
+const (
+	planSettings = `set_config('enable_seqscan', 'off', true), set_config('enable_sort', 'off', true),
+		set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true),
+		set_config('enable_bitmapscan', 'off', true), set_config('jit', 'off', true),
+		set_config('plan_cache_mode', 'force_generic_plan', true)`
+	batchSettings = transactionSettings + `, ` + planSettings
+)
 
 // Batch implements [store.Backend]. Statements are pipelined, so a commit
 // usually takes two round trips however many it has.
@@ -39,6 +42,21 @@ func (b *Backend) Batch(ctx context.Context, write func(store.Batch) error) erro
 		_, _ = conn.Exec(ctx, `ROLLBACK`) // only saves reconnecting
 	}
 	return err
+}
+
+// Look implements [store.Backend], in one round trip.
+func (b *Backend) Look(ctx context.Context, read func(store.Batch)) error {
+	conn, err := b.looks.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Release()
+	queries := &batch{ctx: ctx, backend: b, conn: conn.Conn(), queued: new(pgx.Batch)}
+	queries.queued.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY`)
+	queries.queued.Queue(`SELECT ` + planSettings)
+	read(queries)
+	queries.queued.Queue(`COMMIT`)
+	return queries.Flush()
 }
 
 type batch struct {

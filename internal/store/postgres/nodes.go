@@ -116,3 +116,13 @@ func collectLeases(into *[]model.Lease) func(pgx.Rows) error {
 		return err
 	}
 }
+
+// Nodes returns the nodes whose leases run.
+func (b *Backend) Nodes(ctx context.Context) ([]model.Node, error) {
+	rows, err := b.looks.Query(ctx, `SELECT number, name, (SELECT count(*) FROM belay.shards WHERE node_id = n.id), leaving, expires_at
+		FROM belay.nodes n WHERE expires_at > now() ORDER BY name, number`)
+	if err != nil {
+		return nil, err
+	}
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[model.Node])
+}

@@ -24,6 +24,7 @@ const (
 	connectTimeout = 5 * time.Second
 	pingTimeout    = time.Second
 	sharedConns    = 8
+	lookConns      = 4
 	// ownSlots is the size of a pool of which one connection is used. One that was
 	// given up as silent keeps its slot for 15 s more.
 	ownSlots = 8
@@ -41,6 +42,7 @@ type Backend struct {
 	// The committer and the lease each have a connection to themselves, so that
 	// neither waits for a busy pool.
 	batches, control *pgxpool.Pool
+	looks            *pgxpool.Pool
 	forms            sync.Map // the form of a batch statement to its text
 }
 
@@ -66,7 +68,11 @@ func Open(ctx context.Context, url string, log *slog.Logger) (*Backend, error) {
 		if !b.pooled {
 			config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheStatement
 		}
-		b.batches, err = pgxpool.NewWithConfig(ctx, config)
+		b.batches, err = pgxpool.NewWithConfig(ctx, config.Copy())
+	}
+	if err == nil {
+		config.MaxConns = lookConns
+		b.looks, err = pgxpool.NewWithConfig(ctx, config)
 	}
 	if err == nil {
 		err = b.migrate(ctx, log)
@@ -157,7 +163,7 @@ func (b *Backend) Close() error {
 	closed := make(chan error, 1)
 	go func() {
 		err := b.shared.Close()
-		for _, pool := range []*pgxpool.Pool{b.batches, b.control} {
+		for _, pool := range []*pgxpool.Pool{b.batches, b.looks, b.control} {
 			if pool != nil {
 				pool.Close()
 			}

@@ -31,6 +31,20 @@ func (b *Backend) Batch(ctx context.Context, write func(store.Batch) error) erro
 	})
 }
 
+// Look implements [store.Backend].
+func (b *Backend) Look(ctx context.Context, read func(store.Batch)) error {
+	pooled, err := b.reader.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer pooled.Close()
+	return pooled.Raw(func(driverConn any) error {
+		queries := &batch{conn: driverConn.(*conn)}
+		read(queries)
+		return queries.err
+	})
+}
+
 type batch struct {
 	conn *conn
 	err  error

@@ -60,7 +60,7 @@ CREATE TABLE belay.messages (
     id         BIGINT PRIMARY KEY,
     app_id     BIGINT NOT NULL,
     nonce      BIGINT NOT NULL,
-    secret_id  BIGINT NOT NULL, -- the source's secret that verified it, or 0
+    secret_id  BIGINT NOT NULL DEFAULT 0, -- the source's secret that verified it, or 0
     erase_at   BIGINT NOT NULL, -- 0 leaves the payload to retention
     event_id   BYTEA NOT NULL,
     event_type BYTEA NOT NULL,
@@ -144,7 +144,7 @@ CREATE TABLE belay.deliveries (
     message_id  BIGINT NOT NULL,
     app_id      BIGINT NOT NULL,
     state       BIGINT NOT NULL,
-    dead_id     BIGINT NOT NULL, -- made when it became a dead letter, or 0
+    dead_id     BIGINT NOT NULL DEFAULT 0, -- made when it became a dead letter, or 0
     reason      TEXT NOT NULL,
     PRIMARY KEY (endpoint_id, message_id)
 );
@@ -234,4 +234,20 @@ CREATE TABLE belay.refusals (
     reason  TEXT NOT NULL,
     hint    TEXT NOT NULL,
     PRIMARY KEY (app_id, id)
+);
+
+-- Traffic by the minute and by the hour, for charts.
+CREATE TABLE belay.rollups (
+    span      BIGINT NOT NULL,
+    at        BIGINT NOT NULL,
+    app_id    BIGINT NOT NULL, -- 0 for all
+    accepted  BIGINT NOT NULL,
+    delivered BIGINT NOT NULL,
+    failed    BIGINT NOT NULL,
+    dead      BIGINT NOT NULL,
+    latency0 BIGINT NOT NULL, latency1 BIGINT NOT NULL, latency2 BIGINT NOT NULL,
+    latency3 BIGINT NOT NULL, latency4 BIGINT NOT NULL, latency5 BIGINT NOT NULL,
+    latency6 BIGINT NOT NULL, latency7 BIGINT NOT NULL, latency8 BIGINT NOT NULL,
+    latency9 BIGINT NOT NULL, latency10 BIGINT NOT NULL, latency11 BIGINT NOT NULL,
+    PRIMARY KEY (span, at, app_id)
 );

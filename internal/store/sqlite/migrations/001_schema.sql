@@ -41,7 +41,7 @@ CREATE TABLE messages (
     id         INTEGER PRIMARY KEY,
     app_id     INTEGER NOT NULL,
     nonce      INTEGER NOT NULL,
-    secret_id  INTEGER NOT NULL, -- the source's secret that verified it, or 0
+    secret_id  INTEGER NOT NULL DEFAULT 0, -- the source's secret that verified it, or 0
     event_id   BLOB NOT NULL,
     event_type BLOB NOT NULL,
     action     BLOB NOT NULL,
@@ -110,7 +110,7 @@ CREATE TABLE deliveries (
     message_id  INTEGER NOT NULL,
     app_id      INTEGER NOT NULL,
     state       INTEGER NOT NULL,
-    dead_id     INTEGER NOT NULL, -- made when it became a dead letter, or 0
+    dead_id     INTEGER NOT NULL DEFAULT 0, -- made when it became a dead letter, or 0
     reason      TEXT NOT NULL,
     PRIMARY KEY (endpoint_id, message_id)
 ) STRICT, WITHOUT ROWID;
@@ -200,4 +200,20 @@ CREATE TABLE refusals (
     reason  TEXT NOT NULL,
     hint    TEXT NOT NULL,
     PRIMARY KEY (app_id, id)
+) STRICT, WITHOUT ROWID;
+
+-- Traffic by the minute and by the hour, for charts.
+CREATE TABLE rollups (
+    span      INTEGER NOT NULL,
+    at        INTEGER NOT NULL,
+    app_id    INTEGER NOT NULL, -- 0 for all
+    accepted  INTEGER NOT NULL,
+    delivered INTEGER NOT NULL,
+    failed    INTEGER NOT NULL,
+    dead      INTEGER NOT NULL,
+    latency0 INTEGER NOT NULL, latency1 INTEGER NOT NULL, latency2 INTEGER NOT NULL,
+    latency3 INTEGER NOT NULL, latency4 INTEGER NOT NULL, latency5 INTEGER NOT NULL,
+    latency6 INTEGER NOT NULL, latency7 INTEGER NOT NULL, latency8 INTEGER NOT NULL,
+    latency9 INTEGER NOT NULL, latency10 INTEGER NOT NULL, latency11 INTEGER NOT NULL,
+    PRIMARY KEY (span, at, app_id)
 ) STRICT, WITHOUT ROWID;
