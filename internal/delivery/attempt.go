@@ -52,7 +52,7 @@ func (d *Dispatcher) attempt(ctx context.Context, snapshot *model.Snapshot, e *m
 	r.delivery.Attempts++
 	r.delivery.Conclude(r.Succeeded(), e.RetrySchedule(), time.Now(), rand.Float64())
 	d.logAttempt(ctx, snapshot, e, j, r, err)
-	if r.Status == http.StatusGone && snapshot.Source == nil {
+	if r.Status == http.StatusGone && !snapshot.OperatorsOwn() {
 		d.disable(ctx, snapshot, e, "it answered 410 Gone")
 	}
 	return r

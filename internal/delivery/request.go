@@ -30,7 +30,7 @@ func newRequest(snapshot *model.Snapshot, e *model.Endpoint, j *job, options Opt
 		Trust: egress.Customer, URL: withQuery(e.URL, query), Header: header, Body: j.message.Payload.Body,
 		Timeout: e.AttemptTimeout(), TLS: egress.TLS(e.TLS),
 	}
-	if snapshot.Source != nil {
+	if snapshot.OperatorsOwn() {
 		r.Trust = egress.Operator
 	}
 	return r, err

@@ -131,6 +131,8 @@ func (c *Caller) saveApplication(ctx context.Context, app *model.Application, in
 		return err
 	case strings.HasPrefix(app.UID, model.SourceUIDPrefix):
 		return invalid("uid", "cannot begin with %q, which is reserved for sources", model.SourceUIDPrefix)
+	case app.UID == model.OperationalUID:
+		return invalid("uid", "cannot be %q, which is reserved for operational webhooks", app.UID)
 	case app.UID != "" && app.UID != oldUID:
 		_, err := c.db.Application(ctx, app.UID)
 		if err := taken("an application with the uid", app.UID, err); err != nil {

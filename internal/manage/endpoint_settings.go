@@ -36,6 +36,7 @@ type EndpointInput struct {
 	Filter         Optional[string]   `json:"filter,omitzero" doc:"CEL; a message for which it is false is skipped. A PUT without it leaves it alone"`
 	OrderBy        Optional[string]   `json:"orderBy,omitzero" doc:"CEL; messages with the same value go one at a time, in order of acceptance. A PUT without it leaves it alone"`
 	Pull           Optional[bool]     `json:"pull,omitzero" doc:"Workers come for the messages, and nothing is pushed. A PUT without it leaves it alone"`
+	ContactEmail   Optional[string]   `json:"contactEmail,omitzero" doc:"Is mailed when the endpoint starts failing, is disabled for it, and recovers. A PUT without it leaves it alone"`
 }
 
 // TLSInput is a private CA and a client certificate, in PEM.
@@ -76,11 +77,12 @@ func (c *Caller) applyEndpoint(ctx context.Context, app *model.Application, e *m
 	in.EventTypes.into(&e.EventTypes)
 	in.Channels.into(&e.Channels)
 	in.ThrottleRate.into(&e.ThrottleRate)
+	in.ContactEmail.into(&e.ContactEmail)
 	if !e.Disabled {
 		e.DisabledReason = ""
 	}
 	err := cmp.Or(c.applyRouting(e, in), checkUID("uid", in.UID, model.EndpointPrefix),
-		checkText("description", e.Description, maxDescription), checkMetadata(e.Metadata),
+		checkText("description", e.Description, maxDescription), checkMetadata(e.Metadata), checkContact(e.ContactEmail),
 		channels.checkAll("channels", e.Channels), checkThrottle(in.ThrottleRate, 0),
 		applyPace(e, in), applyTLS(e, in.TLS), checkReach(e), c.checkCost(e, &old))
 	if err != nil {
@@ -88,9 +90,12 @@ func (c *Caller) applyEndpoint(ctx context.Context, app *model.Application, e *m
 	}
 
 	trust := egress.Customer
-	if app.Source != nil {
+	switch {
+	case app.Source != nil:
 		trust, err = egress.Operator, checkDestination(e)
-	} else {
+	case app.ID == model.OperationalID:
+		trust, err = egress.Operator, checkOperational(e)
+	default:
 		err = c.checkSubscriptions(ctx, e.EventTypes, old.EventTypes)
 	}
 	if err == nil && !e.Pull && e.URL != old.URL {

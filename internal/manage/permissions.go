@@ -82,6 +82,14 @@ func (c *Caller) application(ctx context.Context, action Action, ref string) (*m
 		return nil, err
 	}
 	app, err := c.db.Application(ctx, ref)
+	if builtIn := model.Operational(); ref == builtIn.UID || ref == builtIn.PublicID() {
+		if errors.Is(err, store.ErrNotFound) {
+			app, err = builtIn, nil // it has had no endpoint yet
+		}
+		if !c.Can(Administer) {
+			return nil, refuse(Forbidden, "operational webhooks are for admin tokens only")
+		}
+	}
 	// A customer is not told which others exist.
 	if c.confined() && (errors.Is(err, store.ErrNotFound) || err == nil && app.ID != c.token.AppID) {
 		return nil, refuse(Forbidden, "this token is for another application")
@@ -95,8 +103,12 @@ func (c *Caller) sees(t *model.EventType) bool {
 		slices.ContainsFunc(t.FeatureFlags, func(flag string) bool { return slices.Contains(c.token.FeatureFlags, flag) })
 }
 
-// customerOnly refuses what must never be done to a source's application.
+// customerOnly refuses what must never be done to the built-in application, or to
+// a source's. The reason given is for the latter.
 func customerOnly(app *model.Application, why string) error {
+	if app.ID == model.OperationalID {
+		return refuse(Forbidden, "%s is built in: it holds Belay's own operational webhooks, and only its endpoints can be changed", app.UID)
+	}
 	if app.Source != nil {
 		return refuse(Forbidden, "%s belongs to a source: %s", app.UID, why)
 	}

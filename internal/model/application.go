@@ -27,6 +27,25 @@ type ApplicationSettings struct {
 	Metadata   map[string]string `json:"metadata,omitempty"`
 }
 
+// The built-in application, whose messages are the operational webhooks. It is
+// stored together with its first endpoint.
+const (
+	OperationalID  ID = 1
+	OperationalUID    = "belay.operational"
+)
+
+// Operational returns the built-in application.
+func Operational() *Application {
+	return &Application{
+		ID: OperationalID, UID: OperationalUID, UpdatedAt: OperationalID.Time(),
+		ApplicationSettings: ApplicationSettings{Name: "Operational webhooks"},
+	}
+}
+
+// OperatorsOwn reports whether the operator, and no customer, chose the URLs of
+// its endpoints. They may then be private, and are never disabled automatically.
+func (a *Application) OperatorsOwn() bool { return a.Source != nil || a.ID == OperationalID }
+
 // PublicID returns the id that users see.
 func (a *Application) PublicID() string { return ApplicationPrefix.Format(a.ID) }
 

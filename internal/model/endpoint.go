@@ -35,6 +35,8 @@ type EndpointSettings struct {
 	Description string            `json:"description,omitempty"`
 	Metadata    map[string]string `json:"metadata,omitempty"`
 	Origin      Origin            `json:"origin,omitempty"`
+	// ContactEmail is told when it starts failing, is disabled by Belay, and recovers.
+	ContactEmail string `json:"contact_email,omitempty"`
 	// Disabled endpoints skip new messages; what they were already owed waits.
 	Disabled       bool   `json:"disabled,omitempty"`
 	DisabledReason string `json:"disabled_reason,omitempty"` // set if Belay did it

@@ -1,13 +1,31 @@
 package model
 
+import "time"
+
 // A NoticeKind is the event type of an operational webhook.
 type NoticeKind string
 
-// The kinds that the store raises by itself.
+// The kinds of notice. Those up to NoticeTaskFinished are Svix's.
 const (
+	NoticeCreated      NoticeKind = "endpoint.created"
+	NoticeUpdated      NoticeKind = "endpoint.updated"
+	NoticeDeleted      NoticeKind = "endpoint.deleted"
+	NoticeDisabled     NoticeKind = "endpoint.disabled"
+	NoticeEnabled      NoticeKind = "endpoint.enabled"
+	NoticeFailing      NoticeKind = "message.attempt.failing"
 	NoticeExhausted    NoticeKind = "message.attempt.exhausted"
+	NoticeRecovered    NoticeKind = "message.attempt.recovered"
 	NoticeTaskFinished NoticeKind = "background_task.finished"
+	NoticeAlertRaised  NoticeKind = "source.alert.raised"
+	NoticeAlertCleared NoticeKind = "source.alert.cleared"
+	NoticeOmitted      NoticeKind = "notices.omitted"
 )
+
+// NoticeKinds lists every kind.
+var NoticeKinds = []NoticeKind{
+	NoticeCreated, NoticeUpdated, NoticeDeleted, NoticeDisabled, NoticeEnabled, NoticeFailing, NoticeExhausted,
+	NoticeRecovered, NoticeTaskFinished, NoticeAlertRaised, NoticeAlertCleared, NoticeOmitted,
+}
 
 // A Notice is something to tell an operator or an endpoint's owner. It is stored
 // in the same commit as its cause.
@@ -15,6 +33,60 @@ type Notice struct {
 	ID         ID
 	Kind       NoticeKind
 	AppID      ID
-	EndpointID ID
+	EndpointID ID // zero if it is about a source as a whole
 	SubjectID  ID // a message or a task, or zero
+	NoticeDetail
+}
+
+// NoticeDetail is what could not be looked up later. It is stored as one JSON document.
+type NoticeDetail struct {
+	EndpointUID string     `json:"endpoint_uid,omitempty"`
+	Reason      string     `json:"reason,omitempty"` // in Belay's own words; of a disabling, only if Belay did it
+	Since       time.Time  `json:"since,omitzero"`   // when the failures began
+	Alarm       AlarmKind  `json:"alarm,omitempty"`
+	Omitted     NoticeKind `json:"omitted,omitempty"`
+	Count       int        `json:"count,omitempty"` // of those omitted
+}
+
+// An AlarmKind is a condition that is announced once when it begins, and once
+// when it ends. Those of a source are named as its [Alerts] are.
+type AlarmKind string
+
+// The kinds of alarm.
+const (
+	AlarmFailing     AlarmKind = "failing" // of an endpoint
+	AlarmRefusals    AlarmKind = "refusals"
+	AlarmSilence     AlarmKind = "silence"
+	AlarmBacklogAge  AlarmKind = "backlog_age"
+	AlarmDeadLetters AlarmKind = "dead_letters"
+)
+
+// An AlarmID names a condition of one endpoint, or of one source.
+type AlarmID struct {
+	AppID, EndpointID ID
+	Kind              AlarmKind
+}
+
+// An Alarm records what has been announced of a condition.
+type Alarm struct {
+	AlarmID
+	ClearedAt time.Time // zero while it is raised
+	// Since and SeenAt are the first and a recent failure of an unbroken run.
+	Since, SeenAt time.Time
+}
+
+// Raised reports whether the beginning has been announced, and the end has not.
+func (a *Alarm) Raised() bool { return a.ClearedAt.IsZero() }
+
+// A Quota counts the notices of one class within a window of time.
+type Quota struct {
+	Name          string
+	EndsAt        time.Time
+	Used, Omitted int
+}
+
+// A Mail is a notice, worded for one recipient.
+type Mail struct {
+	ID                ID
+	To, Subject, Body string
 }

@@ -60,6 +60,14 @@ func (c *Change) PutEndpoint(ctx context.Context, e *model.Endpoint) error {
 	if err != nil {
 		return err
 	}
+	if e.AppID == model.OperationalID {
+		err = c.PutApplication(ctx, model.Operational())
+	} else {
+		err = c.announceChange(ctx, e)
+	}
+	if err != nil {
+		return err
+	}
 	err = c.exec(ctx, `INSERT INTO belay.endpoints (id, app_id, uid, updated_at, disabled, settings, credentials)
 		VALUES ($1, $2, $3, $4, $5, $6, $7)
 		ON CONFLICT (id) DO UPDATE SET uid = $3, updated_at = $4, disabled = $5, settings = $6, credentials = $7`,
@@ -79,6 +87,9 @@ func (c *Change) PutEndpoint(ctx context.Context, e *model.Endpoint) error {
 // what it was owed, a page at a time.
 func (c *Change) DeleteEndpoint(ctx context.Context, e *model.Endpoint) error {
 	if err := c.deleteEndpoints(ctx, `app_id = $1 AND id = $2`, e.AppID, e.ID); err != nil {
+		return err
+	}
+	if err := c.announce(ctx, model.NoticeDeleted, e, model.NoticeDetail{}); err != nil {
 		return err
 	}
 	return c.touch(ctx, e.AppID)

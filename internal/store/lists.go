@@ -7,7 +7,7 @@ import (
 	"github.com/belay/belay/internal/model"
 )
 
-// ListApplications returns a page of the applications that are not sources'.
+// ListApplications returns a page of the applications that are customers'.
 func (s session) ListApplications(ctx context.Context, f model.ApplicationFilter, p model.Page) (model.List[*model.Application], error) {
 	skipped := map[model.ID]bool{}
 	return listing[*model.Application, model.ID]{
@@ -24,7 +24,7 @@ func (s session) ListApplications(ctx context.Context, f model.ApplicationFilter
 			return a, err
 		},
 		iterator: (*model.Application).PublicID,
-		keep:     func(a *model.Application) bool { return !skipped[a.ID] },
+		keep:     func(a *model.Application) bool { return !skipped[a.ID] && !a.OperatorsOwn() },
 	}.page(ctx, s, p)
 }
 

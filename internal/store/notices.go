@@ -1,0 +1,160 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// ErrAnnounced means that another node has settled some of the same notices.
+var ErrAnnounced = errors.New("another node has announced these notices")
+
+const insertDetailedNotice = `INSERT INTO belay.notices (id, kind, app_id, endpoint_id, subject_id, detail) VALUES ($1, $2, $3, $4, $5, $6)`
+
+// Notices returns the oldest notices that are yet to be announced.
+func (s session) Notices(ctx context.Context, limit int) ([]model.Notice, error) {
+	return collect(ctx, s, func(row scanner) (n model.Notice, _ error) {
+		var detail []byte
+		if err := row.Scan(&n.ID, &n.Kind, &n.AppID, &n.EndpointID, &n.SubjectID, &detail); err != nil || len(detail) == 0 {
+			return n, err
+		}
+		err := json.Unmarshal(detail, &n.NoticeDetail)
+		return n, err
+	}, `SELECT id, kind, app_id, endpoint_id, subject_id, detail FROM belay.notices ORDER BY id LIMIT $1`, limit)
+}
+
+// announce queues a notice about an endpoint.
+func (c *Change) announce(ctx context.Context, kind model.NoticeKind, e *model.Endpoint, detail model.NoticeDetail) error {
+	detail.EndpointUID = e.UID
+	text, err := json.Marshal(detail)
+	if err != nil {
+		return err
+	}
+	return c.exec(ctx, insertDetailedNotice, c.ids.Next(), string(kind), e.AppID, e.ID, 0, string(text))
+}
+
+// announceChange queues what there is to say of an endpoint that is about to be stored.
+func (c *Change) announceChange(ctx context.Context, e *model.Endpoint) error {
+	was, err := scanValue[int64](c.row(ctx, `SELECT disabled FROM belay.endpoints WHERE id = $1`, e.ID))
+	switch {
+	case errors.Is(err, ErrNotFound):
+		return c.announce(ctx, model.NoticeCreated, e, model.NoticeDetail{})
+	case err != nil:
+		return err
+	case was == 0 && e.Disabled && e.DisabledReason != "":
+		health, err := c.Health(ctx, e.ID)
+		if err != nil {
+			return err
+		}
+		return c.announce(ctx, model.NoticeDisabled, e, model.NoticeDetail{Reason: e.DisabledReason, Since: health.FailingSince})
+	}
+	if err := c.announce(ctx, model.NoticeUpdated, e, model.NoticeDetail{}); err != nil || was == flag(e.Disabled) {
+		return err
+	}
+	if e.Disabled {
+		return c.announce(ctx, model.NoticeDisabled, e, model.NoticeDetail{})
+	}
+	return c.announce(ctx, model.NoticeEnabled, e, model.NoticeDetail{})
+}
+
+// Alarms returns every alarm.
+func (s session) Alarms(ctx context.Context) ([]model.Alarm, error) {
+	return collect(ctx, s, func(row scanner) (a model.Alarm, err error) {
+		var cleared, since, seen int64
+		err = row.Scan(&a.AppID, &a.EndpointID, &a.Kind, &cleared, &since, &seen)
+		a.ClearedAt, a.Since, a.SeenAt = fromMicros(cleared), fromMicros(since), fromMicros(seen)
+		return a, err
+	}, `SELECT app_id, endpoint_id, kind, cleared_at, since, seen_at FROM belay.alarms`)
+}
+
+const selectQuotas = `SELECT name, ends_at, used, omitted FROM belay.quotas WHERE `
+
+func scanQuota(row scanner) (q model.Quota, err error) {
+	var endsAt int64
+	err = row.Scan(&q.Name, &endsAt, &q.Used, &q.Omitted)
+	q.EndsAt = fromMicros(endsAt)
+	return q, err
+}
+
+// Quota finds a quota by its name.
+func (s session) Quota(ctx context.Context, name string) (model.Quota, error) {
+	return scanQuota(s.row(ctx, selectQuotas+`name = $1`, name))
+}
+
+// EndedQuotas returns up to limit quotas whose windows have ended by now.
+func (s session) EndedQuotas(ctx context.Context, now time.Time, limit int) ([]model.Quota, error) {
+	return collect(ctx, s, scanQuota, selectQuotas+`ends_at <= $1 ORDER BY ends_at LIMIT $2`, micros(now), limit)
+}
+
+// A Bulletin is one commit of the work of announcing.
+type Bulletin struct {
+	Announced []model.ID     // notices to delete
+	Notices   []model.Notice // to queue, in this order; they need no ID
+	Mails     []model.Mail   // likewise
+	Alarms    []model.Alarm
+	Forgotten []model.AlarmID
+	Quotas    []model.Quota
+	Ended     []string // quotas to delete
+}
+
+// Settle commits a bulletin, unless it is empty.
+func (s *Store) Settle(ctx context.Context, b *Bulletin) error {
+	var announced, notices, mails, alarms, forgotten, quotas, ended Rows
+	for _, id := range b.Announced {
+		announced.Add().Int(int64(id))
+	}
+	for _, n := range b.Notices {
+		detail, err := json.Marshal(n.NoticeDetail)
+		if err != nil {
+			return err
+		}
+		n.ID = s.ids.Next()
+		addNotice(&notices, n)
+		notices.Text(string(detail))
+	}
+	for _, m := range b.Mails {
+		mails.Add().Int(int64(s.ids.Next())).Text(m.To).Text(m.Subject).Text(m.Body)
+	}
+	for _, a := range b.Alarms {
+		addAlarmID(&alarms, a.AlarmID).Int(micros(a.ClearedAt)).Int(micros(a.Since)).Int(micros(a.SeenAt))
+	}
+	for _, id := range b.Forgotten {
+		addAlarmID(&forgotten, id)
+	}
+	for _, q := range b.Quotas {
+		quotas.Add().Text(q.Name).Int(micros(q.EndsAt)).Int(int64(q.Used)).Int(int64(q.Omitted))
+	}
+	for _, name := range b.Ended {
+		ended.Add().Text(name)
+	}
+	if announced.Len+notices.Len+mails.Len+alarms.Len+forgotten.Len+quotas.Len+ended.Len == 0 {
+		return nil
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, batchTimeout)
+	defer cancel()
+	return s.backend.Batch(ctx, func(tx Batch) error {
+		var deleted int
+		tx.Exec(`DELETE FROM belay.notices WHERE id = $1`, &announced, &deleted)
+		tx.Exec(insertDetailedNotice, &notices, nil)
+		tx.Exec(`INSERT INTO belay.mails (id, recipient, subject, body) VALUES ($1, $2, $3, $4)`, &mails, nil)
+		tx.Exec(`DELETE FROM belay.alarms WHERE app_id = $1 AND endpoint_id = $2 AND kind = $3`, &forgotten, nil)
+		tx.Exec(`INSERT INTO belay.alarms (app_id, endpoint_id, kind, cleared_at, since, seen_at) VALUES ($1, $2, $3, $4, $5, $6)
+			ON CONFLICT (app_id, endpoint_id, kind) DO UPDATE
+			SET cleared_at = excluded.cleared_at, since = excluded.since, seen_at = excluded.seen_at`, &alarms, nil)
+		tx.Exec(`DELETE FROM belay.quotas WHERE name = $1`, &ended, nil)
+		tx.Exec(`INSERT INTO belay.quotas (name, ends_at, used, omitted) VALUES ($1, $2, $3, $4)
+			ON CONFLICT (name) DO UPDATE SET ends_at = excluded.ends_at, used = excluded.used, omitted = excluded.omitted`, &quotas, nil)
+		if err := tx.Flush(); err != nil || deleted == announced.Len {
+			return err
+		}
+		return ErrAnnounced
+	})
+}
+
+func addAlarmID(rows *Rows, id model.AlarmID) *Rows {
+	return rows.Add().Int(int64(id.AppID)).Int(int64(id.EndpointID)).Text(string(id.Kind))
+}
