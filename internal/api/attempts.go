@@ -14,20 +14,17 @@ type Outcome struct {
 	StatusText string       `json:"statusText" enum:"success,pending,fail,sending,canceled" doc:"A delivery is pending until its first attempt, and sending while it waits for a further one"`
 }
 
-func viewOutcome(e *model.Entry) Outcome { return Outcome{e.Status(), e.Status().String()} }
+func viewOutcome(s model.Status) Outcome { return Outcome{s, s.String()} }
 
 // Standing is where a delivery stands.
 type Standing struct {
 	Outcome
 	NextAttempt *time.Time `json:"nextAttempt"`
-	Reason      string     `json:"reason,omitzero" doc:"Why it failed, was canceled or skipped, or has no next attempt yet"`
+	Reason      string     `json:"reason,omitzero" doc:"Why it failed, was canceled or skipped, or what it waits for"`
 }
 
-func viewStanding(e *model.Entry) Standing {
-	if e.Delivery.Blocked() {
-		return Standing{viewOutcome(e), nil, manage.ReasonBlocked}
-	}
-	return Standing{viewOutcome(e), orNull(e.Delivery.DueAt), e.Delivery.Reason}
+func viewStanding(f *model.Fate) Standing {
+	return Standing{viewOutcome(f.Status()), orNull(f.NextAttempt()), f.Reason(time.Now())}
 }
 
 type endpointMessageOut struct {
@@ -38,6 +35,7 @@ type endpointMessageOut struct {
 type messageEndpointOut struct {
 	EndpointOut
 	Standing
+	Deleted bool `json:"deleted,omitzero" doc:"The endpoint has been deleted"`
 }
 
 type attemptOut struct {
@@ -109,7 +107,7 @@ func viewAttempt(e *model.Entry) attemptOut {
 	a := e.Attempt
 	out := attemptOut{
 		ID: model.AttemptPrefix.Format(a.ID), MsgID: e.Message.PublicID(), EndpointID: model.EndpointPrefix.Format(a.EndpointID), URL: a.URL,
-		Outcome: viewOutcome(e), Code: a.Status, Response: string(a.Response), Duration: a.Duration.Milliseconds(), Timestamp: a.ID.Time(),
+		Outcome: viewOutcome(e.Status()), Code: a.Status, Response: string(a.Response), Duration: a.Duration.Milliseconds(), Timestamp: a.ID.Time(),
 	}
 	if a.Manual {
 		out.TriggerType = 1
@@ -140,13 +138,13 @@ func (h *Handler) attemptRoutes() {
 	route(h, operation{"message-attempt.list-attempted-messages", "GET /app/{app_id}/endpoint/{endpoint_id}/msg", 200, manage.View, "List an endpoint's deliveries"},
 		func(c *call, q *StatusSelection, _ *none) (page[endpointMessageOut], error) {
 			list, err := c.ListEndpointDeliveries(c.ctx, c.endpoint(), q.filter(), q.page())
-			return showPage(func(e *model.Entry) endpointMessageOut { return endpointMessageOut{q.view(e.Message), viewStanding(e)} }, list, err)
+			return showPage(func(e *model.Fate) endpointMessageOut { return endpointMessageOut{q.view(e.Message), viewStanding(e)} }, list, err)
 		})
 	route(h, operation{"message-attempt.list-attempted-destinations", "GET " + message + "/endpoint", 200, manage.View, "List a message's deliveries"},
 		func(c *call, q *Paging, _ *none) (page[messageEndpointOut], error) {
 			list, err := c.ListMessageDeliveries(c.ctx, c.message(), q.descending())
-			return showPage(func(e *model.Entry) messageEndpointOut {
-				return messageEndpointOut{viewEndpoint(e.Endpoint), viewStanding(e)}
+			return showPage(func(e *model.Fate) messageEndpointOut {
+				return messageEndpointOut{viewEndpoint(e.Endpoint), viewStanding(e), !e.DeletedAt.IsZero()}
 			}, list, err)
 		})
 	route(h, operation{"message-attempt.get", "GET " + message + "/attempt/{attempt_id}", 200, manage.View, "Get an attempt"},

@@ -53,7 +53,7 @@ type EndpointOut struct {
 	Concurrency      int       `json:"concurrency,omitzero" doc:"A pull endpoint has none"`
 	TimeoutSeconds   float64   `json:"timeoutSeconds"`
 	RetrySchedule    []float64 `json:"retrySchedule" nullable:"false" doc:"Seconds between attempts"`
-	SigningAlgorithm string    `json:"signingAlgorithm" enum:"hmac-sha256,ed25519"`
+	SigningAlgorithm string    `json:"signingAlgorithm,omitzero" enum:"hmac-sha256,ed25519" doc:"A deleted endpoint has none"`
 	TLS              tlsOut    `json:"tls,omitzero"`
 	Filter           *string   `json:"filter"`
 	OrderBy          *string   `json:"orderBy"`

@@ -81,7 +81,7 @@ func (c *Caller) applyEndpoint(ctx context.Context, app *model.Application, e *m
 	if !e.Disabled {
 		e.DisabledReason = ""
 	}
-	err := cmp.Or(c.applyRouting(e, in), checkUID("uid", in.UID, model.EndpointPrefix),
+	err := cmp.Or(c.unmask(app, &e.URL, old.URL), c.applyRouting(e, in), checkUID("uid", in.UID, model.EndpointPrefix),
 		checkText("description", e.Description, maxDescription), checkMetadata(e.Metadata), checkContact(e.ContactEmail),
 		channels.checkAll("channels", e.Channels), checkThrottle(in.ThrottleRate, 0),
 		applyPace(e, in), applyTLS(e, in.TLS), checkReach(e), c.checkCost(e, &old))

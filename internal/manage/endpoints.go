@@ -25,14 +25,19 @@ func (c *Caller) ListEndpoints(ctx context.Context, appRef string, p model.Page)
 	if err != nil {
 		return model.List[*model.Endpoint]{}, err
 	}
-	return listed(c.db.ListEndpoints(ctx, app.ID, p))
+	list, err := listed(c.db.ListEndpoints(ctx, app.ID, p))
+	for i, e := range list.Items {
+		list.Items[i] = c.shown(app, e)
+	}
+	return list, err
 }
 
 // Endpoint finds an endpoint. Of its Credentials a surface may show the
 // certificates and the algorithm; the rest is for Secret and Headers to give.
+// Here as everywhere, a URL comes masked for a caller who may see no secret.
 func (c *Caller) Endpoint(ctx context.Context, ref EndpointRef) (*model.Endpoint, error) {
-	_, e, err := c.endpoint(ctx, View, ref)
-	return e, err
+	app, e, err := c.endpoint(ctx, View, ref)
+	return c.shown(app, e), err
 }
 
 // endpoint returns the application even if the endpoint is missing.
@@ -75,7 +80,8 @@ func (c *Caller) CreateEndpoint(ctx context.Context, appRef string, in NewEndpoi
 		} else if n >= model.MaxEndpoints {
 			return nil, refuse(Conflict, "%s has the %d endpoints that are allowed; delete one first", app.Label(), model.MaxEndpoints)
 		}
-		return e, c.tx.PutEndpoint(ctx, e)
+		err = c.tx.PutEndpoint(ctx, e)
+		return c.shown(app, e), err
 	})
 }
 
@@ -114,7 +120,8 @@ func (c *Caller) editEndpoint(ctx context.Context, action Action, ref EndpointRe
 		if err := cmp.Or(editable(e.Origin, e.Label()), edit(c, app, e)); err != nil {
 			return nil, err
 		}
-		return e, c.tx.PutEndpoint(ctx, e)
+		err = c.tx.PutEndpoint(ctx, e)
+		return c.shown(app, e), err
 	})
 }
 

@@ -9,9 +9,6 @@ import (
 	"github.com/belay/belay/internal/store"
 )
 
-// ReasonBlocked says what a delivery waits for when it is [model.Delivery.Blocked].
-const ReasonBlocked = "it waits behind an earlier message with its ordering key"
-
 // Health is whether an endpoint's deliveries flow, and if not, why.
 type Health struct {
 	model.Health
@@ -43,12 +40,12 @@ func (c *Caller) Health(ctx context.Context, ref EndpointRef) (h Health, err err
 // it is allowed on a declared destination too.
 func (c *Caller) SetPaused(ctx context.Context, ref EndpointRef, paused bool) (*model.Endpoint, error) {
 	return changed(ctx, c, func(c *Caller) (*model.Endpoint, error) {
-		_, e, err := c.endpoint(ctx, EditEndpoints, ref)
-		if err != nil || e.Paused == paused {
-			return e, err
+		app, e, err := c.endpoint(ctx, EditEndpoints, ref)
+		if err == nil && e.Paused != paused {
+			e.Paused = paused
+			err = c.tx.PutEndpoint(ctx, e)
 		}
-		e.Paused = paused
-		return e, c.tx.PutEndpoint(ctx, e)
+		return c.shown(app, e), err
 	})
 }
 
@@ -72,7 +69,7 @@ func (c *Caller) Resend(ctx context.Context, ref MessageRef, endpoint string) er
 		case errors.Is(err, store.ErrNotFound):
 			return refuse(Conflict, "the content of %s has been erased, so it cannot be sent again", m.PublicID())
 		case errors.Is(err, store.ErrBlocked):
-			return refuse(Conflict, "%s cannot go yet: %s; resend or skip that one first", m.PublicID(), ReasonBlocked)
+			return refuse(Conflict, "%s cannot go yet: %s; resend or skip that one first", m.PublicID(), model.ReasonBlocked)
 		default:
 			return err
 		}

@@ -13,8 +13,11 @@ const erasedResponse = "EXPUNGED"
 // A MessageRef names a message by our id or by its sender's.
 type MessageRef struct{ App, Message string }
 
-// History is a page of messages, attempts or deliveries.
+// History is a page of messages or attempts.
 type History = model.List[*model.Entry]
+
+// Fates is a page of deliveries, each with what explains it.
+type Fates = model.List[*model.Fate]
 
 // Message finds a message. Its Payload is nil if not asked for, or erased.
 func (c *Caller) Message(ctx context.Context, ref MessageRef, withPayload bool) (*model.Message, error) {
@@ -26,12 +29,17 @@ func (c *Caller) Message(ctx context.Context, ref MessageRef, withPayload bool) 
 }
 
 func (c *Caller) message(ctx context.Context, action Action, ref MessageRef) (*model.Message, error) {
+	_, m, err := c.messageAndApp(ctx, action, ref)
+	return m, err
+}
+
+func (c *Caller) messageAndApp(ctx context.Context, action Action, ref MessageRef) (*model.Application, *model.Message, error) {
 	app, err := c.application(ctx, action, ref.App)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	m, err := c.db.Message(ctx, app.ID, ref.Message)
-	return m, missing("message", ref.Message, err)
+	return app, m, missing("message", ref.Message, err)
 }
 
 // ListMessages returns a page of an application's messages.
@@ -43,19 +51,24 @@ func (c *Caller) ListMessages(ctx context.Context, appRef string, f model.Filter
 	return listed(c.db.ListMessages(ctx, app.ID, f, p))
 }
 
-// ListMessageDeliveries returns a page of a message's deliveries, with their endpoints.
-func (c *Caller) ListMessageDeliveries(ctx context.Context, ref MessageRef, p model.Page) (History, error) {
-	m, err := c.message(ctx, View, ref)
+// ListMessageDeliveries returns a page of a message's deliveries, with their
+// endpoints, which may have been deleted.
+func (c *Caller) ListMessageDeliveries(ctx context.Context, ref MessageRef, p model.Page) (Fates, error) {
+	app, m, err := c.messageAndApp(ctx, View, ref)
 	if err != nil {
-		return History{}, err
+		return Fates{}, err
 	}
-	return listed(c.db.ListMessageDeliveries(ctx, m, p))
+	list, err := listed(c.db.ListMessageDeliveries(ctx, m, p))
+	for _, f := range list.Items {
+		c.maskEntry(app, &f.Entry)
+	}
+	return list, err
 }
 
 // ListMessageAttempts returns a page of the attempts at a message: those to one
 // endpoint, unless that is empty.
 func (c *Caller) ListMessageAttempts(ctx context.Context, ref MessageRef, endpoint string, f model.Filter, p model.Page) (History, error) {
-	m, err := c.message(ctx, View, ref)
+	app, m, err := c.messageAndApp(ctx, View, ref)
 	if err != nil {
 		return History{}, err
 	}
@@ -66,25 +79,33 @@ func (c *Caller) ListMessageAttempts(ctx context.Context, ref MessageRef, endpoi
 		}
 		f.Endpoint = e.ID
 	}
-	return listed(c.db.ListMessageAttempts(ctx, m.ID, f, p))
+	list, err := listed(c.db.ListMessageAttempts(ctx, m.ID, f, p))
+	for _, entry := range list.Items {
+		c.maskEntry(app, entry)
+	}
+	return list, err
 }
 
 // ListEndpointDeliveries returns a page of an endpoint's deliveries, with their messages.
-func (c *Caller) ListEndpointDeliveries(ctx context.Context, ref EndpointRef, f model.Filter, p model.Page) (History, error) {
+func (c *Caller) ListEndpointDeliveries(ctx context.Context, ref EndpointRef, f model.Filter, p model.Page) (Fates, error) {
 	e, err := c.Endpoint(ctx, ref)
 	if err != nil {
-		return History{}, err
+		return Fates{}, err
 	}
-	return listed(c.db.ListEndpointDeliveries(ctx, e.ID, f, p))
+	return listed(c.db.ListEndpointFates(ctx, e, f, p))
 }
 
 // ListEndpointAttempts returns a page of the attempts to an endpoint.
 func (c *Caller) ListEndpointAttempts(ctx context.Context, ref EndpointRef, f model.Filter, p model.Page) (History, error) {
-	e, err := c.Endpoint(ctx, ref)
+	app, e, err := c.endpoint(ctx, View, ref)
 	if err != nil {
 		return History{}, err
 	}
-	return listed(c.db.ListEndpointAttempts(ctx, e.ID, f, p))
+	list, err := listed(c.db.ListEndpointAttempts(ctx, e.ID, f, p))
+	for _, entry := range list.Items {
+		c.maskEntry(app, entry)
+	}
+	return list, err
 }
 
 // Stats counts an endpoint's deliveries of the messages from since until until.
@@ -102,11 +123,14 @@ func (c *Caller) Attempt(ctx context.Context, ref MessageRef, attempt string) (*
 }
 
 func (c *Caller) attempt(ctx context.Context, action Action, ref MessageRef, attempt string) (*model.Entry, error) {
-	m, err := c.message(ctx, action, ref)
+	app, m, err := c.messageAndApp(ctx, action, ref)
 	if err != nil {
 		return nil, err
 	}
 	entry, err := c.db.Attempt(ctx, m.ID, attempt)
+	if err == nil {
+		c.maskEntry(app, entry)
+	}
 	return entry, missing("attempt", attempt, err)
 }
 

@@ -39,7 +39,12 @@ type EndpointRotation struct {
 }
 
 // SigningAlgorithm names how an endpoint's current secret signs.
-func SigningAlgorithm(e *model.Endpoint) string { return algorithmOf(e.Secrets[0].Value) }
+func SigningAlgorithm(e *model.Endpoint) string {
+	if len(e.Secrets) == 0 { // it has been deleted
+		return ""
+	}
+	return algorithmOf(e.Secrets[0].Value)
+}
 
 func algorithmOf(secret string) string {
 	if strings.HasPrefix(secret, privateKeyPrefix) {

@@ -112,19 +112,19 @@ func (c *Change) ReplaceResponse(ctx context.Context, a *model.Attempt, response
 
 // A standing is what the two tables of deliveries say of one.
 type standing struct {
-	dueAt, attempts, state sql.NullInt64
-	reason                 sql.NullString
+	dueAt, attempts, lease, state sql.NullInt64
+	reason                        sql.NullString
 }
 
 // standingColumns selects a standing, given the expressions for its endpoint and message.
 func standingColumns(endpoint, message string) string {
 	return fmt.Sprintf(`(SELECT min(due_at) FROM belay.pending %[1]s), (SELECT max(attempts) FROM belay.pending %[1]s),
-		(SELECT state FROM belay.deliveries %[1]s), (SELECT reason FROM belay.deliveries %[1]s)`,
+		(SELECT max(lease_id) FROM belay.pending %[1]s), (SELECT state FROM belay.deliveries %[1]s), (SELECT reason FROM belay.deliveries %[1]s)`,
 		`WHERE endpoint_id = `+endpoint+` AND message_id = `+message)
 }
 
 func (st *standing) after(row scanner) scanner {
-	return wider{row, []any{&st.dueAt, &st.attempts, &st.state, &st.reason}}
+	return wider{row, []any{&st.dueAt, &st.attempts, &st.lease, &st.state, &st.reason}}
 }
 
 // delivery returns nil if the message was never owed to the endpoint.
@@ -132,32 +132,13 @@ func (st *standing) delivery(endpoint model.ID, m *model.Message) *model.Deliver
 	d := &model.Delivery{DeliveryID: model.DeliveryID{EndpointID: endpoint, MessageID: m.ID}, AppID: m.AppID}
 	switch {
 	case st.dueAt.Valid:
-		d.DueAt, d.Attempts = fromMicros(st.dueAt.Int64), int(st.attempts.Int64)
+		d.DueAt, d.Attempts, d.LeaseID = fromMicros(st.dueAt.Int64), int(st.attempts.Int64), model.ID(st.lease.Int64)
 	case st.state.Valid:
 		d.State, d.Reason = model.State(st.state.Int64), st.reason.String
 	default:
 		return nil
 	}
 	return d
-}
-
-// ListMessageDeliveries returns a page of the endpoints that a message was owed to.
-func (s session) ListMessageDeliveries(ctx context.Context, m *model.Message, p model.Page) (model.List[*model.Entry], error) {
-	return listing[*model.Entry, model.ID]{
-		query: `SELECT e.*, ` + standingColumns("e.id", "$5") + ` FROM (` + pageOfEndpoints + `) e WHERE {e.id}`,
-		args:  []any{m.AppID, m.ID},
-		keys:  idRange(model.EndpointPrefix, p),
-		scan: func(row scanner) (*model.Entry, error) {
-			var st standing
-			e, err := s.scanEndpoint(st.after(row))
-			if err != nil {
-				return nil, err
-			}
-			return &model.Entry{Message: m, Endpoint: e, Delivery: st.delivery(e.ID, m)}, nil
-		},
-		iterator: func(e *model.Entry) string { return e.Endpoint.PublicID() },
-		keep:     func(e *model.Entry) bool { return e.Delivery != nil },
-	}.page(ctx, s, p)
 }
 
 // ListEndpointDeliveries returns a page of the messages that an endpoint was owed.

@@ -40,11 +40,20 @@ func (s session) RunningTasks(ctx context.Context) ([]*model.Task, error) {
 	return collect(ctx, s, scanTask, selectTasks+`status = 0 ORDER BY id`)
 }
 
-// ListTasks returns a page of the tasks that keep accepts.
-func (s session) ListTasks(ctx context.Context, keep func(*model.Task) bool, p model.Page) (model.List[*model.Task], error) {
-	return listing[*model.Task, model.ID]{
+// CountRunningTasks returns how many of an endpoint's tasks have not ended.
+func (s session) CountRunningTasks(ctx context.Context, endpoint model.ID) (int, error) {
+	return scanValue[int](s.row(ctx, `SELECT count(*) FROM belay.tasks WHERE status = 0 AND endpoint_id = $1`, endpoint))
+}
+
+// ListTasks returns a page of the tasks that keep accepts: an application's, or with zero all.
+func (s session) ListTasks(ctx context.Context, app model.ID, keep func(*model.Task) bool, p model.Page) (model.List[*model.Task], error) {
+	l := listing[*model.Task, model.ID]{
 		query: selectTasks + `{id}`, keys: idRange(model.TaskPrefix, p), scan: scanTask, iterator: (*model.Task).PublicID, keep: keep,
-	}.page(ctx, s, p)
+	}
+	if app != 0 {
+		l.query, l.args = selectTasks+`app_id = $4 AND {id}`, []any{app}
+	}
+	return l.page(ctx, s, p)
 }
 
 // AddTask stores a new task and gives it its ID. It takes no message that is

@@ -1,0 +1,150 @@
+package manage
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/replay"
+	"github.com/belay/belay/internal/store"
+)
+
+// DeadLetterSelection names some of one endpoint's dead letters.
+type DeadLetterSelection struct {
+	Messages []string `json:"msgIds" doc:"Up to 250, by our ids or their senders'"`
+}
+
+// A Tally says what came of a DeadLetterSelection.
+type Tally struct {
+	Done       int          `json:"done"`
+	PassedOver []PassedOver `json:"passedOver" nullable:"false"`
+}
+
+// PassedOver is a message that was left as it is.
+type PassedOver struct {
+	Message string `json:"msgId" doc:"As it was given"`
+	Reason  string `json:"reason"`
+}
+
+const notDead = "it is not a dead letter of this endpoint"
+
+// ListDeadLetters returns a page of dead letters, by the time they failed. An
+// empty ref.Endpoint means all of an application's, and an empty ref.App too,
+// all there are. Payloads are not loaded.
+func (c *Caller) ListDeadLetters(ctx context.Context, ref EndpointRef, f model.Filter, p model.Page) (list model.List[*model.DeadLetter], err error) {
+	app, e := new(model.Application), new(model.Endpoint)
+	switch {
+	case ref.Endpoint != "":
+		app, e, err = c.endpoint(ctx, View, ref)
+	case ref.App != "":
+		app, err = c.application(ctx, View, ref.App)
+	default:
+		err = c.may(Survey)
+	}
+	if err != nil {
+		return list, err
+	}
+	list, err = listed(c.manager.store.ListDeadLetters(ctx, app.ID, e.ID, f, p))
+	for _, l := range list.Items {
+		c.maskEntry(l.App, &l.Entry)
+	}
+	return list, err
+}
+
+// RetryDeadLetters owes an endpoint some of its dead letters again, oldest first,
+// each with the whole retry schedule. It cannot be called from [Caller.Once].
+func (c *Caller) RetryDeadLetters(ctx context.Context, ref EndpointRef, in DeadLetterSelection) (Tally, error) {
+	if c.tx != nil {
+		return Tally{}, errors.New("a dead letter cannot be retried from inside a change")
+	}
+	app, e, err := c.redeliverable(ctx, ref)
+	if err != nil {
+		return Tally{}, err
+	}
+	var deliveries []model.Delivery
+	tally, err := c.eachDeadLetter(ctx, e, in, func(f *model.Fate) (string, error) {
+		// Each payload is dropped before the next is read.
+		m := *f.Message
+		if err := c.db.LoadPayloads(ctx, &m); err != nil || m.Payload == nil {
+			return model.ReasonErased, err
+		}
+		d := replay.Afresh(app, e, &model.Entry{Message: &m, Delivery: f.Delivery}, time.Now())
+		if d.State == model.Failed {
+			return d.Reason, nil
+		}
+		deliveries = append(deliveries, d)
+		return "", nil
+	})
+	if err != nil || len(deliveries) == 0 {
+		return tally, err
+	}
+	slices.SortFunc(deliveries, func(a, b model.Delivery) int { return cmp.Compare(a.MessageID, b.MessageID) })
+	_, err = c.manager.store.Owe(ctx, e, deliveries)
+	return tally, err
+}
+
+// DiscardDeadLetters gives up some of an endpoint's dead letters, as [Caller.Skip] does one.
+func (c *Caller) DiscardDeadLetters(ctx context.Context, ref EndpointRef, in DeadLetterSelection) (Tally, error) {
+	return changed(ctx, c, func(c *Caller) (Tally, error) {
+		_, e, err := c.endpoint(ctx, Redeliver, ref)
+		if err != nil {
+			return Tally{}, err
+		}
+		return c.eachDeadLetter(ctx, e, in, func(f *model.Fate) (string, error) {
+			err := c.tx.Discard(ctx, e, f.Message.ID)
+			if errors.Is(err, store.ErrNotFound) {
+				return notDead, nil
+			}
+			return "", err
+		})
+	})
+}
+
+// eachDeadLetter calls do once for each dead letter selected. It returns why it
+// passed over that one, if it did.
+func (c *Caller) eachDeadLetter(ctx context.Context, e *model.Endpoint, in DeadLetterSelection, do func(*model.Fate) (string, error)) (Tally, error) {
+	tally, seen := Tally{PassedOver: []PassedOver{}}, map[model.ID]bool{}
+	if len(in.Messages) == 0 || len(in.Messages) > model.MaxPageLimit {
+		return tally, invalid("msgIds", "must name 1 to %d messages", model.MaxPageLimit)
+	}
+	one := func(ref string) (string, error) {
+		m, err := c.db.Message(ctx, e.AppID, ref)
+		switch {
+		case errors.Is(err, store.ErrNotFound):
+			return "there is no such message", nil
+		case err != nil:
+			return "", err
+		case seen[m.ID]:
+			return "it is named twice", nil
+		}
+		seen[m.ID] = true
+		f, err := c.db.Fate(ctx, m, e.ID)
+		if err != nil || f.Delivery == nil || f.Delivery.State != model.Failed {
+			return notDead, err
+		}
+		return do(f)
+	}
+	for _, ref := range in.Messages {
+		switch reason, err := one(ref); {
+		case err != nil:
+			return tally, err
+		case reason != "":
+			tally.PassedOver = append(tally.PassedOver, PassedOver{ref, reason})
+		default:
+			tally.Done++
+		}
+	}
+	return tally, nil
+}
+
+// redeliverable finds an endpoint in order to owe it old messages.
+func (c *Caller) redeliverable(ctx context.Context, ref EndpointRef) (*model.Application, *model.Endpoint, error) {
+	app, e, err := c.endpoint(ctx, Redeliver, ref)
+	if err == nil && e.Origin == model.Retired {
+		err = editable(e.Origin, e.Label())
+	}
+	return app, e, err
+}

@@ -1,0 +1,54 @@
+package manage
+
+import (
+	"context"
+	"errors"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+)
+
+// Lookup returns the stories of the messages with an id, ours or their senders',
+// in every source and application. A page holds ten at most, and goes forward only.
+func (c *Caller) Lookup(ctx context.Context, id string, p model.Page) (model.List[*model.Story], error) {
+	if err := c.may(Survey); err != nil {
+		return model.List[*model.Story]{}, err
+	}
+	list, err := listed(c.db.Lookup(ctx, id, p))
+	for _, story := range list.Items {
+		c.maskStory(story)
+	}
+	return list, err
+}
+
+// Story returns all that is known of one of an application's messages.
+func (c *Caller) Story(ctx context.Context, ref MessageRef) (*model.Story, error) {
+	app, err := c.application(ctx, View, ref.App)
+	if err != nil {
+		return nil, err
+	}
+	var id model.ID
+	m, err := c.db.Message(ctx, app.ID, ref.Message)
+	if err == nil {
+		id = m.ID
+	} else if errors.Is(err, store.ErrNotFound) {
+		id, err = c.db.KeyHolder(ctx, app.ID, ref.Message)
+	}
+	if err != nil {
+		return nil, missing("message", ref.Message, err)
+	}
+	story, err := c.db.Story(ctx, app.ID, id)
+	if err == nil {
+		c.maskStory(story)
+	}
+	return story, err
+}
+
+// ListRefusals returns a page of the requests that a source has refused.
+func (c *Caller) ListRefusals(ctx context.Context, source string, p model.Page) (model.List[model.Refusal], error) {
+	app, err := c.Source(ctx, source)
+	if err != nil {
+		return model.List[model.Refusal]{}, err
+	}
+	return listed(c.db.ListRefusals(ctx, app.ID, p))
+}

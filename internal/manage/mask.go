@@ -1,0 +1,78 @@
+package manage
+
+import (
+	"net/url"
+	"strings"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// mask stands for a part of a URL that the caller may not see.
+const mask = "***"
+
+// maskURL hides what may be a credential: the query, and with path the path too.
+func maskURL(text string, path bool) string {
+	if text == "" || text == model.PullURL {
+		return text
+	}
+	u, err := url.Parse(text)
+	if err != nil {
+		return mask
+	}
+	u.User, u.Fragment = nil, ""
+	if path && len(u.Path) > 1 {
+		u.Path, u.RawPath = "/"+mask, "/"+mask
+	}
+	if u.RawQuery != "" {
+		u.RawQuery = mask
+	}
+	return u.String()
+}
+
+// shownURL returns a URL as the caller may see it. A destination's path is
+// masked too, since it may come from the environment.
+func (c *Caller) shownURL(app *model.Application, text string) string {
+	if c.Can(ViewSecrets) {
+		return text
+	}
+	// Of a deleted application, which has no name, it is not known whether it was a source.
+	return maskURL(text, app.Source != nil || app.Name == "")
+}
+
+// shown returns a copy of an endpoint for a surface. It must not be stored.
+func (c *Caller) shown(app *model.Application, e *model.Endpoint) *model.Endpoint {
+	if e == nil {
+		return nil
+	}
+	shown := *e
+	shown.URL = c.shownURL(app, e.URL)
+	return &shown
+}
+
+func (c *Caller) maskEntry(app *model.Application, entry *model.Entry) {
+	if entry.Endpoint = c.shown(app, entry.Endpoint); entry.Attempt != nil {
+		entry.Attempt.URL = c.shownURL(app, entry.Attempt.URL)
+	}
+}
+
+func (c *Caller) maskStory(story *model.Story) {
+	for _, f := range story.Fates {
+		c.maskEntry(story.App, &f.Entry)
+		for _, a := range f.Attempts {
+			a.URL = c.shownURL(story.App, a.URL)
+		}
+	}
+}
+
+// unmask lets a caller write back an endpoint as it was shown, and keeps a mask
+// from being taken for the real thing.
+func (c *Caller) unmask(app *model.Application, given *string, stored string) error {
+	switch {
+	case *given == stored:
+	case *given == c.shownURL(app, stored):
+		*given = stored
+	case strings.HasSuffix(*given, "?"+mask):
+		return invalid("url", "has %s where its query was hidden; give the whole URL, or leave it as it was shown", mask)
+	}
+	return nil
+}

@@ -1,0 +1,139 @@
+package manage
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+)
+
+// maxRunningTasks bounds the tasks of one endpoint, which run one after another.
+const maxRunningTasks = 5
+
+// ReplayInput is what every replay takes.
+type ReplayInput struct {
+	Since    time.Time `json:"since" doc:"Takes messages accepted from this time on"`
+	Until    time.Time `json:"until,omitzero" doc:"And before this time, which is now by default"`
+	DryRun   bool      `json:"dryRun,omitzero" doc:"Only count what would be sent"`
+	Withheld bool      `json:"includeWithheld,omitzero" doc:"Also take messages that a source withheld"`
+}
+
+// BulkReplayInput adds filters.
+type BulkReplayInput struct {
+	ReplayInput
+	EventTypes []string         `json:"eventTypes,omitzero"`
+	Channel    Optional[string] `json:"channel,omitzero"`
+	Tag        Optional[string] `json:"tag,omitzero"`
+	Status     Optional[int]    `json:"status,omitzero" doc:"Of the delivery: 0 success, 2 fail, 4 canceled"`
+	CodeClass  Optional[int]    `json:"statusCodeClass,omitzero" doc:"Of its last attempt: 500 for any 5xx, 0 for no response"`
+}
+
+// Replay starts a task that owes an endpoint old messages again.
+func (c *Caller) Replay(ctx context.Context, ref EndpointRef, kind model.TaskKind, in BulkReplayInput) (*model.Task, error) {
+	return changed(ctx, c, func(c *Caller) (*model.Task, error) {
+		_, e, err := c.redeliverable(ctx, ref)
+		if err != nil {
+			return nil, err
+		}
+		t := &model.Task{AppID: e.AppID, EndpointID: e.ID}
+		if t.TaskSettings, err = in.settings(kind, time.Now()); err != nil {
+			return nil, err
+		}
+		if n, err := c.db.CountRunningTasks(ctx, e.ID); err != nil {
+			return nil, err
+		} else if n >= maxRunningTasks {
+			return nil, refuse(Conflict, "%s has %d tasks running; wait for one to end, or cancel it", e.Label(), n)
+		}
+		return t, c.tx.AddTask(ctx, t)
+	})
+}
+
+func (in *BulkReplayInput) settings(kind model.TaskKind, now time.Time) (model.TaskSettings, error) {
+	s := model.TaskSettings{
+		Kind: kind, Since: in.Since.UTC(), DryRun: in.DryRun, Withheld: in.Withheld,
+		EventTypes: in.EventTypes, Channel: in.Channel.Value, Tag: in.Tag.Value,
+	}
+	if !in.Until.IsZero() {
+		s.Until = model.Earliest(in.Until, now).UTC()
+	}
+	if in.Status.HasValue() {
+		s.Status = new(model.Status(in.Status.Value))
+	}
+	if in.CodeClass.HasValue() {
+		s.CodeClass = &in.CodeClass.Value
+	}
+	switch {
+	case kind != model.Recover && kind != model.ReplayMissing && kind != model.BulkReplay:
+		return s, invalid("task", "must be %s, %s or %s", model.Recover, model.ReplayMissing, model.BulkReplay)
+	case in.Since.IsZero() || s.Since.Year() < 1:
+		return s, invalid("since", "is required, as a time such as 2026-01-31T12:00:00Z")
+	case in.Since.After(now):
+		return s, invalid("since", "is in the future; check its time zone")
+	case !in.Until.IsZero() && !in.Until.After(in.Since):
+		return s, invalid("until", "must be after since")
+	case in.CodeClass.Value%100 != 0:
+		return s, invalid("statusCodeClass", "must be 0, 100, 200, 300, 400 or 500")
+	}
+	// A provider's event types can be any text.
+	return s, cmp.Or(checkCount("eventTypes", len(in.EventTypes), eventTypes.most),
+		channels.checkGiven("channel", in.Channel), tags.checkGiven("tag", in.Tag),
+		checkRange("status", in.Status, 0, int(model.StatusCanceled)), checkRange("statusCodeClass", in.CodeClass, 0, 500))
+}
+
+// A TaskFilter selects tasks. A zero field selects all.
+type TaskFilter struct {
+	EndpointRef
+	Status string // as [model.Task.StatusText] has it
+	Kind   model.TaskKind
+}
+
+// ListTasks returns a page of tasks. A portal token gets its own application's.
+func (c *Caller) ListTasks(ctx context.Context, f TaskFilter, p model.Page) (list model.List[*model.Task], err error) {
+	app, e := &model.Application{ID: c.token.AppID}, new(model.Endpoint)
+	switch {
+	case f.Endpoint != "":
+		app, e, err = c.endpoint(ctx, View, f.EndpointRef)
+	case f.App != "":
+		app, err = c.application(ctx, View, f.App)
+	default:
+		err = c.may(View)
+	}
+	if err != nil {
+		return list, err
+	}
+	return listed(c.db.ListTasks(ctx, app.ID, func(t *model.Task) bool {
+		return (e.ID == 0 || t.EndpointID == e.ID) && (f.Status == "" || t.StatusText() == f.Status) && (f.Kind == "" || t.Kind == f.Kind)
+	}, p))
+}
+
+// Task finds a task.
+func (c *Caller) Task(ctx context.Context, ref string) (*model.Task, error) {
+	return c.task(ctx, View, ref)
+}
+
+func (c *Caller) task(ctx context.Context, action Action, ref string) (*model.Task, error) {
+	if err := c.may(action); err != nil {
+		return nil, err
+	}
+	t, err := c.db.Task(ctx, ref)
+	if err == nil && c.confined() && t.AppID != c.token.AppID {
+		t, err = nil, store.ErrNotFound
+	}
+	return t, missing("task", ref, err)
+}
+
+// CancelTask stops a task, unless it has ended. What it has made owed stays owed.
+func (c *Caller) CancelTask(ctx context.Context, ref string) (*model.Task, error) {
+	return changed(ctx, c, func(c *Caller) (*model.Task, error) {
+		t, err := c.task(ctx, Redeliver, ref)
+		if err != nil {
+			return nil, err
+		}
+		if err := c.tx.CancelTask(ctx, t.ID); err != nil {
+			return nil, err
+		}
+		return c.db.Task(ctx, ref)
+	})
+}

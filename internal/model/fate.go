@@ -1,0 +1,164 @@
+package model
+
+import (
+	"cmp"
+	"time"
+)
+
+// A Fate is what became of one message at one endpoint, with all that explains
+// it. Its Delivery is nil if the message was never owed there, and its Attempt
+// is always nil.
+type Fate struct {
+	Entry
+	DeletedAt time.Time // of the endpoint, which then has no uid or credentials
+	Health    Health    // of the endpoint
+	// Ahead is the message whose turn it is, while the delivery is Blocked. Held
+	// says that it is a dead letter.
+	Ahead    *Message
+	Held     bool
+	Attempts []*Attempt // oldest first; only in a Story
+}
+
+// NotOwed is the state of a fate without a delivery.
+const NotOwed = "not-owed"
+
+// ReasonBlocked begins the reason of a delivery that is [Delivery.Blocked].
+const ReasonBlocked = "it waits behind an earlier message with its ordering key"
+
+// abandoned reports whether the delivery waits only for its lane to cancel it.
+func (f *Fate) abandoned() bool { return f.Delivery.State == Pending && !f.DeletedAt.IsZero() }
+
+// State returns the name of the delivery's State, or NotOwed.
+func (f *Fate) State() string {
+	switch {
+	case f.Delivery == nil:
+		return NotOwed
+	case f.abandoned():
+		return Canceled.String()
+	}
+	return f.Delivery.State.String()
+}
+
+// Status returns the delivery's, or StatusCanceled if there is none.
+func (f *Fate) Status() Status {
+	if f.Delivery == nil || f.abandoned() {
+		return StatusCanceled
+	}
+	return f.Entry.Status()
+}
+
+// NextAttempt returns the earliest time for the next attempt, or zero if none is planned.
+func (f *Fate) NextAttempt() time.Time {
+	d := f.Delivery
+	if d == nil || d.State != Pending || d.Blocked() || f.abandoned() || f.Endpoint.OnHold() {
+		return time.Time{}
+	}
+	next := d.DueAt
+	if f.Health.SlowedUntil.After(next) {
+		next = f.Health.SlowedUntil
+	}
+	if f.Health.Open() && f.Health.ProbeAt.After(next) {
+		next = f.Health.ProbeAt
+	}
+	return next
+}
+
+// Reason says in words why the message has not reached the endpoint. It is
+// empty only if it has.
+func (f *Fate) Reason(now time.Time) string {
+	switch d := f.Delivery; {
+	case d == nil:
+		return f.whyNotOwed()
+	case f.abandoned():
+		return ReasonDeleted
+	case d.State == Pending:
+		return f.whyWaiting(now)
+	default:
+		return d.Reason
+	}
+}
+
+// whyNotOwed infers what routing saw, of which nothing is stored.
+func (f *Fate) whyNotOwed() string {
+	e, m := f.Endpoint, f.Message
+	unchanged := e.UpdatedAt.Before(m.ID.Time())
+	switch {
+	case e.ID > m.ID:
+		return "the endpoint did not exist yet"
+	case !f.DeletedAt.IsZero() && unchanged:
+		return "the endpoint had been deleted"
+	case m.Only != 0:
+		return "it was an example for another endpoint"
+	case e.Origin == Retired && unchanged:
+		return "the destination was no longer declared"
+	case !e.Subscribes(m):
+		return "the endpoint was not subscribed to its event type or channels"
+	case unchanged: // the change began before the message came, and was committed after
+		return "the endpoint was being created or changed at that moment"
+	case e.Origin != Managed:
+		return "the destination was not subscribed to it, or not declared, at the time"
+	}
+	return "the endpoint was not subscribed to it at the time"
+}
+
+func (f *Fate) whyWaiting(now time.Time) string {
+	d, e := f.Delivery, f.Endpoint
+	at := func(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+	switch {
+	case e.Origin == Retired:
+		return "the destination is no longer declared; it waits until it is declared again"
+	case e.Disabled:
+		return "the endpoint is disabled (" + cmp.Or(e.DisabledReason, "by hand") + "); it waits until it is enabled"
+	case e.Paused:
+		return "the endpoint is paused; it waits until it is resumed"
+	case d.Blocked() && f.Ahead == nil:
+		return ReasonBlocked
+	case d.Blocked() && f.Held:
+		return ReasonBlocked + ": the dead letter " + f.Ahead.PublicID() + " holds the key until it is retried or discarded"
+	case d.Blocked():
+		return ReasonBlocked + ": " + f.Ahead.PublicID()
+	case d.LeaseID != 0 && d.DueAt.After(now):
+		return "a worker has pulled it, and has until " + at(d.DueAt) + " to answer"
+	case d.DueAt.After(now) && f.Message.DeliverAt.After(now):
+		return "it is scheduled for " + at(d.DueAt)
+	case f.Health.Open():
+		return "the endpoint's breaker has been open since " + at(f.Health.OpenedAt) + ", so only probes are sent"
+	case f.Health.SlowedUntil.After(now) && f.Health.SlowedUntil.After(d.DueAt):
+		return "the endpoint has asked to be sent nothing until " + at(f.Health.SlowedUntil)
+	case d.DueAt.After(now) && d.Attempts > 0:
+		return "an attempt failed, and the next is at " + at(d.DueAt)
+	case e.Pull:
+		return "it waits for a worker to pull it"
+	}
+	return "it is due: an attempt is under way, or waits for room within the limits on concurrency and rate"
+}
+
+// A Story is all that is known of one message.
+type Story struct {
+	// App has only its ID if it has been deleted.
+	App        *Application
+	AppDeleted bool
+	ReceivedAt time.Time
+	// Message has no Payload. It is nil if only its dedupe key is left, and then
+	// all that follows is zero.
+	Message *Message
+	Size    int64 // of its body
+	Erased  bool
+
+	Repeats    int // how often it came again under its event id
+	LastRepeat time.Time
+	// SecretPosition is where Message.SecretID now stands among the source's
+	// secrets, from 1. It is 0 if that has been removed, or there was none.
+	SecretPosition int
+
+	Fates []*Fate // for every endpoint, deleted ones last
+	// Truncated says that there are more attempts or deleted endpoints than a story holds.
+	Truncated bool
+}
+
+// A DeadLetter is a delivery that has failed for good.
+type DeadLetter struct {
+	Entry              // Attempt is the last one, or nil if none was made
+	App   *Application // that the endpoint belongs to
+	ID    ID           // tells when it failed
+}

@@ -1,0 +1,12 @@
+package model
+
+// A Refusal records a request that a source turned away. It holds nothing of
+// the request but its address.
+type Refusal struct {
+	ID      ID  // tells when it came
+	Count   int // this one, and those with its reason that were only counted
+	Status  int
+	Address string
+	Reason  string // a stable name
+	Hint    string // what to look into
+}

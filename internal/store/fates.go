@@ -1,0 +1,97 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// selectFates reads endpoints, deleted or not, each with its delivery of a message.
+func selectFates(message string) string {
+	return `SELECT e.id, e.app_id, coalesce(e.uid, ''), e.updated_at, e.settings, e.credentials, ` +
+		standingColumns("e.id", message) + ` FROM belay.endpoints e WHERE `
+}
+
+func (s session) scanFateOf(m *model.Message) func(scanner) (*model.Fate, error) {
+	return func(row scanner) (*model.Fate, error) {
+		var e model.Endpoint
+		var st standing
+		var updatedAt int64
+		var settings, credentials []byte
+		if err := st.after(row).Scan(&e.ID, &e.AppID, &e.UID, &updatedAt, &settings, &credentials); err != nil {
+			return nil, err
+		}
+		e.UpdatedAt = fromMicros(updatedAt)
+		f := &model.Fate{Entry: model.Entry{Message: m, Endpoint: &e, Delivery: st.delivery(e.ID, m)}}
+		if len(credentials) == 0 {
+			f.DeletedAt = e.UpdatedAt
+		} else if err := unseal(s, e.PublicID(), credentials, &e.Credentials); err != nil {
+			return nil, err
+		}
+		return f, json.Unmarshal(settings, &e.EndpointSettings)
+	}
+}
+
+// Fate returns what became of a message at one of its application's endpoints.
+func (s session) Fate(ctx context.Context, m *model.Message, endpoint model.ID) (*model.Fate, error) {
+	return s.scanFateOf(m)(s.row(ctx, selectFates("$2")+`e.id = $1`, endpoint, m.ID))
+}
+
+// ListMessageDeliveries returns a page of the endpoints that a message was owed
+// to, including those deleted since.
+func (s session) ListMessageDeliveries(ctx context.Context, m *model.Message, p model.Page) (model.List[*model.Fate], error) {
+	list, err := listing[*model.Fate, model.ID]{
+		query: selectFates("$5") + `e.app_id = $4 AND {e.id}`, args: []any{m.AppID, m.ID},
+		keys: idRange(model.EndpointPrefix, p), scan: s.scanFateOf(m),
+		iterator: func(f *model.Fate) string { return f.Endpoint.PublicID() },
+		keep:     func(f *model.Fate) bool { return f.Delivery != nil },
+	}.page(ctx, s, p)
+	if err != nil {
+		return list, err
+	}
+	return list, s.situate(ctx, list.Items)
+}
+
+// ListEndpointFates is ListEndpointDeliveries with what explains each.
+func (s session) ListEndpointFates(ctx context.Context, e *model.Endpoint, f model.Filter, p model.Page) (model.List[*model.Fate], error) {
+	entries, err := s.ListEndpointDeliveries(ctx, e.ID, f, p)
+	list := model.List[*model.Fate]{Next: entries.Next, Previous: entries.Previous, Done: entries.Done}
+	if err != nil {
+		return list, err
+	}
+	for _, entry := range entries.Items {
+		entry.Endpoint = e
+		list.Items = append(list.Items, &model.Fate{Entry: *entry})
+	}
+	return list, s.situate(ctx, list.Items)
+}
+
+// situate finds out what the waiting deliveries among fates wait for.
+func (s session) situate(ctx context.Context, fates []*model.Fate) (err error) {
+	var last *model.Fate
+	for _, f := range fates {
+		if f.Delivery == nil || f.Delivery.State != model.Pending {
+			continue
+		}
+		if last != nil && last.Endpoint == f.Endpoint {
+			f.Health = last.Health
+		} else if f.Health, err = s.Health(ctx, f.Endpoint.ID); err != nil {
+			return err
+		}
+		if last = f; !f.Delivery.Blocked() {
+			continue
+		}
+		var heldBy model.ID
+		f.Ahead, err = scanMessage(s.row(ctx, `SELECT `+messageColumns+`, k.held_by FROM belay.pending p
+			JOIN belay.order_keys k ON k.endpoint_id = p.endpoint_id AND k.order_key = p.order_key
+			JOIN belay.messages m ON m.id = coalesce(nullif(k.held_by, 0), (SELECT message_id FROM belay.pending
+				WHERE endpoint_id = $1 AND order_key = k.order_key AND order_key <> 0 ORDER BY seq LIMIT 1))
+			WHERE p.endpoint_id = $1 AND p.message_id = $2 AND p.resend_id = 0 AND m.id <> $2`, f.Endpoint.ID, f.Message.ID), &heldBy)
+		if f.Held = heldBy != 0; err != nil && !errors.Is(err, ErrNotFound) { // its turn may have come meanwhile
+			return err
+		}
+	}
+	return nil
+}

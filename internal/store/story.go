@@ -1,0 +1,120 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// What bounds the work of one lookup.
+const (
+	maxStories       = 10
+	maxStoryFates    = 2 * model.MaxEndpoints
+	maxStoryAttempts = 2000
+)
+
+// Lookup returns a page of the stories of the messages with this id, ours or
+// their senders', in order of application.
+func (s session) Lookup(ctx context.Context, ref string, p model.Page) (list model.List[*model.Story], _ error) {
+	after, ok := model.ApplicationPrefix.Parse(p.Iterator)
+	if !ok && p.Iterator != "" {
+		return list, ErrIterator
+	}
+	limit := min(cmp.Or(max(p.Limit, 0), maxStories), maxStories)
+	type match struct{ app, message model.ID }
+	low, high := model.NewKey(after, model.EventKey, ref), model.NewKey(math.MaxInt64, model.EventKey, ref)
+	matches, err := collect(ctx, s, func(row scanner) (m match, err error) {
+		var hash []byte
+		err = row.Scan(&hash, &m.message)
+		for _, b := range hash[max(len(hash)-8, 0):] {
+			m.app = m.app<<8 | model.ID(b)
+		}
+		return m, err
+	}, `SELECT hash, message_id FROM belay.dedupe_keys WHERE hash > $1 AND hash <= $2 ORDER BY hash LIMIT $3`, low.Hash[:], high.Hash[:], limit+1)
+	if err != nil {
+		return list, err
+	}
+	if list.Done = len(matches) <= limit; !list.Done {
+		matches = matches[:limit]
+		list.Next = model.ApplicationPrefix.Format(matches[limit-1].app)
+	}
+	if id, ok := model.MessagePrefix.Parse(ref); ok && p.Iterator == "" {
+		m, err := scanMessage(s.row(ctx, `SELECT `+messageColumns+` FROM belay.messages m WHERE m.id = $1`, id))
+		if err == nil && m.PublicID() == ref {
+			matches = slices.Insert(matches, 0, match{m.AppID, id})
+		} else if err != nil && !errors.Is(err, ErrNotFound) {
+			return list, err
+		}
+	}
+	for _, m := range matches {
+		story, err := s.Story(ctx, m.app, m.message)
+		if err != nil {
+			return list, err
+		}
+		list.Items = append(list.Items, story)
+	}
+	return list, nil
+}
+
+// KeyHolder returns the message that took an event id in an application, which
+// may have been pruned since.
+func (s session) KeyHolder(ctx context.Context, app model.ID, eventID string) (model.ID, error) {
+	key := model.NewKey(app, model.EventKey, eventID)
+	return scanValue[model.ID](s.row(ctx, `SELECT message_id FROM belay.dedupe_keys WHERE hash = $1`, key.Hash[:]))
+}
+
+// Story returns what is known of a message that an application once accepted.
+func (s session) Story(ctx context.Context, app, message model.ID) (_ *model.Story, err error) {
+	story := &model.Story{ReceivedAt: message.Time()}
+	story.App, err = s.Application(ctx, model.ApplicationPrefix.Format(app))
+	if story.AppDeleted = errors.Is(err, ErrNotFound); story.AppDeleted {
+		story.App = &model.Application{ID: app}
+	} else if err != nil {
+		return nil, err
+	}
+
+	var size, lastRepeat int64
+	m, err := scanMessage(s.row(ctx, `SELECT `+messageColumns+`, coalesce(length(p.body), -1), coalesce(r.count, 0), coalesce(r.last_at, 0)
+		FROM belay.messages m LEFT JOIN belay.payloads p ON p.message_id = m.id LEFT JOIN belay.repeats r ON r.message_id = m.id
+		WHERE m.id = $1`, message), &size, &story.Repeats, &lastRepeat)
+	if errors.Is(err, ErrNotFound) {
+		return story, nil
+	} else if err != nil {
+		return nil, err
+	}
+	story.Message, story.Size, story.Erased, story.LastRepeat = m, max(size, 0), size < 0, fromMicros(lastRepeat)
+	if source := story.App.Source; source != nil && m.SecretID != 0 {
+		story.SecretPosition = 1 + slices.IndexFunc(source.Secrets, func(s model.Secret) bool { return s.ID == m.SecretID })
+	}
+
+	// If there are too many, those go that were gone before the message came.
+	story.Fates, err = collect(ctx, s, s.scanFateOf(m), selectFates("$2")+`e.app_id = $1
+		ORDER BY e.deleted, e.deleted = 1 AND e.updated_at < $3, e.id LIMIT $4`, app, m.ID, micros(story.ReceivedAt), maxStoryFates+1)
+	if err != nil {
+		return nil, err
+	}
+	if len(story.Fates) > maxStoryFates {
+		story.Fates, story.Truncated = story.Fates[:maxStoryFates], true
+	}
+	return story, errors.Join(s.situate(ctx, story.Fates), s.addAttempts(ctx, story))
+}
+
+// addAttempts gives each fate its attempts, or of too many the latest.
+func (s session) addAttempts(ctx context.Context, story *model.Story) error {
+	entries, err := collect(ctx, s, scanAttempt, selectAttempts+`a.message_id = $1 ORDER BY a.id DESC LIMIT $2`, story.Message.ID, maxStoryAttempts+1)
+	if len(entries) > maxStoryAttempts {
+		entries, story.Truncated = entries[:maxStoryAttempts], true
+	}
+	attempts := map[model.ID][]*model.Attempt{}
+	for _, e := range slices.Backward(entries) {
+		attempts[e.Attempt.EndpointID] = append(attempts[e.Attempt.EndpointID], e.Attempt)
+	}
+	for _, f := range story.Fates {
+		f.Attempts = attempts[f.Endpoint.ID]
+	}
+	return err
+}
