@@ -2,22 +2,41 @@ package signature_test
 
 import (
 	"crypto/hmac"
+	"crypto/sha1"
 	"crypto/sha256"
+	"hash"
 	"strings"
 	"testing"
 
 	"github.com/belay/belay/signature"
 )
 
-// eachSize runs a benchmark on events whose type comes last, as Stripe's does.
-func eachSize(b *testing.B, name string, run func(b *testing.B, body string)) {
+// layouts has the providers whose fields are not those of the default layout.
+// DATA is the bulk. Fields come after it wherever the provider is known to put
+// them there.
+var layouts = map[string]string{
+	"":              `{"action":"opened","id":"evt_1","event_id":"evt_1","event":"paid","event_type":"paid","object_kind":"push","topic":"paid","data":DATA,"type":"invoice.paid"}`,
+	"discord":       `{"type":1,"event":{"type":"ENTITLEMENT_CREATE","data":DATA}}`,
+	"hubspot":       `[{"subscriptionType":"contact.creation"},DATA]`,
+	"lemon-squeezy": `{"meta":{"event_name":"order_created"},"data":DATA}`,
+	"linear":        `{"action":"create","data":DATA,"type":"Issue","webhookTimestamp":1800000000000}`,
+	"meta":          `{"object":"page","entry":[{"changes":[{"field":"feed"}]},DATA]}`,
+	"pagerduty":     `{"event":{"id":"1","event_type":"incident.triggered","data":DATA}}`,
+	"sendgrid":      `[{"event":"delivered"},DATA]`,
+	"slack":         `{"event":{"type":"message","blocks":DATA},"type":"event_callback","event_id":"Ev1"}`,
+	"telegram":      `{"update_id":1,"message":DATA}`,
+	"twitch":        `{"subscription":{"type":"channel.follow"},"event":DATA}`,
+}
+
+func eachSize(b *testing.B, name, layout string, run func(b *testing.B, body string)) {
 	const item = `{"id":"il_1MtHbELkdIwHu7ix","amount":1099,"currency":"usd","description":"One month of the team plan","proration":false},`
 	for _, size := range []struct {
 		name  string
 		bytes int
 	}{{"1KiB", 1 << 10}, {"1MiB", 1 << 20}} {
-		body := `{"action":"opened","id":"evt_1","data":[` + strings.Repeat(item, size.bytes/len(item)-1) + `{}],"type":"invoice.paid"}`
-		body += strings.Repeat(" ", size.bytes-len(body))
+		room := size.bytes - len(layout)
+		data := "[" + strings.Repeat(item, room/len(item)) + `"` + strings.Repeat("x", room%len(item)) + `"]`
+		body := strings.Replace(layout, "DATA", data, 1)
 		b.Run(name+"/"+size.name, func(b *testing.B) {
 			b.SetBytes(int64(len(body)))
 			b.ReportAllocs()
@@ -26,45 +45,50 @@ func eachSize(b *testing.B, name string, run func(b *testing.B, body string)) {
 	}
 }
 
-func eachScheme(b *testing.B, run func(k *signature.Keyring, r signature.Request) error) {
-	private, _ := signature.NewKeyPair()
-	for _, c := range []struct{ name, provider, overrides, secret string }{
-		{"stripe", "stripe", "", secret},
-		{"github", "github", "", secret},
-		{"standard-webhooks", "standard-webhooks", "", secret},
-		{"v1a", "standard-webhooks", "", private},
-		{"hmac", "hmac", `{"signature":{"from":"header:Sig"}}`, secret},
-	} {
-		k := keyring(b, c.provider, c.overrides, c.secret)
-		eachSize(b, c.name, func(b *testing.B, body string) {
-			r := signed(b, k, body, now)
+func BenchmarkVerify(b *testing.B) {
+	measure := func(name, provider, layout string) {
+		eachSize(b, name, layout, func(b *testing.B, body string) {
+			s := newSender(b, provider)
+			r := s.send(body)
 			for b.Loop() {
-				if err := run(k, r); err != nil {
+				if _, err := s.VerifyWith(b.Context(), s.remote, r, now); err != nil {
 					b.Fatal(err)
 				}
 			}
 		})
 	}
-}
-
-func BenchmarkVerify(b *testing.B) {
-	eachScheme(b, func(k *signature.Keyring, r signature.Request) error {
-		_, err := k.Verify(r, now)
-		return err
-	})
+	for _, provider := range append(signature.Providers(), "v1a", "v2a") {
+		layout, ok := layouts[provider]
+		if !ok {
+			layout = layouts[""]
+		}
+		measure(provider, provider, layout)
+	}
+	// To learn that a field is absent takes a search of the whole body.
+	measure("github-without-action", "github", `{"ref":"main","commits":DATA}`)
 }
 
 func BenchmarkSign(b *testing.B) {
-	eachScheme(b, func(k *signature.Keyring, r signature.Request) error { return k.Sign(r, now) })
+	for _, provider := range []string{"stripe", "github", "standard-webhooks", "v1a", "hmac"} {
+		eachSize(b, provider, layouts[""], func(b *testing.B, body string) {
+			s := newSender(b, provider)
+			r := s.send(body)
+			for b.Loop() {
+				must(b, s.Sign(r, now))
+			}
+		})
+	}
 }
 
 func BenchmarkBareHMAC(b *testing.B) {
-	eachSize(b, "sha256", func(b *testing.B, body string) {
-		data := []byte(body)
-		for b.Loop() {
-			mac := hmac.New(sha256.New, []byte(secret))
-			mac.Write(data)
-			mac.Sum(nil)
-		}
-	})
+	for name, h := range map[string]func() hash.Hash{"sha256": sha256.New, "sha1": sha1.New} {
+		eachSize(b, name, layouts[""], func(b *testing.B, body string) {
+			data := []byte(body)
+			for b.Loop() {
+				mac := hmac.New(h, []byte(secret))
+				mac.Write(data)
+				mac.Sum(nil)
+			}
+		})
+	}
 }

@@ -2,22 +2,27 @@ package signature
 
 import (
 	"cmp"
+	"crypto/ed25519"
 	"crypto/sha1" //nolint:gosec // Providers choose the hash, and HMAC-SHA1 is unbroken.
 	"crypto/sha256"
 	"crypto/sha512"
 	"hash"
+	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
 
 const (
-	hmacSHA256     = "hmac-sha256"
-	hmacSHA512     = "hmac-sha512"
-	hmacSHA1       = "hmac-sha1"
-	algorithmToken = "token"
-	algorithmBasic = "basic"
-	algorithmNone  = "none"
+	hmacSHA256       = "hmac-sha256"
+	hmacSHA512       = "hmac-sha512"
+	hmacSHA1         = "hmac-sha1"
+	algorithmEd25519 = "ed25519"
+	algorithmECDSA   = "ecdsa-p256"
+	algorithmToken   = "token"
+	algorithmBasic   = "basic"
+	algorithmNone    = "none"
 )
 
 var hashes = map[string]func() hash.Hash{hmacSHA256: sha256.New, hmacSHA512: sha512.New, hmacSHA1: sha1.New}
@@ -26,11 +31,14 @@ var hashes = map[string]func() hash.Hash{hmacSHA256: sha256.New, hmacSHA512: sha
 type plan struct {
 	algorithm     string
 	hash          func() hash.Hash // nil unless the algorithm is an HMAC
-	size          int              // of the HMAC, in bytes
+	procedure     *procedure       // nil unless the algorithm is a provider's own
+	size          int              // of a signature in bytes, or 0 if it varies
 	key           Key
 	separator     string
 	prefix        string
 	ed25519Prefix string
+	endpointID    string
+	numbered      []string // the signature headers, if there is one for each key
 	encoding      encoding
 	timeFormat    timeFormat
 	tolerance     time.Duration
@@ -38,12 +46,25 @@ type plan struct {
 	families      []family // never empty
 	legacy        legacyPlan
 	standard      bool
+	methods       []string
+	reply         Reply
+	handshake     handshake
+	verifyToken   string
+	paypal        PayPal
 }
+
+// asymmetric reports whether the secrets are public keys and nothing else.
+func (p *plan) asymmetric() bool {
+	return p.algorithm == algorithmEd25519 || p.algorithm == algorithmECDSA
+}
+
+// templated reports whether Scheme.Message says what is signed.
+func (p *plan) templated() bool { return p.hash != nil || p.asymmetric() }
 
 // A family is the scheme's references under one header prefix.
 type family struct {
 	signature, timestamp  ref
-	id, eventType, action ref
+	id, eventType, action choice
 	message               template
 }
 
@@ -54,33 +75,38 @@ type legacyPlan struct {
 
 func compile(s Scheme) (*plan, error) {
 	s.Algorithm = strings.ToLower(s.Algorithm)
-	p := &plan{algorithm: s.Algorithm, hash: hashes[s.Algorithm], prefix: s.Signature.Prefix, jsonFormField: s.JSONFormField}
+	p := &plan{
+		algorithm: s.Algorithm, hash: hashes[s.Algorithm], procedure: procedures[s.Algorithm],
+		prefix: s.Signature.Prefix, jsonFormField: s.JSONFormField,
+	}
 	var (
 		f   family
 		err error
 	)
-	if f.id, err = parseRef("id", s.ID, inHeader, inJSON, inForm, inQuery); err != nil {
+	if f.id, err = parseChoice("id", s.ID); err != nil {
 		return nil, err
 	}
-	if f.eventType, err = parseRef("type", s.Type, inHeader, inJSON, inForm, inQuery); err != nil {
+	if f.eventType, err = parseChoice("type", s.Type); err != nil {
 		return nil, err
 	}
-	if f.action, err = parseRef("action", s.Action, inHeader, inJSON, inForm, inQuery); err != nil {
+	if f.action, err = parseChoice("action", s.Action); err != nil {
 		return nil, err
 	}
 	switch {
-	case p.hash != nil:
-		err = p.compileHMAC(s, &f)
+	case p.templated():
+		err = p.compileTemplated(s, &f)
+	case p.procedure != nil:
+		err = p.compileProcedure(s, &f)
 	case s.Algorithm == algorithmToken, s.Algorithm == algorithmBasic, s.Algorithm == algorithmNone:
 		err = p.compileUnsigned(s, &f)
 	default:
-		err = badField("algorithm", "must be hmac-sha256, hmac-sha512, hmac-sha1, token, basic or none")
+		err = badField("algorithm", "must be hmac-sha256, hmac-sha512, hmac-sha1, ed25519, ecdsa-p256, token, basic or none")
 	}
-	if err != nil {
+	if err = cmp.Or(err, p.compileExchange(s), p.compilePayPal(s.PayPal)); err != nil {
 		return nil, err
 	}
 	// Ids and types are logged and stored, which a secret or signature must never be.
-	if f.signature.place != nowhere && slices.Contains([]ref{f.id, f.eventType, f.action, f.timestamp}, f.signature) {
+	if f.signature.place != nowhere && slices.Contains(slices.Concat(f.id, f.eventType, f.action, choice{f.timestamp}), f.signature) {
 		return nil, badField("signature.from", "is also named as the id, type, action or timestamp; give each its own place")
 	}
 	if p.families, err = f.under(s.HeaderFamilies); err != nil {
@@ -89,9 +115,17 @@ func compile(s Scheme) (*plan, error) {
 	return p, nil
 }
 
-func (p *plan) compileHMAC(s Scheme, f *family) (err error) {
-	p.size, p.standard = p.hash().Size(), isStandardWebhooks(s)
-	p.key = Key{Prefix: s.Key.Prefix, Encoding: strings.ToLower(cmp.Or(s.Key.Encoding, "text"))}
+func (p *plan) compileTemplated(s Scheme, f *family) (err error) {
+	switch {
+	case p.hash != nil:
+		p.size = p.hash().Size()
+	case s.Legacy != Legacy{} || s.Signature.Ed25519Prefix != "":
+		return badField("algorithm", "must be an HMAC where legacy or signature.ed25519_prefix is set")
+	case p.algorithm == algorithmEd25519:
+		p.size = ed25519.SignatureSize
+	}
+	p.standard, p.key = isStandardWebhooks(s), s.Key
+	p.key.Encoding = strings.ToLower(cmp.Or(s.Key.Encoding, "text"))
 	if keyDecoders[p.key.Encoding] == nil {
 		return badField("key.encoding", "must be text, base64 or hex")
 	}
@@ -104,6 +138,9 @@ func (p *plan) compileHMAC(s Scheme, f *family) (err error) {
 	if f.message, err = parseTemplate(s.Message, f); err != nil {
 		return err
 	}
+	if f.message.count(partPayload) > 0 && p.jsonFormField == "" {
+		return badField("json_form_field", "is not set, but the message holds {payload}; name the field, or sign {body}")
+	}
 	return p.compileLegacy(s.Legacy, f)
 }
 
@@ -114,7 +151,13 @@ func (p *plan) compileSignature(s Signature, f *family) (err error) {
 	if f.signature, err = parseRef("signature.from", s.From, inHeader); err != nil {
 		return err
 	}
-	p.separator, p.ed25519Prefix = s.Separator, s.Ed25519Prefix
+	if stem, ok := strings.CutSuffix(f.signature.name, "*"); ok {
+		for n := range maxSecrets {
+			p.numbered = append(p.numbered, stem+strconv.Itoa(n+1))
+		}
+		f.signature.name = p.numbered[0]
+	}
+	p.separator, p.ed25519Prefix, p.endpointID = s.Separator, s.Ed25519Prefix, s.EndpointID
 	p.encoding = encoding(strings.ToLower(cmp.Or(s.Encoding, string(encodingHex))))
 	switch {
 	case p.encoding != encodingHex && p.encoding != encodingBase64:
@@ -123,6 +166,10 @@ func (p *plan) compileSignature(s Signature, f *family) (err error) {
 		return badField("signature.separator", `must be ",", ";" or " ", or left out if the header holds one signature`)
 	case s.Ed25519Prefix != "" && s.Ed25519Prefix == s.Prefix:
 		return badField("signature.ed25519_prefix", "must differ from signature.prefix")
+	case s.EndpointID != "" && (!p.standard || strings.Contains(s.EndpointID, ".")):
+		return badField("signature.endpoint_id", "is for Standard Webhooks only, and has no dot")
+	case p.numbered != nil && s.Separator != "":
+		return badField("signature.separator", "cannot be set where each signature has a header of its own")
 	}
 	return cmp.Or(
 		checkPrefix("signature.prefix", s.Prefix, s.Separator),
@@ -142,7 +189,7 @@ func checkPrefix(field, prefix, separator string) error {
 }
 
 func (p *plan) compileTimestamp(t Timestamp, f *family) (err error) {
-	if f.timestamp, err = parseRef("timestamp.from", t.From, inHeader, inSignature); err != nil {
+	if f.timestamp, err = parseRef("timestamp.from", t.From, inHeader, inSignature, inJSON); err != nil {
 		return err
 	}
 	p.tolerance = t.Tolerance
@@ -177,9 +224,57 @@ func (p *plan) compileLegacy(l Legacy, f *family) error {
 	return checkPrefix("legacy.prefix", l.Prefix, "")
 }
 
-// compileUnsigned handles token, basic and none. A field that they would
-// ignore is an error, since its author expects a check that would not happen.
-func (p *plan) compileUnsigned(s Scheme, f *family) (err error) {
+// compileExchange handles what is said around the signature.
+func (p *plan) compileExchange(s Scheme) error {
+	for _, method := range s.Methods {
+		method = strings.ToUpper(method)
+		if !slices.Contains([]string{"GET", "POST", "PUT", "PATCH", "DELETE"}, method) {
+			return badField("methods", "may hold GET, POST, PUT, PATCH and DELETE")
+		}
+		p.methods = append(p.methods, method)
+	}
+	if p.methods == nil {
+		p.methods = []string{"POST"}
+	}
+	p.reply, p.verifyToken = s.Reply, s.VerifyToken
+	p.reply.Status = cmp.Or(s.Reply.Status, 200)
+	if p.reply.Body != "" {
+		p.reply.ContentType = cmp.Or(s.Reply.ContentType, plainText)
+	}
+	name, known := strings.ToLower(s.Handshake), false
+	p.handshake, known = handshakes[name]
+	switch {
+	case p.reply.Status/100 != 2:
+		return badField("reply.status", "must be from 200 to 299")
+	case p.reply.Status == 204 && p.reply.Body != "":
+		return badField("reply.body", "cannot go with the status 204")
+	case hasControl(p.reply.ContentType):
+		return badField("reply.content_type", "must not hold a control character")
+	case !known && name != "":
+		return badField("handshake", "must be one of %s", strings.Join(slices.Sorted(maps.Keys(handshakes)), ", "))
+	case name == "zoom" && p.hash == nil, name == "standard-webhooks" && p.hash == nil:
+		return badField("handshake", "answers with an HMAC, so the algorithm must be one")
+	case s.VerifyToken != "" && name != "meta":
+		return badField("verify_token", "has no effect without the handshake meta; remove it")
+	}
+	return nil
+}
+
+// compileProcedure leaves the user one choice, the window.
+func (p *plan) compileProcedure(s Scheme, f *family) error {
+	if s.Timestamp.From != p.procedure.timestamp {
+		return badField("timestamp.from", "is fixed by the algorithm %s; remove it", s.Algorithm)
+	}
+	if err := p.compileTimestamp(s.Timestamp, f); err != nil {
+		return err
+	}
+	s.Timestamp = Timestamp{}
+	return refuseIgnored(s)
+}
+
+// refuseIgnored makes an error of a field that only a templated scheme reads,
+// since its author expects a check that would not happen.
+func refuseIgnored(s Scheme) error {
 	for _, field := range []struct {
 		name string
 		set  bool
@@ -190,6 +285,7 @@ func (p *plan) compileUnsigned(s Scheme, f *family) (err error) {
 		{"signature.separator", s.Signature.Separator != ""},
 		{"signature.encoding", s.Signature.Encoding != ""},
 		{"signature.ed25519_prefix", s.Signature.Ed25519Prefix != ""},
+		{"signature.endpoint_id", s.Signature.EndpointID != ""},
 		{"message", s.Message != ""},
 		{"timestamp.from", s.Timestamp.From != ""},
 		{"timestamp.format", s.Timestamp.Format != ""},
@@ -197,8 +293,16 @@ func (p *plan) compileUnsigned(s Scheme, f *family) (err error) {
 		{"legacy", s.Legacy != Legacy{}},
 	} {
 		if field.set {
-			return badField(field.name, "has no effect with %s, which signs nothing; remove it", s.Algorithm)
+			return badField(field.name, "has no effect with the algorithm %s; remove it", s.Algorithm)
 		}
+	}
+	return nil
+}
+
+// compileUnsigned handles token, basic and none.
+func (p *plan) compileUnsigned(s Scheme, f *family) (err error) {
+	if err := refuseIgnored(s); err != nil {
+		return err
 	}
 	authorization := ref{inHeader, "Authorization"}
 	switch {
@@ -227,7 +331,13 @@ func (f family) under(prefixes []string) ([]family, error) {
 		g := &families[i]
 		*g = f
 		g.message = slices.Clone(f.message)
-		refs := []*ref{&g.signature, &g.timestamp, &g.id, &g.eventType, &g.action}
+		refs := []*ref{&g.signature, &g.timestamp}
+		for _, c := range []*choice{&g.id, &g.eventType, &g.action} {
+			*c = slices.Clone(*c)
+			for j := range *c {
+				refs = append(refs, &(*c)[j])
+			}
+		}
 		for j := range g.message {
 			refs = append(refs, &g.message[j].header)
 		}

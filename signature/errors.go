@@ -1,6 +1,9 @@
 package signature
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
 
 // A Reason is a stable name for a kind of refusal, fit for a metric label.
 type Reason string
@@ -11,10 +14,17 @@ const (
 	MissingHeader   Reason = "missing_header"
 	MalformedHeader Reason = "malformed_header"
 	RepeatedHeader  Reason = "repeated_header"
+	MalformedBody   Reason = "malformed_body" // where the signature is in it, or covers its fields
+	UntrustedURL    Reason = "untrusted_url"
+	WrongTopic      Reason = "wrong_topic"
 	StaleTimestamp  Reason = "stale_timestamp"
 	FutureTimestamp Reason = "future_timestamp"
 	Mismatch        Reason = "mismatch"
 )
+
+// ErrUnavailable means that there is no verdict, because the provider could not
+// be asked. The sender should be told to try again.
+var ErrUnavailable = errors.New("the provider cannot be asked")
 
 // An Error says why a request was refused. It holds no secret and no text from
 // the request, so it is safe to log and to send back.

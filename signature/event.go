@@ -2,7 +2,6 @@ package signature
 
 import (
 	"bytes"
-	"encoding/json"
 	"net/url"
 
 	"github.com/tidwall/gjson"
@@ -19,85 +18,86 @@ type Event struct {
 	Action string
 	// Key is the index of the first secret that matched, or 0 if there are none.
 	Key int
+	// Nonce is set where the signature would also fit another body. It is a
+	// signed value: refuse the request if it has come with another body before.
+	Nonce string
+	// Handshake is set if the request is no event but a test of the URL.
+	Handshake *Handshake
 }
 
-// readHead fills in the fields that are in the headers or the query. An id that
-// belongs there must be there: without it a retry would pass for a new event.
-func (e *Event) readHead(f *family, r Request) (err error) {
-	if f.id.inHead() {
-		if e.ID, err = f.id.required(r); err != nil {
-			return err
-		}
-	}
-	if f.eventType.inHead() {
-		if e.Type, err = f.eventType.optional(r); err != nil {
-			return err
-		}
-	}
-	if f.action.inHead() {
-		e.Action, err = f.action.optional(r)
-	}
-	return err
-}
-
-// readBody fills in the fields that are in the body.
-func (e *Event) readBody(f *family, body []byte, jsonFormField string) {
-	var (
-		document []byte
-		parsed   bool
-	)
-	read := func(r ref, current string) string {
-		switch r.place {
-		case inForm:
-			return formValue(body, r.name)
-		case inJSON:
-			if !parsed {
-				document, parsed = jsonDocument(body, jsonFormField), true
+// checkEventHeaders refuses a request that gives its id, type or action twice.
+func (f *family) checkEventHeaders(r Request) error {
+	for _, c := range [...]choice{f.id, f.eventType, f.action} {
+		for _, from := range c {
+			if !from.inHead() {
+				continue
 			}
-			return jsonValue(document, r.name)
-		default:
-			return current
-		}
-	}
-	e.ID, e.Type, e.Action = read(f.id, e.ID), read(f.eventType, e.Type), read(f.action, e.Action)
-}
-
-// jsonDocument returns the JSON that body is or carries, or nil. The body's own
-// shape decides which, since Content-Type is not signed.
-func jsonDocument(body []byte, formField string) []byte {
-	if document := bytes.TrimPrefix(body, []byte("\ufeff")); validJSON(document) {
-		return document
-	}
-	if formField != "" {
-		if document := []byte(formValue(body, formField)); validJSON(document) {
-			return document
+			if value, err := from.optional(r); err != nil {
+				return err
+			} else if value != "" {
+				break
+			}
 		}
 	}
 	return nil
 }
 
-// maxDepth is the nesting beyond which encoding/json calls a document invalid.
-const maxDepth = 10000
-
-// validJSON keeps gjson from picking an id out of something that only contains
-// JSON, such as the first line of a batch. gjson's own check is the faster, but
-// it recurses, so it gets only documents with too few brackets to be deep.
-func validJSON(b []byte) bool {
-	if bytes.Count(b, []byte("{"))+bytes.Count(b, []byte("[")) <= maxDepth {
-		return gjson.ValidBytes(b)
-	}
-	return json.Valid(b)
+// read fills in the fields for which the scheme names a place.
+func (e *Event) read(f *family, values *reader) {
+	values.choose(&e.ID, f.id)
+	values.choose(&e.Type, f.eventType)
+	values.choose(&e.Action, f.action)
 }
 
-func jsonValue(document []byte, path string) string {
-	switch v := gjson.GetBytes(document, path); v.Type {
-	case gjson.String:
-		return v.Str
-	case gjson.Number:
-		return v.Raw // a float64 would round ids above 2^53
-	default:
-		return ""
+// A reader finds the values that references name, opening the body at most once.
+type reader struct {
+	Request
+	formField string
+	opened    bool
+	json      document
+}
+
+func (v *reader) choose(value *string, c choice) {
+	for _, from := range c {
+		if *value = v.read(from); *value != "" {
+			return
+		}
 	}
+}
+
+func (v *reader) read(from ref) (value string) {
+	switch from.place {
+	case inForm:
+		return formValue(v.Body, from.name)
+	case inJSON:
+		return v.document().text(from.name)
+	case besideKey:
+		gjson.ParseBytes(v.document().head()).ForEach(func(key, _ gjson.Result) bool {
+			if key.Str != from.name {
+				value = key.Str
+			}
+			return value == ""
+		})
+	default:
+		value, _ = from.optional(v.Request) // checkEventHeaders has passed
+	}
+	return value
+}
+
+// document returns the JSON that the request is or carries. Its own shape
+// decides which, since Content-Type is not signed.
+func (v *reader) document() document {
+	if !v.opened {
+		v.opened, v.json = true, openDocument(v.Body)
+		switch {
+		case v.json != nil || v.formField == "":
+		case len(v.Body) == 0:
+			v.json = openDocument(payload(v.Request, v.formField))
+		default:
+			v.json = openDocument([]byte(formValue(v.Body, v.formField)))
+		}
+	}
+	return v.json
 }
 
 // formValue returns the first field of that name, decoding nothing else.

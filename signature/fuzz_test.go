@@ -2,8 +2,12 @@ package signature_test
 
 import (
 	"encoding/json"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/belay/belay/signature"
 )
@@ -56,6 +60,89 @@ func FuzzAuthorization(f *testing.F) {
 	fuzzHeader(f, keyring(f, "basic", "", "user:a long enough password"), "Authorization")
 }
 
+// FuzzEveryHeader gives any value to any header of any provider's request.
+func FuzzEveryHeader(f *testing.F) {
+	type target struct {
+		*sender
+		good signature.Request
+		name string
+	}
+	var targets []target
+	for _, provider := range append(signature.Providers(), "v1a", "v2a") {
+		s := newSender(f, provider)
+		good := s.send(`{"a":1}`)
+		for _, name := range slices.Sorted(maps.Keys(good.Header)) {
+			f.Add(uint(len(targets)), good.Header.Get(name))
+			targets = append(targets, target{s, good, name})
+		}
+	}
+	f.Fuzz(func(t *testing.T, i uint, value string) {
+		c := targets[i%uint(len(targets))]
+		r := c.good
+		r.Header = r.Header.Clone()
+		r.Header.Set(c.name, value)
+		_, err := c.VerifyWith(t.Context(), serving(certificate()).Remote, r, now)
+		if screened := reason(t, c.Screen(r, now)); screened != "" && screened != reason(t, err) {
+			t.Errorf("Screen says %q, Verify %v", screened, err)
+		}
+		sent := c.good.Header.Get(c.name)
+		proof := strings.ToLower(sent[max(0, len(sent)-20):])
+		if err == nil && c.name == c.proof && !strings.Contains(strings.ToLower(value), proof) {
+			t.Errorf("accepted %s: %q", c.name, value)
+		}
+	})
+}
+
+// FuzzSignedFields gives any body to the schemes that parse it unverified.
+func FuzzSignedFields(f *testing.F) {
+	var (
+		senders []*sender
+		good    []signature.Request
+	)
+	for i, provider := range []string{"adyen", "aws-sns", "mailgun", "twilio", "gitea"} {
+		senders = append(senders, newSender(f, provider))
+		good = append(good, senders[i].send(`{"a":1}`))
+		f.Add(uint(i), good[i].Body)
+	}
+	f.Fuzz(func(t *testing.T, i uint, body []byte) {
+		i %= uint(len(senders))
+		s, r := senders[i], good[i]
+		want, err := s.VerifyWith(t.Context(), s.remote, r, now)
+		must(t, err)
+		r.Body = body
+		got, err := s.VerifyWith(t.Context(), serving(certificate()).Remote, r, now)
+		if reason(t, err) == "" && (got.Nonce != want.Nonce || got.Nonce == "" && got.ID != want.ID) {
+			t.Errorf("%q passed for %+v", body, got)
+		}
+	})
+}
+
+// FuzzLargeBody checks that reading a body from its ends finds what decoding it does.
+func FuzzLargeBody(f *testing.F) {
+	f.Add(`"a":{"id":"x"}`, `"b":["\\\",",{"id":"y"}],"id":"z"`)
+	k := keyring(f, "stripe", "", secret)
+	f.Fuzz(func(t *testing.T, before, after string) {
+		body := `{` + before + `,"data":"` + strings.Repeat("x", 17_000) + `",` + after + `}`
+		event, err := k.Verify(signed(t, k, body, now), now)
+		must(t, err)
+		if !json.Valid([]byte(body)) {
+			return
+		}
+		var ids []string
+		gjson.Parse(body).ForEach(func(key, value gjson.Result) bool {
+			if key.Str == "id" && value.Type == gjson.Number {
+				ids = append(ids, value.Raw)
+			} else if key.Str == "id" {
+				ids = append(ids, value.Str)
+			}
+			return true
+		})
+		if !slices.Contains(ids, event.ID) && (ids != nil || event.ID != "") {
+			t.Errorf("found id %q, want one of %q", event.ID, ids)
+		}
+	})
+}
+
 func FuzzBody(f *testing.F) {
 	f.Add(`{"id":"a","data":[1,{"id":null}]}`)
 	f.Add(`{"id":-1.5e3}`)
@@ -63,7 +150,7 @@ func FuzzBody(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body string) {
 		event, err := k.Verify(signed(t, k, body, now), now)
 		must(t, err)
-		if event.ID != "" && !json.Valid([]byte(strings.TrimPrefix(body, "\ufeff"))) {
+		if event.ID != "" && len(body) <= 16<<10 && !json.Valid([]byte(strings.TrimPrefix(body, "\ufeff"))) {
 			t.Errorf("found id %q in %q, which is not JSON", event.ID, body)
 		}
 	})

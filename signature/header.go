@@ -11,8 +11,10 @@ const (
 	// maxEntries bounds the work that one unverified header can ask for. It
 	// leaves room for two full keyrings signing into one list.
 	maxEntries = 2*maxSecrets + 1
-	// maxSignature is the size of the longest signature: Ed25519 or HMAC-SHA512.
-	maxSignature = 64
+	// maxSignature is the size of the longest signature: ECDSA P-256 in DER.
+	maxSignature = 72
+	// boundPrefix starts a Standard Webhooks signature that is bound to an endpoint.
+	boundPrefix = "v2a,"
 )
 
 type encoding string
@@ -32,28 +34,58 @@ func (e encoding) appendEncoded(dst, signature []byte) []byte {
 	return strictBase64.AppendEncode(dst, signature)
 }
 
-// decode reads text into e if it is a signature of size bytes.
+// decode reads text into e if it is a signature of size bytes, or of any
+// possible size if that is 0.
 func (e *entry) decode(text string, enc encoding, size int) bool {
 	var err error
 	switch {
-	case enc == encodingHex && len(text) == hex.EncodedLen(size):
+	case enc == encodingHex && len(text) <= hex.EncodedLen(maxSignature):
 		e.size, err = hex.Decode(e.buf[:], []byte(text))
-	case enc == encodingBase64 && len(text) == strictBase64.EncodedLen(size):
+	case enc == encodingBase64 && len(text) <= strictBase64.EncodedLen(maxSignature) && !strings.ContainsAny(text, "\r\n"):
 		e.size, err = strictBase64.Decode(e.buf[:], []byte(text))
 	default:
 		return false
 	}
-	return err == nil && e.size == size
+	return err == nil && e.size > 0 && (e.size == size || size == 0)
 }
 
 // An entry is one decoded signature from the signature header.
 type entry struct {
-	buf     [maxSignature + 2]byte // base64 decodes in threes
+	buf     [maxSignature]byte
 	size    int
-	ed25519 bool
+	version version
 }
 
+// A version says how an entry was made.
+type version int
+
+const (
+	byAlgorithm    version = iota // as Scheme.Algorithm says
+	byEd25519                     // of the message
+	byBoundEd25519                // of the digest of the endpoint's id and the message
+)
+
 func (e *entry) signature() []byte { return e.buf[:e.size] }
+
+// parseNumbered is parseSignatures where each signature has a header of its own.
+func (p *plan) parseNumbered(entries []entry, r Request, f *family) ([]entry, error) {
+	_, failure := f.signature.required(r)
+	for _, name := range p.numbered {
+		header, err := ref{inHeader, name}.optional(r)
+		if err != nil {
+			return nil, err
+		}
+		if more, _, err := p.parseSignatures(entries, header, f); err == nil {
+			entries = more
+		} else if header != "" {
+			failure = err
+		}
+	}
+	if len(entries) == 0 {
+		return nil, failure
+	}
+	return entries, nil
+}
 
 // parseSignatures appends the header's signatures to entries, and returns the
 // timestamp if the scheme keeps it there. Unknown and unreadable entries are
@@ -80,10 +112,16 @@ func (p *plan) parseSignatures(entries []entry, header string, f *family) (_ []e
 			continue
 		}
 		var e entry
+		if p.algorithm == algorithmEd25519 {
+			e.version = byEd25519
+		}
 		if value, ok := strings.CutPrefix(text, p.prefix); ok && e.decode(value, p.encoding, p.size) {
 			entries = append(entries, e)
 		} else if value, ok := strings.CutPrefix(text, p.ed25519Prefix); ok && p.ed25519Prefix != "" && e.decode(value, p.encoding, ed25519.SignatureSize) {
-			e.ed25519 = true
+			e.version = byEd25519
+			entries = append(entries, e)
+		} else if value, ok := strings.CutPrefix(text, boundPrefix); ok && p.endpointID != "" && e.decode(value, p.encoding, ed25519.SignatureSize) {
+			e.version = byBoundEd25519
 			entries = append(entries, e)
 		}
 	}

@@ -1,10 +1,13 @@
 package signature
 
 import (
+	"crypto/ecdsa"
 	"crypto/ed25519"
+	"crypto/elliptic"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
+	"crypto/x509"
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
@@ -54,9 +57,14 @@ func publicHalf(key ed25519.PrivateKey) ed25519.PublicKey {
 	return ed25519.PublicKey(key[ed25519.SeedSize:])
 }
 
-// A key is one secret, ready for use: an HMAC key, an Ed25519 key or a token.
+// A key is one secret, ready for use: an HMAC key, a public key, a token, or
+// the name that ties a provider's signature to one receiver.
 type key struct {
+	raw            []byte // an HMAC key's bytes
 	mac, legacyMAC *mac
+
+	name  string // a PayPal webhook id or an SNS topic
+	ecdsa *ecdsa.PublicKey
 
 	public  ed25519.PublicKey
 	private ed25519.PrivateKey // nil if only the public key is known
@@ -65,7 +73,7 @@ type key struct {
 	tokenDigest [sha256.Size]byte // comparing digests hides the token's length
 }
 
-func (k *key) canSign() bool { return k.public == nil || k.private != nil }
+func (k *key) canSign() bool { return k.mac != nil || k.private != nil || k.token != "" }
 
 var keyDecoders = map[string]func(string) ([]byte, error){
 	"text":   func(text string) ([]byte, error) { return []byte(text), nil },
@@ -83,7 +91,9 @@ func (p *plan) parseKey(secret string) (*key, error) {
 	switch {
 	case strings.TrimSpace(secret) == "":
 		return nil, errors.New("is empty; paste the secret that the provider shows")
-	case p.hash == nil:
+	case p.procedure != nil:
+		return p.procedure.parseKey(secret)
+	case !p.templated():
 		return p.parseToken(secret)
 	case p.ed25519Prefix != "" && strings.HasPrefix(secret, privatePrefix):
 		private, err := parsePrivateKey(secret)
@@ -98,15 +108,34 @@ func (p *plan) parseKey(secret string) (*key, error) {
 		}
 		return &key{public: public}, nil
 	}
-	raw, err := keyDecoders[p.key.Encoding](strings.TrimPrefix(secret, p.key.Prefix))
+	decode := keyDecoders[p.key.Encoding]
+	text, prefixed := strings.CutPrefix(secret, p.key.Prefix)
+	if !prefixed && p.key.BareText {
+		decode = keyDecoders["text"]
+	}
+	raw, err := decode(text)
 	if err != nil || len(raw) == 0 {
 		return nil, fmt.Errorf("must have the form %s<%s>; copy it again, whole, and check the provider's name", p.key.Prefix, p.key.Encoding)
 	}
-	k := &key{mac: newMAC(p.hash, raw)}
+	if p.asymmetric() {
+		return p.parsePublicKey(raw)
+	}
+	k := &key{raw: raw, mac: newMAC(p.hash, raw)}
 	if p.legacy.hash != nil {
 		k.legacyMAC = newMAC(p.legacy.hash, raw)
 	}
 	return k, nil
+}
+
+func (p *plan) parsePublicKey(raw []byte) (*key, error) {
+	if p.algorithm == algorithmEd25519 && len(raw) == ed25519.PublicKeySize {
+		return &key{public: raw}, nil
+	}
+	parsed, _ := x509.ParsePKIXPublicKey(raw)
+	if public, ok := parsed.(*ecdsa.PublicKey); ok && p.algorithm == algorithmECDSA && public.Curve == elliptic.P256() {
+		return &key{ecdsa: public}, nil
+	}
+	return nil, fmt.Errorf("is not an %s public key; copy the provider's public key again, whole", p.algorithm)
 }
 
 func (p *plan) parseToken(secret string) (*key, error) {
@@ -143,13 +172,14 @@ func newMAC(h func() hash.Hash, secret []byte) *mac {
 	return &mac{states: sync.Pool{New: func() any { return hmac.New(h, secret) }}}
 }
 
+// of returns the HMAC of text.
+func (k *mac) of(text string) []byte { return k.appendSum(nil, message{body: []byte(text)}) }
+
 // appendSum appends the HMAC of m to dst.
 func (k *mac) appendSum(dst []byte, m message) []byte {
 	h := k.states.Get().(hash.Hash)
 	defer k.states.Put(h)
 	h.Reset()
-	h.Write(m.head)
-	h.Write(m.body)
-	h.Write(m.tail)
+	m.writeTo(h)
 	return h.Sum(dst)
 }

@@ -13,7 +13,7 @@ const maxSecrets = 16
 // A Request is the parts of an HTTP request that a scheme may read.
 type Request struct {
 	Method string
-	// URL is the URL as the sender wrote it. Unless the scheme signs {url},
+	// URL is the URL as the sender wrote it. Unless the scheme signs it,
 	// only its query is read.
 	URL string
 	// Header has canonical keys, as net/http gives them.
@@ -59,15 +59,43 @@ func New(s Scheme, secrets ...string) (*Keyring, error) {
 	return k, nil
 }
 
-// CanSign is false if the keyring holds only public keys.
+// CanSign is false if the keyring holds only public keys, or if the signature
+// belongs in the body.
 func (k *Keyring) CanSign() bool {
+	if k.procedure != nil {
+		return k.procedure.sign != nil
+	}
 	return k.algorithm == algorithmNone || slices.ContainsFunc(k.keys, (*key).canSign)
 }
 
-// Headers returns the canonical name of every header that carries the scheme's
-// signatures, its secret or its signed timestamp, in any family.
+// Confidential is false if the keyring's secrets are public keys or names,
+// which let nobody sign.
+func (k *Keyring) Confidential() bool { return slices.ContainsFunc(k.keys, (*key).canSign) }
+
+// SignsURL reports whether [Request.URL] must be the sender's to the letter.
+func (k *Keyring) SignsURL() bool {
+	m := k.families[0].message
+	return m.count(partURL)+m.count(partDecodedURL) > 0 || k.procedure != nil && k.procedure.signsURL
+}
+
+// Methods returns the HTTP methods by which events may come. Do not change it.
+func (k *Keyring) Methods() []string { return k.methods }
+
+// Reply returns the answer to an event that has been taken, now or earlier.
+func (k *Keyring) Reply() Reply { return k.reply }
+
+// Headers returns the canonical name of every header that a gateway should not
+// pass on as it came: those that carry the scheme's signatures, its secret or
+// its signed timestamp, in any family. It leaves out a public-key signature of
+// the whole body, which stays valid and gives nothing away.
 func (k *Keyring) Headers() []string {
-	var names []string
+	switch {
+	case k.procedure != nil:
+		return slices.Clone(k.procedure.headers)
+	case k.asymmetric():
+		return nil
+	}
+	names := slices.Clone(k.numbered)
 	for _, f := range k.families {
 		for _, r := range []ref{f.signature, f.timestamp} {
 			if r.place == inHeader && !slices.Contains(names, r.name) {
@@ -90,12 +118,11 @@ func (k *Keyring) StandardWebhooks() bool { return k.standard }
 // is never signed in place of the one that was verified.
 func (p *plan) family(h http.Header) *family {
 	if len(p.families) > 1 {
+		present := func(r ref) bool { return r.place == inHeader && len(h[r.name]) > 0 }
 		for i := range p.families {
 			f := &p.families[i]
-			for _, r := range [...]ref{f.signature, f.timestamp, f.id} {
-				if r.place == inHeader && len(h[r.name]) > 0 {
-					return f
-				}
+			if present(f.signature) || present(f.timestamp) || slices.ContainsFunc(f.id, present) {
+				return f
 			}
 		}
 	}

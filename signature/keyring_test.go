@@ -23,6 +23,11 @@ func TestUnusableSecretsAreRefusedAndNotQuoted(t *testing.T) {
 		{"basic", "PRIVATE"},
 		{"basic", ":"},
 		{"none", "PRIVATE"},
+		{"adyen", "PRIVATE"},
+		{"discord", "abcd"},
+		{"sendgrid", "PRIVATE0"},
+		{"paypal", "PRIVATE!"},
+		{"aws-sns", "arn:aws:sns:s3-us-west-2:123456789012:PRIVATE"},
 	} {
 		_, err := signature.New(scheme(t, c.provider, ""), c.secret)
 		if _, ok := errors.AsType[*signature.SecretError](err); !ok || strings.Contains(err.Error(), "PRIVATE") {

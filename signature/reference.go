@@ -19,6 +19,7 @@ const (
 	inJSON      place = "json"
 	inForm      place = "form"
 	inSignature place = "signature"
+	besideKey   place = "key_beside"
 )
 
 // A ref is a parsed reference. Equal refs name the same value.
@@ -63,10 +64,27 @@ func parseRef(field, text string, allowed ...place) (ref, error) {
 	return r, nil
 }
 
+// A choice is references of which the first that has a value counts.
+type choice []ref
+
+func parseChoice(field, text string) (c choice, _ error) {
+	for text := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '|' }) {
+		r, err := parseRef(field, strings.TrimSpace(text), inHeader, inJSON, inForm, inQuery, besideKey)
+		if err != nil {
+			return nil, err
+		}
+		c = append(c, r)
+	}
+	return c, nil
+}
+
 // String names the value in an error message.
 func (r ref) String() string {
-	if r.place == inQuery {
+	switch r.place {
+	case inQuery:
 		return "the query parameter " + r.name
+	case inJSON:
+		return "the body's " + r.name
 	}
 	return "the " + r.name + " header"
 }

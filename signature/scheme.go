@@ -4,7 +4,8 @@
 // built-in ones. [New] binds a scheme to its secrets; the resulting [Keyring]
 // verifies and signs raw request bytes.
 //
-// The package does no I/O and knows nothing of storage or of the rest of Belay.
+// The package knows nothing of storage or of the rest of Belay. It reaches the
+// network only through a [Remote], which PayPal and Amazon SNS need.
 package signature
 
 import (
@@ -26,18 +27,22 @@ import (
 //	json:a.b.0      a string or number in the JSON body, by keys and indexes
 //	form:NAME       a field of a URL-encoded body
 //	signature:KEY   the entry KEY=value in the signature header
+//	key_beside:KEY  the name of the JSON body's first key other than KEY
 type Scheme struct {
 	Name string `json:"name"`
-	// Algorithm is hmac-sha256, hmac-sha512, hmac-sha1, token, basic or none.
+	// Algorithm is hmac-sha256, hmac-sha512, hmac-sha1, ed25519, ecdsa-p256,
+	// token, basic or none; or a provider's own procedure, which leaves nothing
+	// to describe: adyen, aws-sns, mailgun, paypal or twilio.
 	Algorithm string    `json:"algorithm"`
 	Key       Key       `json:"key,omitzero"`
 	Signature Signature `json:"signature,omitzero"`
-	// Message is what an HMAC covers: literal text with {body}, and any of
-	// {timestamp}, {id}, {method}, {url} and {header:NAME}.
+	// Message is what is signed: literal text with {body} or {payload}, and any
+	// of {timestamp}, {id}, {method}, {url}, {decoded_url} and {header:NAME}.
 	Message   string    `json:"message,omitempty"`
 	Timestamp Timestamp `json:"timestamp,omitzero"`
 
 	// ID, Type and Action are optional references to the fields of [Event].
+	// Of several joined by "|", the first that has a value counts.
 	ID     string `json:"id,omitempty"`
 	Type   string `json:"type,omitempty"`
 	Action string `json:"action,omitempty"`
@@ -50,20 +55,56 @@ type Scheme struct {
 	// in the first family of which it has a header, and in that family alone.
 	HeaderFamilies []string `json:"header_families,omitempty"`
 	Legacy         Legacy   `json:"legacy,omitzero"`
+
+	// Methods lists the HTTP methods by which events come, if not by POST alone.
+	Methods []string `json:"methods,omitempty"`
+	Reply   Reply    `json:"reply,omitzero"`
+	// Handshake names the built-in exchange by which the provider tests a URL.
+	Handshake string `json:"handshake,omitempty"`
+	// VerifyToken is the credential that the handshake "meta" must present.
+	VerifyToken string `json:"verify_token,omitempty"`
+	PayPal      PayPal `json:"paypal,omitzero"`
 }
 
-// Key says how a secret becomes an HMAC key.
+// Redacted returns s without its credentials, fit to be shown.
+func (s Scheme) Redacted() Scheme {
+	s.VerifyToken, s.PayPal.ClientSecret = "", ""
+	return s
+}
+
+// A Reply is the answer that a provider takes for success.
+type Reply struct {
+	Status      int    `json:"status,omitempty"` // 200 if zero
+	Body        string `json:"body,omitempty"`
+	ContentType string `json:"content_type,omitempty"`
+	// EmptyErrors says that the provider allows no body in a refusal either.
+	EmptyErrors bool `json:"empty_errors,omitempty"`
+}
+
+// PayPal holds the settings of the algorithm paypal.
+type PayPal struct {
+	// Environment is live or sandbox. If it is empty, either may sign.
+	Environment string `json:"environment,omitempty"`
+	// With an app's credentials, PayPal's API must confirm each signature too.
+	ClientID     string `json:"client_id,omitempty"`
+	ClientSecret string `json:"client_secret,omitempty"`
+}
+
+// Key says how a secret becomes an HMAC key or a public key.
 type Key struct {
 	// Prefix is dropped from the secret if it is there.
 	Prefix string `json:"prefix,omitempty"`
 	// Encoding is text (the default), base64 or hex.
 	Encoding string `json:"encoding,omitempty"`
+	// BareText makes a secret that lacks Prefix text, whatever Encoding says.
+	BareText bool `json:"bare_text,omitempty"`
 }
 
 // Signature says where the proof is and how it is written.
 type Signature struct {
 	// From is a header reference. A token may also come from the query, and
-	// without From is read as "Authorization: Bearer <secret>".
+	// without From is read as "Authorization: Bearer <secret>". A name that
+	// ends in "*" stands for the headers numbered 1 to 16, one for each key.
 	From string `json:"from,omitempty"`
 	// Separator is ",", ";" or " " if the header is a list.
 	Separator string `json:"separator,omitempty"`
@@ -74,6 +115,9 @@ type Signature struct {
 	// Ed25519Prefix, if set, starts the entries that are Ed25519 signatures
 	// of the message, and lets whpk_ and whsk_ keys serve as secrets.
 	Ed25519Prefix string `json:"ed25519_prefix,omitempty"`
+	// EndpointID is the Standard Webhooks endpoint that v2a signatures are
+	// bound to. Without it they are skipped.
+	EndpointID string `json:"endpoint_id,omitempty"`
 }
 
 // Legacy is a second signature of the same message that the provider sends for
@@ -93,7 +137,7 @@ const (
 
 // Timestamp says where the signed time is and how far off it may be.
 type Timestamp struct {
-	// From is a header or signature reference, or empty if no time is signed.
+	// From is a header, signature or json reference, or empty if no time is signed.
 	From string `json:"from,omitempty"`
 	// Format is s (Unix seconds, the default), ms or rfc3339.
 	Format string `json:"format,omitempty"`

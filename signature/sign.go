@@ -16,12 +16,14 @@ import (
 func (k *Keyring) Sign(r Request, now time.Time) error {
 	f := k.family(r.Header)
 	switch {
-	case f.signature.place != inHeader:
+	case f.signature.place != inHeader && k.procedure == nil:
 		return nil
 	case r.Header == nil:
 		return errors.New("cannot sign a request whose Header is nil")
 	case !k.CanSign():
-		return errors.New("cannot sign with a public key; use the whsk_ key")
+		return errors.New("cannot sign: that takes a private key, or a change to the body")
+	case k.procedure != nil:
+		return k.procedure.sign(k, r)
 	case k.hash == nil:
 		r.Header[f.signature.name] = []string{k.prefix + k.keys[0].token}
 		return nil
@@ -49,18 +51,21 @@ func (k *Keyring) sign(f *family, r Request, now time.Time) {
 		list = append(append(append(list, f.timestamp.name...), '='), timestamp...)
 	}
 
-	m := f.message.render(s.text[:0], r, timestamp)
+	m := f.message.render(s.text[:0], r, timestamp, k.jsonFormField)
 	needLegacy := k.legacy.hash != nil
-	for _, key := range k.keys {
+	for i, key := range k.keys {
 		if !key.canSign() {
 			continue
 		}
 		if len(list) > 0 {
 			list = append(list, k.separator...)
 		}
-		if key.mac != nil {
+		switch {
+		case key.mac != nil:
 			list = k.encoding.appendEncoded(append(list, k.prefix...), key.mac.appendSum(s.sum[:0], m))
-		} else {
+		case k.endpointID != "":
+			list = k.encoding.appendEncoded(append(list, boundPrefix...), ed25519.Sign(key.private, m.digest(k.endpointID+".")))
+		default:
 			list = k.encoding.appendEncoded(append(list, k.ed25519Prefix...), ed25519.Sign(key.private, m.joined()))
 		}
 		if needLegacy && key.legacyMAC != nil {
@@ -68,9 +73,13 @@ func (k *Keyring) sign(f *family, r Request, now time.Time) {
 			legacy = k.encoding.appendEncoded(legacy, key.legacyMAC.appendSum(s.sum[:0], m))
 			r.Header[k.legacy.header], needLegacy = []string{string(legacy)}, false
 		}
-		if k.separator == "" {
+		if k.numbered != nil {
+			r.Header[k.numbered[i]], list = []string{string(list)}, list[:0]
+		} else if k.separator == "" {
 			break
 		}
 	}
-	r.Header[f.signature.name] = []string{string(list)}
+	if k.numbered == nil {
+		r.Header[f.signature.name] = []string{string(list)}
+	}
 }

@@ -43,7 +43,7 @@ func (f timeFormat) age(text string, now time.Time) (time.Duration, bool) {
 	return now.Truncate(time.Second).Sub(time.Unix(n, 0)), ok
 }
 
-// checkTimestamp refuses a timestamp, found in the header from, that is
+// checkTimestamp refuses a timestamp, found at from, that is
 // unreadable or outside the window.
 func (p *plan) checkTimestamp(text string, from ref, now time.Time) error {
 	switch age, ok := p.timeFormat.age(text, now); {

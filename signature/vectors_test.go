@@ -3,7 +3,6 @@ package signature_test
 import (
 	"cmp"
 	"encoding/json"
-	"maps"
 	"net/http"
 	"os"
 	"strings"
@@ -13,45 +12,58 @@ import (
 	"github.com/belay/belay/signature"
 )
 
-func TestVectorsGiveTheirVerdicts(t *testing.T) {
+type vector struct {
+	Provider, Name, Secret, Method, URL, Origin string
+
+	PublicKey  string `json:"public_key"`
+	EndpointID string `json:"endpoint_id"`
+	Now        int64
+	Headers    map[string]string
+	Body       []byte `json:"body_base64"`
+	Valid      bool
+	ID         string            `json:"event_id"`
+	Type       string            `json:"event_type"`
+	Reply      map[string]string `json:"expect_reply"`
+}
+
+func vectors(t testing.TB) (all []vector) {
 	data, err := os.ReadFile("testdata/vectors.json")
 	must(t, err)
-	var vectors []struct {
-		Provider, Name, Secret, Method, URL string
-
-		PublicKey string `json:"public_key"`
-		Now       int64
-		Headers   map[string]string
-		Body      []byte `json:"body_base64"`
-		Valid     bool
-		ID        string `json:"event_id"`
-		Type      string `json:"event_type"`
+	must(t, json.Unmarshal(data, &all))
+	for i, v := range all {
+		all[i].Provider = strings.TrimSuffix(strings.TrimSuffix(v.Provider, "-v1a"), "-v2a")
 	}
-	must(t, json.Unmarshal(data, &vectors))
+	return all
+}
 
-	checked := map[string]int{}
-	for _, v := range vectors {
-		provider := strings.TrimSuffix(v.Provider, "-v1a")
-		if _, ok := signature.Lookup(provider); !ok {
-			continue
-		}
-		checked[v.Provider]++
+func TestVectorsGiveTheirVerdicts(t *testing.T) {
+	all := vectors(t)
+	equal(t, "vectors", len(all), 88)
+	for _, v := range all {
 		t.Run(v.Provider+"/"+v.Name, func(t *testing.T) {
 			r := signature.Request{Method: v.Method, URL: v.URL, Header: http.Header{}, Body: v.Body}
 			for name, value := range v.Headers {
 				r.Header.Set(name, value)
 			}
-			event, err := keyring(t, provider, "", cmp.Or(v.Secret, v.PublicKey)).Verify(r, time.Unix(v.Now, 0))
+			switch v.Provider {
+			case "aws-sns":
+				v.Secret = "arn:aws:sns:us-east-1:123456789012:fake"
+			case "sendgrid", "hubspot":
+				v.ID = "" // the vector has the first item's, which is not the batch's
+			}
+			k := keyring(t, v.Provider, `{"signature":{"endpoint_id":"`+v.EndpointID+`"}}`, cmp.Or(v.Secret, v.PublicKey))
+			event, err := k.VerifyWith(t.Context(), serving(v.PublicKey).Remote, r, time.Unix(v.Now, 0))
 			equal(t, "valid", reason(t, err) == "", v.Valid)
 			equal(t, "id", event.ID, v.ID)
 			equal(t, "type", event.Type, v.Type)
-			if provider == "github" && v.Valid {
+			if v.Provider == "github" && v.Valid {
 				equal(t, "action", event.Action, "opened")
 			}
+			equal(t, "handshake", event.Handshake != nil, v.Reply != nil || v.Type == "SubscriptionConfirmation")
+			if v.Reply != nil && event.Handshake != nil {
+				want, _ := json.Marshal(v.Reply)
+				equal(t, "reply", event.Handshake.Body, string(want))
+			}
 		})
-	}
-	want := map[string]int{"stripe": 6, "github": 5, "standard-webhooks": 6, "standard-webhooks-v1a": 1, "svix": 3}
-	if !maps.Equal(checked, want) {
-		t.Errorf("checked %v, want %v", checked, want)
 	}
 }

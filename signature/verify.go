@@ -1,6 +1,8 @@
 package signature
 
 import (
+	"context"
+	"crypto/ecdsa"
 	"crypto/ed25519"
 	"crypto/hmac"
 	"crypto/sha256"
@@ -9,22 +11,64 @@ import (
 )
 
 // Verify checks that r was sent by a holder of one of the secrets, at a time
-// close enough to now, and says which event it is. Every error is an [*Error].
-// What the body holds is never a reason to refuse it.
+// close enough to now, and says which event it is. A refusal is an [*Error].
+// For PayPal and Amazon SNS use [Keyring.VerifyWith].
 func (k *Keyring) Verify(r Request, now time.Time) (Event, error) {
+	return k.VerifyWith(context.Background(), nil, r, now)
+}
+
+// VerifyWith is Verify for any scheme. An error that is no refusal wraps
+// [ErrUnavailable], as it does when a scheme needs remote and that is nil.
+func (k *Keyring) VerifyWith(ctx context.Context, remote *Remote, r Request, now time.Time) (Event, error) {
 	s := getScratch()
 	defer scratches.Put(s)
 	c, err := k.screen(s, r, now)
 	if err != nil {
 		return Event{}, err
 	}
-	if k.hash != nil {
-		if c.event.Key, err = k.matchSignature(s, c, r); err != nil {
+	event := Event{Key: c.token}
+	switch {
+	case k.templated():
+		event.Key, err = k.matchSignature(s, c, r)
+	case k.procedure != nil:
+		event, err = k.procedure.verify(ctx, inquiry{k, remote, r, now})
+	}
+	if err != nil {
+		return Event{}, err
+	}
+
+	values := reader{Request: r, formField: k.jsonFormField}
+	if from := c.family.timestamp; k.templated() && from.place == inJSON {
+		// The body is signed, so only the sender can have left the time out.
+		if text := values.read(from); text != "" {
+			if err := k.checkBodyTime(text, now); err != nil {
+				return Event{}, err
+			}
+		}
+	}
+	event.read(c.family, &values)
+	if k.handshake.signed != nil && len(r.Body) <= MaxHandshake {
+		if event.Handshake, err = k.handshake.signed(k, k.keyAt(event.Key), r); err != nil {
 			return Event{}, err
 		}
 	}
-	c.event.readBody(c.family, r.Body, k.jsonFormField)
-	return c.event, nil
+	return event, nil
+}
+
+// keyAt returns nil under the algorithm none.
+func (k *Keyring) keyAt(i int) *key {
+	if len(k.keys) == 0 {
+		return nil
+	}
+	return k.keys[i]
+}
+
+// checkBodyTime applies the window, if there is one, to a time from the body.
+func (p *plan) checkBodyTime(text string, now time.Time) error {
+	if p.tolerance == NoTolerance {
+		return nil
+	}
+	return p.checkTimestamp(text, p.families[0].timestamp, now)
 }
 
 // Screen makes those checks of [Keyring.Verify] that need no body, so that a
@@ -41,30 +85,35 @@ type claim struct {
 	family    *family
 	entries   []entry
 	timestamp string
-	event     Event
+	token     int // the index of the secret that it carries
 }
 
 func (k *Keyring) screen(s *scratch, r Request, now time.Time) (c claim, err error) {
 	c.family = k.family(r.Header)
 	switch {
-	case k.hash != nil:
+	case k.procedure != nil:
+		if k.procedure.screen != nil {
+			err = k.procedure.screen(k, r, now)
+		}
+	case k.templated():
 		c.entries, c.timestamp, err = k.readSignatures(s, c.family, r, now)
 	case k.algorithm != algorithmNone:
-		c.event.Key, err = k.matchToken(c.family.signature, r)
+		c.token, err = k.matchToken(c.family.signature, r)
 	}
 	if err == nil {
-		err = c.event.readHead(c.family, r)
+		err = c.family.checkEventHeaders(r)
 	}
 	return c, err
 }
 
 // readSignatures returns a request's signatures and its checked timestamp.
-func (k *Keyring) readSignatures(s *scratch, f *family, r Request, now time.Time) ([]entry, string, error) {
-	header, err := f.signature.required(r)
-	if err != nil {
-		return nil, "", err
+func (k *Keyring) readSignatures(s *scratch, f *family, r Request, now time.Time) (entries []entry, timestamp string, err error) {
+	var header string
+	if k.numbered != nil {
+		entries, err = k.parseNumbered(s.entries[:0], r, f)
+	} else if header, err = f.signature.required(r); err == nil {
+		entries, timestamp, err = k.parseSignatures(s.entries[:0], header, f)
 	}
-	entries, timestamp, err := k.parseSignatures(s.entries[:0], header, f)
 	if err != nil {
 		return nil, "", err
 	}
@@ -85,30 +134,48 @@ func (k *Keyring) readSignatures(s *scratch, f *family, r Request, now time.Time
 // matchSignature returns the index of the first key that made one of the
 // claim's signatures.
 func (k *Keyring) matchSignature(s *scratch, c claim, r Request) (int, error) {
-	m := c.family.message.render(s.text[:0], r, c.timestamp)
-	var joined []byte
+	m := c.family.message.render(s.text[:0], r, c.timestamp, k.jsonFormField)
+	var joined, digest []byte // made once, and only if needed
 	for i, key := range k.keys {
 		var sum []byte
 		for j := range c.entries {
+			matches := false
 			switch e := &c.entries[j]; {
-			case !e.ed25519 && key.mac != nil:
+			case e.version == byAlgorithm && key.mac != nil:
 				if sum == nil {
 					sum = key.mac.appendSum(s.sum[:0], m)
 				}
-				if hmac.Equal(sum, e.signature()) {
-					return i, nil
-				}
-			case e.ed25519 && key.public != nil:
+				matches = hmac.Equal(sum, e.signature())
+			case e.version == byEd25519 && key.public != nil:
 				if joined == nil {
 					joined = m.joined()
 				}
-				if ed25519.Verify(key.public, joined, e.signature()) {
-					return i, nil
+				matches = ed25519.Verify(key.public, joined, e.signature())
+			case e.version == byBoundEd25519 && key.public != nil:
+				if digest == nil {
+					digest = m.digest(k.endpointID + ".")
 				}
+				matches = ed25519.Verify(key.public, digest, e.signature())
+			case key.ecdsa != nil:
+				if digest == nil {
+					digest = m.digest("")
+				}
+				matches = ecdsa.VerifyASN1(key.ecdsa, digest, e.signature())
+			}
+			if matches {
+				return i, nil
 			}
 		}
 	}
-	return 0, refuse(Mismatch, "no signature in %s matches; check that the secret is this endpoint's, and that nothing changes the body on its way", c.family.signature)
+	return 0, k.mismatch(c.family.signature)
+}
+
+func (k *Keyring) mismatch(in ref) error {
+	var url string
+	if k.SignsURL() {
+		url = " that the public URL is the one that the provider has,"
+	}
+	return refuse(Mismatch, "no signature in %s matches; check that the secret is this endpoint's,%s and that nothing changes the body on its way", in, url)
 }
 
 // matchToken returns the index of the secret that the request carries.

@@ -77,7 +77,7 @@ func TestBadHeadersAreRefusedBeforeTheBodyAndNotQuoted(t *testing.T) {
 		{"github", "X-Hub-Signature-256", replace("=", "=00"), signature.MalformedHeader},
 		{"github", "X-Hub-Signature-256", twice, signature.RepeatedHeader},
 		{"github", "X-Hub-Signature", set(marker), ""},
-		{"github", "X-Github-Delivery", drop, signature.MissingHeader},
+		{"github", "X-Github-Delivery", drop, ""},
 		{"github", "X-Github-Delivery", twice, signature.RepeatedHeader},
 		{"github", "X-Github-Event", twice, signature.RepeatedHeader},
 		{"github", "X-Github-Event", drop, ""},
@@ -141,7 +141,7 @@ func TestSignNeedsTheSignedID(t *testing.T) {
 }
 
 func TestVerifiedBodyIsNeverRefused(t *testing.T) {
-	k := keyring(t, "stripe", "", secret)
+	k, large := keyring(t, "stripe", "", secret), strings.Repeat("x", 20_000)
 	for _, c := range []struct{ name, body, id, eventType string }{
 		{"empty", "", "", ""},
 		{"binary", "\x00\xff", "", ""},
@@ -151,6 +151,13 @@ func TestVerifiedBodyIsNeverRefused(t *testing.T) {
 		{"batch in an array", `[{"id":"a"}]`, "", ""},
 		{"32 MiB of arrays", strings.Repeat("[", 32<<20), "", ""},
 		{"32 MiB of objects", strings.Repeat(`{"id":`, 32<<20/7) + "1" + strings.Repeat("}", 32<<20/7), "", ""},
+		{"large lines", strings.Repeat(`{"id":"a","x":"`+large+`"}`+"\r\n", 2), "", ""},
+		{"large, joined", strings.Repeat(`{"id":"a"}`, 5000), "", ""},
+		{"large, cut short", `{"id":"a","x":"` + large, "", ""},
+		{"large, with the type last", `{"id":"a","data":{"x":"` + large + `","type":"c"},"y":"\\\",\"type\":\"d\\","type":"b"}`, "a", "b"},
+		{"large, with the id between", `{"x":"` + large + `","id":"a","y":["` + large + `",{"id":"c"}]}`, "a", ""},
+		{"large, with an escaped key", `{"x":"` + large + `","\u0069d":"a","y":"` + large + `"}`, "a", ""},
+		{"large, with an id across the edge", `{"x":"` + large[:4080] + `","id":123456789,"y":"` + large + `"}`, "123456789", ""},
 		{"wide", `{"data":[` + strings.Repeat("{},", 20000) + `{}],"id":"a"}`, "a", ""},
 		{"nested id is not the id", `{"data":{"id":"a"},"type":"b"}`, "", "b"},
 		{"number above 2^53", `{"id":9007199254740993,"type":1.10}`, "9007199254740993", "1.10"},

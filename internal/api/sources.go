@@ -19,7 +19,7 @@ type sourceOut struct {
 	UID       string            `json:"uid" doc:"Of its application, under which its messages are"`
 	URL       string            `json:"url" doc:"Where the provider sends"`
 	Provider  string            `json:"provider"`
-	Scheme    json.RawMessage   `json:"scheme"`
+	Scheme    json.RawMessage   `json:"scheme" doc:"Without its credentials"`
 	Origin    string            `json:"origin" enum:"managed,declared,retired"`
 	Metadata  map[string]string `json:"metadata"`
 	CreatedAt time.Time         `json:"createdAt"`
@@ -30,7 +30,7 @@ type sourceOut struct {
 
 func (h *Handler) viewSource(a *model.Application) sourceOut {
 	s := a.Source
-	scheme, _ := json.Marshal(s.Scheme) // it was stored as JSON
+	scheme, _ := json.Marshal(s.Scheme.Redacted()) // it was stored as JSON
 	return sourceOut{
 		Name: s.Name, ID: a.PublicID(), UID: a.UID, URL: s.URL(h.options.PublicURL, ""), Provider: s.Scheme.Name, Scheme: scheme,
 		Origin: viewOrigin(s.Origin), Metadata: a.Metadata, CreatedAt: a.ID.Time(), UpdatedAt: a.UpdatedAt,

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strconv"
 	"strings"
 	"time"
 
@@ -155,6 +156,15 @@ func (l *loader) override(n node, part reflect.Value, path string, places map[st
 	switch target := part.Addr().Interface().(type) {
 	case *string:
 		l.scalar(n, func(text string) error { *target = text; return nil })
+	case *bool:
+		l.scalar(n, func(text string) (err error) { *target, err = parseBool(text); return })
+	case *int:
+		l.scalar(n, func(text string) (err error) {
+			if *target, err = strconv.Atoi(text); err != nil {
+				return errors.New("must be a whole number")
+			}
+			return nil
+		})
 	case *time.Duration:
 		l.scalar(n, func(text string) (err error) { *target, err = parseTolerance(text); return })
 	case *[]string:

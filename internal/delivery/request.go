@@ -71,11 +71,12 @@ func sign(snapshot *model.Snapshot, e *model.Endpoint, m *model.Message, attempt
 	}
 	if provider != nil {
 		query = provider.SignQuery(provider.UnmaskQuery(m.Payload.Query))
-		r.URL = snapshot.Source.URL(options.PublicURL, query)
+		r.URL = snapshot.Source.SignedURL(options.PublicURL, r.Header[model.TrailingSlashHeader] != nil, query)
 		if err := signAsProvider(r, provider, now); err != nil {
 			return nil, "", fmt.Errorf("sign as the provider: %w", err)
 		}
 	}
+	delete(r.Header, model.TrailingSlashHeader)
 	if options.SvixHeaders || standard {
 		for name, svix := range svixNames {
 			r.Header[svix] = r.Header[name]
@@ -90,7 +91,8 @@ func sign(snapshot *model.Snapshot, e *model.Endpoint, m *model.Message, attempt
 }
 
 // signAsProvider makes the provider's signature afresh, so that a handler
-// written for the provider accepts the request however late it is.
+// written for the provider accepts the request however late it is. One that
+// cannot be made is in the body or among the kept headers, if it is safe there.
 func signAsProvider(r signature.Request, keys *model.Keys, now time.Time) error {
 	if !keys.CanSign() {
 		return nil

@@ -29,8 +29,16 @@ func draft(app model.ID, keys *model.Keys, r *http.Request, body []byte, event s
 	if event.ID != "" {
 		d.Keys = []model.Key{model.NewKey(app, model.EventKey, event.ID)}
 	}
+	if event.Nonce != "" {
+		d.Bind = new(model.NewKey(app, model.NonceKey, event.Nonce))
+	}
+	if endsInSlash(r) && keys.SignsURL() {
+		d.Message.Payload.Headers += model.TrailingSlashHeader + ":true\n"
+	}
 	return d
 }
+
+func endsInSlash(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/") }
 
 // clip shortens a provider's text to what is worth storing, logging and sending
 // in a header. Dedupe uses the whole.

@@ -5,8 +5,11 @@ package ingress
 
 import (
 	"errors"
+	"io"
 	"log/slog"
+	"maps"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/belay/belay/internal/intake"
@@ -26,11 +29,12 @@ type Handler struct {
 	log     *slog.Logger
 	options Options
 	budget  *budget
+	remote  *signature.Remote
 }
 
-// New returns a Handler.
+// New returns a Handler. It reaches PayPal and SNS through HTTPS_PROXY if that is set.
 func New(in *intake.Intake, log *slog.Logger, options Options) *Handler {
-	return &Handler{intake: in, log: log, options: options, budget: newBudget(budgetSize)}
+	return &Handler{intake: in, log: log, options: options, budget: newBudget(budgetSize), remote: signature.NewRemote(http.DefaultTransport)}
 }
 
 // Register adds the sources' URLs to mux.
@@ -39,68 +43,101 @@ func (h *Handler) Register(mux *http.ServeMux) {
 	mux.Handle("/in/{source}/{$}", h) // providers do not follow redirects
 }
 
+// A visit is one request, and what has been learnt of it so far.
+type visit struct {
+	*upload
+	keys    *model.Keys // nil until the source is known
+	event   signature.Event
+	receipt intake.Receipt
+}
+
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	upload := h.budget.begin(w, r, h.options.MaxBody)
-	event, receipt, err := h.receive(r, upload)
-	if err != nil {
-		h.refuse(w, upload, event, err)
+	v := visit{upload: h.budget.begin(w, r, h.options.MaxBody)}
+	if err := h.receive(&v); err != nil {
+		h.refuse(w, &v, err)
 		return
+	}
+	reply, text := v.keys.Reply(), "repeat"
+	if handshake := v.event.Handshake; handshake != nil {
+		reply, text = handshake.Reply, "handshake"
+		maps.Copy(w.Header(), handshake.Header)
 	}
 	if h.log.Enabled(r.Context(), slog.LevelDebug) {
 		attrs := []slog.Attr{
-			slog.String("source", r.PathValue("source")), slog.String("event_id", clip(event.ID)),
-			slog.String("type", clip(event.Type)), slog.Int("status", http.StatusOK),
+			slog.String("source", r.PathValue("source")), slog.String("event_id", clip(v.event.ID)),
+			slog.String("type", clip(v.event.Type)), slog.Int("status", reply.Status),
 		}
-		text := "repeat"
-		if receipt.Message != nil {
+		if v.receipt.Message != nil {
 			text = "accepted"
-			attrs = append(attrs, slog.String("message", receipt.Message.PublicID()), slog.Int("deliveries", receipt.Deliveries))
+			attrs = append(attrs, slog.String("message", v.receipt.Message.PublicID()), slog.Int("deliveries", v.receipt.Deliveries))
 		}
 		h.log.LogAttrs(r.Context(), slog.LevelDebug, text, attrs...)
 	}
-	// The body stays empty, as some providers act on what it says.
-	w.WriteHeader(http.StatusOK)
+	if reply.ContentType != "" {
+		w.Header().Set("Content-Type", reply.ContentType)
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+	}
+	// The body is empty unless the provider asks for one, as some act on what it says.
+	w.WriteHeader(reply.Status)
+	_, _ = io.WriteString(w, reply.Body)
 }
 
-// receive verifies and stores one request.
-func (h *Handler) receive(r *http.Request, upload *upload) (event signature.Event, _ intake.Receipt, _ error) {
-	arrived := time.Now()
+// receive verifies one request, and stores it unless it is a handshake.
+func (h *Handler) receive(v *visit) error {
+	r, arrived := v.request, time.Now()
 	app := model.SourceUIDPrefix + r.PathValue("source")
 	snapshot, err := h.intake.Snapshot(r.Context(), app)
 	if err != nil {
-		return event, intake.Receipt{}, err
+		return err
 	}
-	keys, err := door(snapshot, arrived)
-	if err != nil {
-		return event, intake.Receipt{}, err
+	if v.keys, err = door(snapshot, arrived); err != nil {
+		return err
 	}
-	if r.Method != http.MethodPost {
-		return event, intake.Receipt{}, errMethod
+	request := signature.Request{Method: r.Method, URL: snapshot.Source.SignedURL(h.options.PublicURL, endsInSlash(r), r.URL.RawQuery), Header: r.Header}
+	defer v.release()
+	switch {
+	case v.keys.Greets(request):
+		return v.greet(request)
+	case !slices.Contains(v.keys.Methods(), r.Method):
+		return errMethod
+	case r.ContentLength > h.options.MaxBody:
+		return errTooLarge
 	}
-	if r.ContentLength > h.options.MaxBody {
-		return event, intake.Receipt{}, errTooLarge
+	if err := v.keys.Screen(request, arrived); err != nil {
+		return err
 	}
-	request := signature.Request{Method: r.Method, URL: snapshot.Source.URL(h.options.PublicURL, r.URL.RawQuery), Header: r.Header}
-	if err := keys.Screen(request, arrived); err != nil {
-		return event, intake.Receipt{}, err
+	if request.Body, err = v.read(); err != nil {
+		return err
 	}
 
-	defer upload.release()
-	if request.Body, err = upload.read(); err != nil {
-		return event, intake.Receipt{}, err
-	}
-
-	receipt, err := h.intake.Accept(r.Context(), app, func(snapshot *model.Snapshot) (intake.Draft, error) {
-		keys, err := door(snapshot, arrived)
-		if err != nil {
+	v.receipt, err = h.intake.Accept(r.Context(), app, func(snapshot *model.Snapshot) (_ intake.Draft, err error) {
+		if v.keys, err = door(snapshot, arrived); err != nil {
 			return intake.Draft{}, err
 		}
-		if event, err = keys.Verify(request, arrived); err != nil {
+		if v.event, err = v.keys.VerifyWith(r.Context(), h.remote, request, arrived); err != nil {
 			return intake.Draft{}, err
 		}
-		return draft(snapshot.ID, keys, r, request.Body, event), nil
+		if v.event.Handshake != nil {
+			return intake.Draft{}, errHandshake
+		}
+		return draft(snapshot.ID, v.keys, r, request.Body, v.event), nil
 	})
-	return event, receipt, err
+	if errors.Is(err, errHandshake) {
+		return h.remote.Confirm(r.Context(), v.event.Handshake)
+	}
+	return err
+}
+
+// greet answers a handshake that is not signed. Since anyone may send one, a
+// body too large for it is not read: the request is judged as if it had none.
+func (v *visit) greet(request signature.Request) (err error) {
+	if v.limit = min(v.limit, signature.MaxHandshake); v.request.ContentLength <= v.limit {
+		if request.Body, err = v.read(); err != nil && !errors.Is(err, errTooLarge) {
+			return err
+		}
+	}
+	v.event.Handshake, err = v.keys.Greet(request)
+	return err
 }
 
 // door returns the keys of a source that takes requests.
@@ -111,4 +148,7 @@ func door(snapshot *model.Snapshot, now time.Time) (*model.Keys, error) {
 	return snapshot.SourceKeys(now)
 }
 
-var errMethod = errors.New("a source takes POST only")
+var (
+	errMethod    = errors.New("this source does not take this method")
+	errHandshake = errors.New("a handshake is not stored")
+)

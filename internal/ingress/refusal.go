@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"strconv"
+	"strings"
 
 	"github.com/belay/belay/internal/intake"
 	"github.com/belay/belay/signature"
@@ -25,6 +26,10 @@ func (h *Handler) classify(err error) refusal {
 		return refusal{http.StatusUnauthorized, string(invalid.Reason), invalid.Message}
 	}
 	switch {
+	case errors.Is(err, intake.ErrBoundElsewhere):
+		return refusal{http.StatusUnauthorized, "reused_signature", intake.ErrBoundElsewhere.Error()}
+	case errors.Is(err, signature.ErrUnavailable):
+		return refusal{http.StatusServiceUnavailable, "provider_unavailable", "the provider could not be asked about this request; send it again later"}
 	case errors.Is(err, intake.ErrNotFound):
 		return refusal{http.StatusNotFound, "unknown_source", "there is no source of this name"}
 	case errors.Is(err, errMethod):
@@ -41,8 +46,8 @@ func (h *Handler) classify(err error) refusal {
 	return refusal{http.StatusServiceUnavailable, "unavailable", "the event could not be stored; send it again later"}
 }
 
-func (h *Handler) refuse(w http.ResponseWriter, u *upload, event signature.Event, err error) {
-	r, answer := u.request, h.classify(err)
+func (h *Handler) refuse(w http.ResponseWriter, v *visit, err error) {
+	r, answer := v.request, h.classify(err)
 	attrs := []slog.Attr{
 		slog.String("source", clip(r.PathValue("source"))), slog.Int("status", answer.status),
 		slog.String("reason", answer.reason), slog.String("error", err.Error()), slog.String("from", r.RemoteAddr),
@@ -50,22 +55,26 @@ func (h *Handler) refuse(w http.ResponseWriter, u *upload, event signature.Event
 	level, text := slog.LevelWarn, "request refused"
 	switch answer.status {
 	case http.StatusMethodNotAllowed:
-		w.Header().Set("Allow", http.MethodPost)
+		w.Header().Set("Allow", strings.Join(v.keys.Methods(), ", "))
 	case http.StatusServiceUnavailable:
 		w.Header().Set("Retry-After", "5")
 		level, text = slog.LevelError, "event not stored"
-		attrs = append(attrs, slog.String("event_id", clip(event.ID)), slog.String("type", clip(event.Type)))
+		attrs = append(attrs, slog.String("event_id", clip(v.event.ID)), slog.String("type", clip(v.event.Type)))
 	}
 	h.log.LogAttrs(r.Context(), level, text, attrs...)
 
+	body := answer.text + "\n"
+	if v.keys != nil && v.keys.Reply().EmptyErrors {
+		body = ""
+	}
 	// The length makes the answer complete while the handler is still discarding.
-	w.Header().Set("Content-Length", strconv.Itoa(len(answer.text)+1))
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	if !u.whole {
+	if !v.whole {
 		w.Header().Set("Connection", "close")
-		defer u.discard()
+		defer v.discard()
 	}
 	w.WriteHeader(answer.status)
-	fmt.Fprintln(w, answer.text)
+	fmt.Fprint(w, body)
 }

@@ -12,8 +12,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"github.com/belay/belay/signature"
 )
 
 const (
@@ -54,7 +52,7 @@ func (g *rig) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	u.release()
 	if err != nil {
-		g.refuse(w, u, signature.Event{}, err)
+		g.refuse(w, &visit{upload: u}, err)
 		return
 	}
 	w.Write(body)

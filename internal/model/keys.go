@@ -19,6 +19,27 @@ type Keys struct {
 	until   time.Time
 }
 
+func newKeys(keyring *signature.Keyring, secrets []string, until time.Time) *Keys {
+	if !keyring.Confidential() {
+		secrets = nil // a topic's name in a header is no secret, and must not become another's
+	}
+	return &Keys{Keyring: keyring, secrets: secrets, headers: keyring.Headers(), until: until}
+}
+
+// TrailingSlashHeader is stored with a message whose provider signed a URL that
+// ends in a slash. It is never sent on, and being reserved, never taken in.
+const TrailingSlashHeader = "Belay-Trailing-Slash"
+
+// SignedURL returns the source's URL as its provider wrote it.
+func (s *Source) SignedURL(publicURL string, trailingSlash bool, query string) string {
+	url := s.URL(publicURL, query)
+	if trailingSlash {
+		path := s.URL(publicURL, "")
+		return path + "/" + url[len(path):]
+	}
+	return url
+}
+
 var standardWebhooks, _ = signature.Lookup("standard-webhooks")
 
 // CheckSigningSecret reports whether an endpoint can sign with secret.
@@ -34,7 +55,7 @@ func CheckSigningSecret(secret string) error {
 }
 
 // Carries reports whether the header with this canonical name is one that
-// signing makes afresh.
+// signing makes afresh, or that is unsafe to pass on.
 func (k *Keys) Carries(header string) bool { return slices.Contains(k.headers, header) }
 
 // secretMark stands in a stored header or query where the source's secret

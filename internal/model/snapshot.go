@@ -48,7 +48,7 @@ func (s *Snapshot) activeKeys(owner ID, scheme *signature.Scheme, secrets Secret
 	if err != nil {
 		return nil, fmt.Errorf("secrets of %s: %w", s.Label(), err)
 	}
-	keys := &Keys{Keyring: keyring, secrets: values, headers: keyring.Headers(), until: until}
+	keys := newKeys(keyring, values, until)
 	s.keys.Store(owner, keys)
 	return keys, nil
 }
