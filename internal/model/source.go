@@ -19,6 +19,8 @@ type Source struct {
 	Secrets Secrets          `json:"secrets"`
 	Alerts  Alerts           `json:"alerts,omitzero"`
 	Origin  Origin           `json:"origin,omitempty"`
+
+	Reconcile *Reconcile `json:"reconcile,omitempty"` // nil is off
 }
 
 // Alerts say what the operator is told of a source, besides its destinations' failing.

@@ -1,0 +1,164 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// Reconciliation returns where a source's reconciliation stands, even if it has never run.
+func (s session) Reconciliation(ctx context.Context, app model.ID) (*model.Reconciliation, error) {
+	r := &model.Reconciliation{AppID: app}
+	var since int64
+	var progress []byte
+	err := s.row(ctx, `SELECT requests, requested_since, progress FROM belay.reconciliations WHERE app_id = $1`, app).
+		Scan(&r.Requests, &since, &progress)
+	if errors.Is(err, ErrNotFound) {
+		return r, nil
+	} else if err != nil {
+		return nil, err
+	}
+	r.RequestedSince = fromMicros(since)
+	return r, json.Unmarshal(progress, &r.ReconcileProgress)
+}
+
+// RequestReconciliation asks for a run, which reaches back to since unless that is zero.
+func (c *Change) RequestReconciliation(ctx context.Context, app model.ID, since time.Time) error {
+	if !since.IsZero() && since.UnixMicro() < 1 {
+		since = time.UnixMicro(1) // 0 would be read as none
+	}
+	return c.exec(ctx, `INSERT INTO belay.reconciliations (app_id, requests, requested_since) VALUES ($1, 1, $2)
+		ON CONFLICT (app_id) DO UPDATE SET requests = reconciliations.requests + 1, requested_since = CASE
+			WHEN reconciliations.requested_since = 0 OR excluded.requested_since BETWEEN 1 AND reconciliations.requested_since
+			THEN excluded.requested_since ELSE reconciliations.requested_since END`, app, micros(since))
+}
+
+// ReconcileNews returns the sources for which a run has been asked for, and a
+// revision that grows whenever a source may have changed.
+func (s session) ReconcileNews(ctx context.Context) (requested []model.ID, revision int64, err error) {
+	if err := s.row(ctx, `SELECT revision FROM belay.installation`).Scan(&revision); err != nil {
+		return nil, 0, err
+	}
+	requested, err = collect(ctx, s, scanValue[model.ID], `SELECT app_id FROM belay.reconciliations WHERE requests > answered`)
+	return requested, revision, err
+}
+
+// SaveReconciliation commits progress together with the gaps that it went past,
+// which are given newest first. It adds those not known before to the current run's count.
+func (s *Store) SaveReconciliation(ctx context.Context, r *model.Reconciliation, gaps []model.Gap) error {
+	return s.write(ctx, func(tx session) error {
+		for _, g := range gaps {
+			key, id := g.Key(r.AppID), s.ids.Next()
+			// A gap must not outlive the key of its event, should that arrive at once.
+			added, err := collect(ctx, tx, scanValue[int], `INSERT INTO belay.gaps
+				(hash, app_id, event_at, seq, expires_at, event_id, event_type, handle, body)
+				VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT (hash) DO NOTHING RETURNING 1`,
+				key.Hash[:], r.AppID, micros(g.EventAt), -int64(id), micros(id.Time().Add(key.Lifetime)),
+				[]byte(g.EventID), []byte(g.EventType), []byte(g.Handle), append([]byte{}, g.Body...))
+			if err != nil {
+				return err
+			}
+			r.Current.Gaps += len(added)
+		}
+		progress, err := json.Marshal(r.ReconcileProgress)
+		if err != nil {
+			return err
+		}
+		var answered int64
+		if r.Last != nil {
+			answered = r.Last.Request
+		}
+		// A request made since r was read keeps its time.
+		return tx.exec(ctx, `INSERT INTO belay.reconciliations (app_id, answered, progress) VALUES ($1, $2, $3)
+			ON CONFLICT (app_id) DO UPDATE SET answered = $2, progress = $3,
+			requested_since = CASE WHEN reconciliations.requests = $4 THEN 0 ELSE reconciliations.requested_since END`,
+			r.AppID, answered, string(progress), r.Requests)
+	})
+}
+
+// Arrived returns the message of each of these events that has one, by event id.
+func (s session) Arrived(ctx context.Context, app model.ID, events []model.Gap) (map[string]model.ID, error) {
+	if len(events) == 0 {
+		return nil, nil
+	}
+	hashes, eventIDs := make([][]byte, len(events)), make(map[string]string, len(events))
+	for i, e := range events {
+		key := e.Key(app)
+		hashes[i], eventIDs[string(key.Hash[:])] = key.Hash[:], e.EventID
+	}
+	list, args := inList(hashes)
+	arrived := map[string]model.ID{}
+	_, err := collect(ctx, s, func(row scanner) (message model.ID, _ error) {
+		var hash []byte
+		err := row.Scan(&hash, &message)
+		arrived[eventIDs[string(hash)]] = message
+		return message, err
+	}, `SELECT hash, message_id FROM belay.dedupe_keys WHERE hash IN `+list, args...)
+	return arrived, err
+}
+
+// Gaps returns up to limit of a source's gaps, oldest first, starting after the one given, if any.
+func (s session) Gaps(ctx context.Context, app model.ID, after *model.Gap, limit int) ([]model.Gap, error) {
+	eventAt, seq := int64(math.MinInt64), int64(0)
+	if after != nil {
+		eventAt, seq = micros(after.EventAt), after.Seq
+	}
+	return collect(ctx, s, func(row scanner) (g model.Gap, _ error) {
+		var eventAt, dueAt int64
+		err := row.Scan(&g.EventID, &g.EventType, &eventAt, &g.Seq, &g.Body, &g.Handle, &g.Asked, &g.Asks, &dueAt)
+		g.EventAt, g.DueAt = fromMicros(eventAt), fromMicros(dueAt)
+		return g, err
+	}, `SELECT event_id, event_type, event_at, seq, body, handle, asked, asks, due_at FROM belay.gaps
+		WHERE app_id = $1 AND (event_at, seq) > ($2, $3) ORDER BY event_at, seq LIMIT $4`, app, eventAt, seq, limit)
+}
+
+// SaveAsks stores what has been asked of the provider for a gap.
+func (s *Store) SaveAsks(ctx context.Context, app model.ID, g *model.Gap) error {
+	key := g.Key(app)
+	return s.write(ctx, func(tx session) error {
+		return tx.exec(ctx, `UPDATE belay.gaps SET asked = $2, asks = $3, due_at = $4 WHERE hash = $1`,
+			key.Hash[:], flag(g.Asked), g.Asks, micros(g.DueAt))
+	})
+}
+
+// CloseGap forgets a gap.
+func (c *Change) CloseGap(ctx context.Context, app model.ID, g *model.Gap) error {
+	key := g.Key(app)
+	return c.exec(ctx, `DELETE FROM belay.gaps WHERE hash = $1`, key.Hash[:])
+}
+
+// MarkRecovered marks a message that a provider sent because it was asked to.
+// Doing so afterwards spares every arrival a look at the gaps.
+func (c *Change) MarkRecovered(ctx context.Context, app, message model.ID) error {
+	m, err := c.MessageByID(ctx, app, message)
+	if errors.Is(err, ErrNotFound) {
+		return nil // its key has outlived it
+	} else if err != nil {
+		return err
+	}
+	m.Recovered = true
+	options, err := json.Marshal(m.MessageOptions)
+	if err != nil {
+		return err
+	}
+	return c.exec(ctx, `UPDATE belay.messages SET options = $2 WHERE id = $1`, message, string(options))
+}
+
+// PruneGaps deletes up to limit gaps that have expired by now or whose source has
+// been deleted, and says how many. A deleted source's progress goes with them.
+func (s *Store) PruneGaps(ctx context.Context, now time.Time, limit int) (pruned int, _ error) {
+	const sources = `(SELECT id FROM belay.applications WHERE source IS NOT NULL)`
+	err := s.write(ctx, func(tx session) error {
+		rows, err := collect(ctx, tx, scanValue[int], `DELETE FROM belay.gaps WHERE hash IN
+			(SELECT hash FROM belay.gaps WHERE expires_at <= $1 OR app_id NOT IN `+sources+` LIMIT $2) RETURNING 1`, micros(now), limit)
+		if pruned = len(rows); err != nil {
+			return err
+		}
+		return tx.exec(ctx, `DELETE FROM belay.reconciliations WHERE app_id NOT IN `+sources)
+	})
+	return pruned, err
+}
