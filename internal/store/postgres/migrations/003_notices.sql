@@ -30,3 +30,4 @@ CREATE TABLE belay.mails (
     subject   TEXT NOT NULL,
     body      TEXT NOT NULL
 );
+CREATE INDEX mails_by_due ON belay.mails (due_at);

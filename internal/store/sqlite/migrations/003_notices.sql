@@ -30,3 +30,4 @@ CREATE TABLE mails (
     subject   TEXT NOT NULL,
     body      TEXT NOT NULL
 ) STRICT;
+CREATE INDEX mails_by_due ON mails (due_at);

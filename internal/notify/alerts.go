@@ -1,0 +1,113 @@
+package notify
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+)
+
+const refusalWindow = 5 * time.Minute
+
+// A check says what is wrong with a source, or "" if nothing is.
+type check func(context.Context, *model.Application) (string, error)
+
+// sources raises and clears the alerts that sources ask for.
+func (r *review) sources(ctx context.Context) error {
+	sources, err := r.store.Sources(ctx)
+	if err != nil {
+		return err
+	}
+	for _, app := range sources {
+		alerts := app.Source.Alerts
+		for _, c := range []struct {
+			kind   model.AlarmKind
+			wanted bool
+			check  check
+		}{
+			{model.AlarmRefusals, alerts.Refusals > 0, r.refusals},
+			{model.AlarmSilence, alerts.Silence > 0, r.silence},
+			{model.AlarmBacklogAge, alerts.BacklogAge > 0, r.backlog},
+			{model.AlarmDeadLetters, alerts.DeadLetters, r.deadLetters},
+		} {
+			if !c.wanted || app.Source.Origin == model.Retired {
+				continue
+			}
+			if err := unlessGone(r.alert(ctx, app, c.kind, c.check)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *review) alert(ctx context.Context, app *model.Application, kind model.AlarmKind, check check) error {
+	alarm, raised, calming := r.take(model.AlarmID{AppID: app.ID, Kind: kind})
+	if calming {
+		return nil
+	}
+	trouble, err := check(ctx, app)
+	if err != nil || raised == (trouble != "") {
+		return err
+	}
+	n := model.Notice{Kind: model.NoticeAlertRaised, NoticeDetail: model.NoticeDetail{Alarm: kind, Reason: trouble}}
+	if raised {
+		n.Kind, alarm.ClearedAt = model.NoticeAlertCleared, r.now
+		r.log.Info("source alert cleared", "source", app.Source.Name, "alert", kind)
+	} else {
+		r.log.Warn("source alert raised", "source", app.Source.Name, "alert", kind, "detail", trouble)
+	}
+	r.tell(alarm, n)
+	return nil
+}
+
+func (r *review) refusals(ctx context.Context, app *model.Application) (string, error) {
+	n, err := r.store.CountRefusals(ctx, app.ID, r.now.Add(-refusalWindow))
+	if n < app.Source.Alerts.Refusals {
+		return "", err
+	}
+	return fmt.Sprintf("It has refused %d signatures within five minutes. Check that its secret is the provider's.", n), nil
+}
+
+func (r *review) silence(ctx context.Context, app *model.Application) (string, error) {
+	newest, err := r.store.NewestMessage(ctx, app.ID)
+	since := max(newest, app.ID).Time()
+	if err != nil || r.now.Sub(since) < app.Source.Alerts.Silence {
+		return "", err
+	}
+	return "It has accepted no event since " + clock(since) + ". Check that the provider still sends to it.", nil
+}
+
+func (r *review) backlog(ctx context.Context, app *model.Application) (string, error) {
+	age := app.Source.Alerts.BacklogAge
+	return r.destinations(ctx, app, "Events accepted over "+span(age)+" ago are still waiting for", func(ctx context.Context, id model.ID) (bool, error) {
+		oldest, err := r.store.OldestOwed(ctx, id)
+		return oldest != 0 && r.now.Sub(oldest.Time()) > age, err
+	})
+}
+
+func (r *review) deadLetters(ctx context.Context, app *model.Application) (string, error) {
+	return r.destinations(ctx, app, "Dead letters wait to be retried or discarded at", r.store.HasDeadLetter)
+}
+
+// destinations ends a sentence with the names of those in trouble, or returns "" if none is.
+func (r *review) destinations(ctx context.Context, app *model.Application, sentence string, troubled func(context.Context, model.ID) (bool, error)) (string, error) {
+	snapshot, err := snapshotOf(ctx, r.store, app.ID)
+	if err != nil {
+		return "", err
+	}
+	var names []string
+	for _, e := range snapshot.Endpoints {
+		if is, err := troubled(ctx, e.ID); err != nil {
+			return "", err
+		} else if is {
+			names = append(names, e.Label())
+		}
+	}
+	if names == nil {
+		return "", nil
+	}
+	return sentence + " " + strings.Join(names, ", ") + ".", nil
+}

@@ -1,0 +1,152 @@
+package notify
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+)
+
+type appData struct {
+	AppID  string  `json:"appId"`
+	AppUID *string `json:"appUid"`
+}
+
+type endpointData struct {
+	appData
+	EndpointID  string  `json:"endpointId"`
+	EndpointUID *string `json:"endpointUid"`
+}
+
+type disabledData struct {
+	endpointData
+	FailSince *time.Time `json:"failSince"`
+	Trigger   string     `json:"trigger"`
+}
+
+type attemptData struct {
+	appData
+	MsgID       string  `json:"msgId"`
+	MsgEventID  *string `json:"msgEventId"`
+	EndpointID  string  `json:"endpointId"`
+	LastAttempt struct {
+		ID                 string    `json:"id"`
+		ResponseStatusCode int       `json:"responseStatusCode"`
+		Timestamp          time.Time `json:"timestamp"`
+	} `json:"lastAttempt"`
+}
+
+type taskData struct {
+	TaskID string         `json:"taskId"`
+	Task   model.TaskKind `json:"task"`
+	Status string         `json:"status"`
+	Data   struct {
+		MessagesSent int        `json:"messages_sent"`
+		EndpointID   string     `json:"endp_id"`
+		Since        *time.Time `json:"since"`
+		Until        *time.Time `json:"until"`
+	} `json:"data"`
+}
+
+type alertData struct {
+	appData
+	Source string          `json:"source"`
+	Alert  model.AlarmKind `json:"alert"`
+	Detail string          `json:"detail,omitempty"`
+}
+
+type omittedData struct {
+	appData
+	EndpointID *string          `json:"endpointId"`
+	EventType  model.NoticeKind `json:"eventType"`
+	Count      int              `json:"count"`
+}
+
+// event returns the body of a notice's webhook, or ErrNotFound if its message or task is gone.
+func (a *Announcer) event(ctx context.Context, n model.Notice) ([]byte, error) {
+	app, uid := appData{AppID: model.ApplicationPrefix.Format(n.AppID)}, ""
+	if snapshot, err := snapshotOf(ctx, a.store, n.AppID); err == nil {
+		uid, app.AppUID = snapshot.UID, orNull(snapshot.UID)
+	} else if unlessGone(err) != nil {
+		return nil, err
+	}
+	endpoint := endpointData{app, model.EndpointPrefix.Format(n.EndpointID), orNull(n.EndpointUID)}
+
+	switch n.Kind {
+	case model.NoticeDisabled:
+		data := disabledData{endpoint, orNull(n.Since), "automatic"}
+		if n.Reason == "" {
+			data.Trigger = "manual"
+		}
+		return encode(n, data)
+	case model.NoticeFailing, model.NoticeExhausted, model.NoticeRecovered:
+		return a.attemptEvent(ctx, n, attemptData{appData: app, EndpointID: endpoint.EndpointID})
+	case model.NoticeTaskFinished:
+		return a.taskEvent(ctx, n)
+	case model.NoticeAlertRaised, model.NoticeAlertCleared:
+		return encode(n, alertData{app, strings.TrimPrefix(uid, model.SourceUIDPrefix), n.Alarm, n.Reason})
+	case model.NoticeOmitted:
+		data := omittedData{appData: app, EventType: n.Omitted, Count: n.Count}
+		if n.EndpointID != 0 {
+			data.EndpointID = &endpoint.EndpointID
+		}
+		return encode(n, data)
+	default:
+		return encode(n, endpoint)
+	}
+}
+
+func (a *Announcer) attemptEvent(ctx context.Context, n model.Notice, data attemptData) ([]byte, error) {
+	m, err := a.store.MessageByID(ctx, n.AppID, n.SubjectID)
+	if err != nil {
+		return nil, err
+	}
+	status := model.StatusFail
+	if n.Kind == model.NoticeRecovered {
+		status = model.StatusSuccess
+	}
+	// The shape has no room for a dead letter that was never tried, so its own ID stands in.
+	attempt := &model.Attempt{ID: n.ID}
+	if last, err := first(a.store.ListMessageAttempts(ctx, m.ID, model.Filter{Endpoint: n.EndpointID, Status: &status}, newest)); err == nil {
+		attempt = last.Attempt
+	} else if !errors.Is(err, store.ErrNotFound) {
+		return nil, err
+	}
+	data.MsgID, data.MsgEventID = m.PublicID(), orNull(m.EventID)
+	last := &data.LastAttempt
+	last.ID, last.ResponseStatusCode, last.Timestamp = model.AttemptPrefix.Format(attempt.ID), attempt.Status, attempt.ID.Time()
+	return encode(n, data)
+}
+
+func (a *Announcer) taskEvent(ctx context.Context, n model.Notice) ([]byte, error) {
+	t, err := a.store.Task(ctx, model.TaskPrefix.Format(n.SubjectID))
+	if err != nil {
+		return nil, err
+	}
+	data := taskData{TaskID: t.PublicID(), Task: t.Kind, Status: "failed"}
+	if t.Status == model.TaskFinished {
+		data.Status = "finished"
+	}
+	d := &data.Data
+	d.MessagesSent, d.EndpointID, d.Since, d.Until = t.Sent, model.EndpointPrefix.Format(t.EndpointID), orNull(t.Since), orNull(t.Until)
+	return encode(n, data)
+}
+
+func encode[T any](n model.Notice, data T) ([]byte, error) {
+	return json.Marshal(struct {
+		Type model.NoticeKind `json:"type"`
+		Data T                `json:"data"`
+	}{n.Kind, data})
+}
+
+func orNull[T comparable](value T) *T {
+	var zero T
+	if value == zero {
+		return nil
+	}
+	return &value
+}

@@ -1,0 +1,167 @@
+package notify
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+)
+
+const (
+	// An endpoint starts failing after this long, or after so many failures of one delivery.
+	failingTime     = 5 * time.Minute
+	failingAttempts = 4
+
+	// maxQuiet is the longest gap within one run of failures. It is more than any
+	// wait of the default schedule.
+	maxQuiet = 2 * day
+	// seenStep is how far an alarm's SeenAt may trail, to save writes.
+	seenStep = time.Hour
+)
+
+// endpoints looks at those whose last attempt failed, and at those that were failing.
+func (r *review) endpoints(ctx context.Context) error {
+	ailments, err := r.store.Ailments(ctx)
+	if err != nil {
+		return err
+	}
+	for _, ailment := range ailments {
+		if ailment.AppID == model.OperationalID || ailment.FailingSince.IsZero() {
+			continue
+		}
+		if err := unlessGone(r.ailing(ctx, ailment)); err != nil {
+			return err
+		}
+	}
+	for _, a := range r.unseen {
+		if a.Kind != model.AlarmFailing || !a.Raised() {
+			continue
+		}
+		if err := unlessGone(r.recovered(ctx, a)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *review) ailing(ctx context.Context, ailment store.Ailment) error {
+	id := model.AlarmID{AppID: ailment.AppID, EndpointID: ailment.EndpointID, Kind: model.AlarmFailing}
+	alarm, raised, calming := r.take(id)
+	if calming || raised && r.now.Before(r.lookAt[id]) {
+		return nil
+	}
+	app, err := snapshotOf(ctx, r.store, id.AppID)
+	if err != nil {
+		return err
+	}
+	if raised {
+		r.lookAt[id] = r.now.Add(min(time.Minute, cmp.Or(r.disableAfter, day)/10))
+	}
+	e := app.Endpoint(id.EndpointID)
+	if e == nil || e.OnHold() {
+		return nil
+	}
+	// A success, or the end of a pause or a disabling, starts the count afresh.
+	since := model.Latest(ailment.FailingSince, e.ResumedAt)
+	last, err := lastAttempt(ctx, r.store, e.ID, model.StatusFail)
+	if err != nil || last.Attempt.ID.Time().Before(since) {
+		return err
+	}
+	failedAt, before := last.Attempt.ID.Time(), alarm
+	alarm = extend(alarm, since, failedAt)
+	doomed := r.disableAfter > 0 && !app.OperatorsOwn() && failedAt.Sub(alarm.Since) >= r.disableAfter
+	if doomed {
+		r.doomed = append(r.doomed, alarm)
+	}
+	// One that was resumed and still fails is announced again, as a new count has begun.
+	if raised && e.ResumedAt.Sub(before.Since) < calm {
+		if alarm != before {
+			r.bulletin.Alarms = append(r.bulletin.Alarms, alarm)
+		}
+		return nil
+	}
+
+	if !doomed && !ailment.Open() && r.now.Sub(since) < failingTime {
+		if low, err := r.store.RetriesRunLow(ctx, e.ID, since, failingAttempts); !low {
+			return err
+		}
+	}
+	reason := "The last attempt got no response."
+	if status := last.Attempt.Status; status != 0 {
+		reason = fmt.Sprintf("The last attempt was answered with status %d.", status)
+	}
+	r.log.Warn("endpoint is failing", "app", app.Label(), "endpoint", e.Label(), "since", alarm.Since)
+	r.tell(alarm, model.Notice{
+		Kind: model.NoticeFailing, SubjectID: last.Message.ID, NoticeDetail: model.NoticeDetail{Reason: reason, Since: alarm.Since},
+	})
+	return nil
+}
+
+// extend takes a failure into an alarm's run, which began no earlier than since.
+// Time in which nothing was tried shows nothing, so a long gap begins a new run.
+func extend(a model.Alarm, since, failedAt time.Time) model.Alarm {
+	if since.After(a.Since) {
+		a.Since, a.SeenAt = since, since
+	}
+	switch gap := failedAt.Sub(a.SeenAt); {
+	case gap > maxQuiet:
+		a.Since, a.SeenAt = failedAt, failedAt
+	case gap > seenStep:
+		a.SeenAt = failedAt
+	}
+	return a
+}
+
+// recovered clears the alarm of an endpoint that no longer ails, if a success is why.
+func (r *review) recovered(ctx context.Context, a model.Alarm) error {
+	app, err := snapshotOf(ctx, r.store, a.AppID)
+	if err != nil {
+		return err
+	}
+	e := app.Endpoint(a.EndpointID)
+	if e == nil || e.Pull {
+		return nil
+	}
+	last, err := lastAttempt(ctx, r.store, e.ID, model.StatusSuccess)
+	if err != nil || last.Attempt.ID.Time().Add(last.Attempt.Duration).Before(a.Since) {
+		return err
+	}
+	r.take(a.AlarmID)
+	a.ClearedAt = r.now
+	r.log.Info("endpoint has recovered", "app", app.Label(), "endpoint", e.Label())
+	r.tell(a, model.Notice{Kind: model.NoticeRecovered, SubjectID: last.Message.ID})
+	return nil
+}
+
+// disable disables an endpoint, unless it has succeeded, or been held or resumed, since the review.
+func (w *Watcher) disable(ctx context.Context, a model.Alarm) error {
+	errReprieved := errors.New("reprieved")
+	app, endpoint := model.ApplicationPrefix.Format(a.AppID), model.EndpointPrefix.Format(a.EndpointID)
+	reason := "every attempt had failed for " + span(w.disableAfter)
+	err := w.store.Change(ctx, func(c *store.Change) error {
+		e, err := c.Endpoint(ctx, a.AppID, endpoint)
+		if err != nil {
+			return err
+		}
+		health, err := c.Health(ctx, e.ID)
+		if err != nil {
+			return err
+		}
+		if e.OnHold() || health.FailingSince.IsZero() || model.Latest(health.FailingSince, e.ResumedAt).After(a.Since) {
+			return errReprieved
+		}
+		e.Disabled, e.DisabledReason = true, reason
+		return c.PutEndpoint(ctx, e)
+	})
+	switch {
+	case err == nil:
+		w.log.Warn("endpoint disabled", "app", app, "endpoint", endpoint, "reason", reason)
+	case !errors.Is(err, errReprieved) && !errors.Is(err, store.ErrNotFound):
+		return fmt.Errorf("disable %s: %w", endpoint, err)
+	}
+	return nil
+}

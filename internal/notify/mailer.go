@@ -1,0 +1,70 @@
+package notify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/belay/belay/internal/store"
+)
+
+const (
+	// The wait before another try is a tenth of the mail's age, within these bounds.
+	minMailWait = 5 * time.Second
+	maxMailWait = 15 * time.Minute
+	// mailLifetime is how long a mail is tried.
+	mailLifetime = 5 * day
+)
+
+// A Mailer sends queued mail. One goroutine at a time may run it.
+type Mailer struct {
+	store   *store.Store
+	log     *slog.Logger
+	server  *Server
+	retryAt time.Time // after the server as a whole has failed
+}
+
+// NewMailer returns a Mailer.
+func NewMailer(s *store.Store, log *slog.Logger, server *Server) *Mailer {
+	return &Mailer{store: s, log: log, server: server}
+}
+
+// Run sends the mail that is due, oldest first, until the server fails.
+func (m *Mailer) Run(ctx context.Context) error {
+	for now := time.Now(); !now.Before(m.retryAt); now = time.Now() {
+		mail, err := m.store.NextMail(ctx, now)
+		if err != nil {
+			return unlessGone(err)
+		}
+		age := now.Sub(mail.ID.Time())
+		retryAt := now.Add(min(max(age/10, minMailWait), maxMailWait))
+		failure := errTooOld
+		if age < mailLifetime {
+			failure = m.server.send(ctx, mail)
+		}
+		switch {
+		case failure == nil:
+			// A stop must not come between sending a mail and forgetting it.
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), minMailWait)
+			err = m.store.DeleteMail(ctx, mail.ID)
+			cancel()
+		case errors.Is(failure, errRejected), errors.Is(failure, errTooOld):
+			m.log.Error("gave up a mail", "to", mail.To, "subject", mail.Subject, "error", failure)
+			err = m.store.DeleteMail(ctx, mail.ID)
+		case errors.Is(failure, errDeferred):
+			m.log.Warn("a mail will be tried again", "to", mail.To, "error", failure)
+			err = m.store.PostponeMail(ctx, mail.ID, retryAt)
+		default:
+			err = fmt.Errorf("send mail through smtp.url, which will be tried again: %w", failure)
+		}
+		if err != nil {
+			m.retryAt = retryAt
+			return err
+		}
+	}
+	return nil
+}
+
+var errTooOld = errors.New("it could not be sent within " + span(mailLifetime))

@@ -1,0 +1,115 @@
+package notify
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	netmail "net/mail"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/wneessen/go-mail"
+
+	"github.com/belay/belay/internal/model"
+)
+
+const sendTimeout = time.Minute
+
+// The failures that are one mail's own. Any other is the server's.
+var (
+	errRejected = errors.New("the mail was rejected")
+	errDeferred = errors.New("the mail server asks for patience")
+)
+
+// A Server is a mail server, and the address that we write from.
+type Server struct {
+	url  *url.URL
+	from *netmail.Address
+}
+
+// NewServer takes an smtp:// or smtps:// URL. It does not connect.
+func NewServer(address, from string) (*Server, error) {
+	u, err := url.Parse(address)
+	if err != nil {
+		return nil, errors.New("smtp.url is not a URL") // err quotes the password
+	}
+	sender, err := netmail.ParseAddress(from)
+	if err != nil {
+		return nil, fmt.Errorf("smtp.from: %w", err)
+	}
+	return &Server{url: u, from: sender}, nil
+}
+
+// startsTLS reports whether STARTTLS is required. It is never merely tried,
+// which would protect against nobody who can alter traffic.
+func (s *Server) startsTLS() bool {
+	host := s.url.Hostname()
+	return s.url.Scheme != "smtps" && s.url.Query().Get("tls") != "off" && !strings.EqualFold(host, "localhost") && !net.ParseIP(host).IsLoopback()
+}
+
+// dial returns a connection that ends with ctx, which the library's own would not.
+func (s *Server) dial(ctx context.Context) (net.Conn, error) {
+	dial, port := new(net.Dialer).DialContext, "587"
+	if s.url.Scheme == "smtps" {
+		dial, port = new(tls.Dialer).DialContext, "465"
+	}
+	conn, err := dial(ctx, "tcp", net.JoinHostPort(s.url.Hostname(), cmp.Or(s.url.Port(), port)))
+	if err == nil {
+		context.AfterFunc(ctx, func() { _ = conn.Close() }) // it may be closed already
+	}
+	return conn, err
+}
+
+func (s *Server) send(ctx context.Context, m model.Mail) error {
+	message, err := s.message(m)
+	if err != nil {
+		return fmt.Errorf("%w: %w", errRejected, err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
+	defer cancel()
+	options := []mail.Option{
+		mail.WithTimeout(sendTimeout),
+		mail.WithDialContextFunc(func(context.Context, string, string) (net.Conn, error) { return s.dial(ctx) }),
+	}
+	if !s.startsTLS() {
+		options = append(options, mail.WithTLSPolicy(mail.NoTLS))
+	}
+	if user := s.url.User; user != nil {
+		password, _ := user.Password()
+		options = append(options, mail.WithUsername(user.Username()), mail.WithPassword(password),
+			mail.WithOpportunisticSMTPAuth(mail.SMTPAuthPlain, mail.SMTPAuthLogin))
+	}
+	client, err := mail.NewClient(s.url.Hostname(), options...)
+	if err != nil {
+		return err
+	}
+	err = client.DialAndSendWithContext(ctx, message)
+	if message.IsDelivered() {
+		return nil // whatever went wrong in parting
+	}
+	refusal, ok := errors.AsType[*mail.SendError](err)
+	switch {
+	case !ok || refusal.Reason != mail.ErrSMTPRcptTo && refusal.Reason != mail.ErrSMTPDataClose:
+		return err
+	case refusal.ErrorCode() >= 500:
+		return fmt.Errorf("%w: %w", errRejected, err)
+	}
+	return fmt.Errorf("%w: %w", errDeferred, err)
+}
+
+// message is the same on every try, so that a mailbox can tell a repeat.
+func (s *Server) message(m model.Mail) (*mail.Msg, error) {
+	message := mail.NewMsg(mail.WithNoDefaultUserAgent())
+	message.FromMailAddress(s.from)
+	message.Subject(m.Subject)
+	message.SetDateWithValue(m.ID.Time())
+	message.SetMessageIDWithValue("belay." + strconv.FormatInt(int64(m.ID), 10) + s.from.Address[strings.LastIndexByte(s.from.Address, '@'):])
+	message.SetGenHeader("Auto-Submitted", "auto-generated")
+	message.SetBodyString(mail.TypeTextPlain, m.Body)
+	return message, message.To(m.To)
+}
