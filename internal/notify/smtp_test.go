@@ -65,7 +65,7 @@ func TestAServerThatSaysNothingDoesNotHoldUpAStop(t *testing.T) {
 func TestOnlyAPlainHostOfAURLReachesAMail(t *testing.T) {
 	for address, want := range map[string]string{
 		"https://user:secret@Hooks.example.com:8443/secret?secret": "hooks.example.com",
-		"https://bücher.example/": "xn--bcher-kva.example", "https://a.example%0d%0aBcc:%20b/": "", "https://<b>.example/": "",
+		"https://bücher.example/":                                  "xn--bcher-kva.example", "https://a.example%0d%0aBcc:%20b/": "", "https://<b>.example/": "",
 	} {
 		if got := hostOf(address); got != want {
 			t.Errorf("%s: got %q, want %q", address, got, want)
