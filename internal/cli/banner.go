@@ -6,6 +6,9 @@ import (
 	"io"
 	"net"
 	"net/url"
+	"os"
+
+	"golang.org/x/term"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/config"
@@ -13,7 +16,7 @@ import (
 )
 
 // printBanner says where the server is, what it will do, and what to do next.
-func printBanner(out io.Writer, cfg *config.Config, addr net.Addr, tokenFile string, sources []belay.Source) {
+func printBanner(out io.Writer, cfg *config.Config, addr net.Addr, tokenFile, signIn string, sources []belay.Source) {
 	var b bytes.Buffer
 	fmt.Fprintf(&b, "Belay is listening on http://%s\n", addr)
 	if cfg.File != "" {
@@ -30,6 +33,11 @@ func printBanner(out io.Writer, cfg *config.Config, addr net.Addr, tokenFile str
 	}
 	if tokenFile != "" {
 		fmt.Fprintf(&b, "  Admin token:   %s (for the API at /api/v1)\n", tokenFile)
+	}
+	if signIn != "" && mayShowLink(out, cfg, addr) {
+		fmt.Fprintf(&b, "  Dashboard:     %s%s\n                 (this link signs you in once, within ten minutes)\n", cfg.PublicURL, signIn)
+	} else {
+		fmt.Fprintf(&b, "  Dashboard:     %s/ui/\n", cfg.PublicURL)
 	}
 
 	open := 0
@@ -51,6 +59,13 @@ func printBanner(out io.Writer, cfg *config.Config, addr net.Addr, tokenFile str
 		b.WriteString("\nNext: give each source's URL to its provider.\n")
 	}
 	_, _ = b.WriteTo(out) // the server is worth running without it
+}
+
+// mayShowLink keeps a sign-in link out of logs that could be read by someone who
+// can reach the server.
+func mayShowLink(out io.Writer, cfg *config.Config, addr net.Addr) bool {
+	file, ok := out.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd())) || addr.(*net.TCPAddr).IP.IsLoopback() && cfg.PublicURL == localURL(addr)
 }
 
 func printSource(b *bytes.Buffer, cfg *config.Config, s belay.Source) {

@@ -76,7 +76,7 @@ func serve(ctx context.Context, cfg *config.Config, log *slog.Logger, out io.Wri
 	if err != nil {
 		return err
 	}
-	printBanner(out, cfg, listener.Addr(), gateway.AdminTokenFile(ctx), sources)
+	printBanner(out, cfg, listener.Addr(), gateway.AdminTokenFile(ctx), gateway.SignInPath(ctx), sources)
 
 	defer context.AfterFunc(ctx, func() { log.Info("stopping once requests and attempts under way have ended") })()
 	return gateway.Serve(ctx, listener)

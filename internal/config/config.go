@@ -25,6 +25,7 @@ type Config struct {
 	SvixHeaders bool
 	Egress      egress.Policy
 	Outbox      Outbox
+	Portal      Portal
 	AdminToken  string
 	MasterKey   []byte
 

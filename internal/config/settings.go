@@ -118,6 +118,23 @@ var settings = []setting{
 		},
 	},
 	{
+		key: "portal.name", doc: "Your product's name, shown in the customer portal",
+		set: func(c *Config, s string) error { c.Portal.Name = s; return nil },
+	},
+	{
+		key: "portal.logo", doc: "An SVG, PNG, JPEG or WebP file for the portal's header", path: true,
+		set: func(c *Config, s string) error { return c.Portal.readLogo(s) },
+	},
+	{
+		key: "portal.color", doc: "Colour of the portal's buttons and links, such as #0a7d55",
+		set: func(c *Config, s string) (err error) { c.Portal.Color, err = parseColor(s); return },
+	},
+	{
+		key: "portal.frame_origins", doc: "Origins that may show the portal in a frame, such as https://app.example.com",
+		reset: func(c *Config) { c.Portal.FrameOrigins = nil },
+		set:   func(c *Config, s string) error { return c.Portal.addFrameOrigin(s) },
+	},
+	{
 		key: "admin_token", doc: "An admin token of 32 characters or more", envOnly: true,
 		set: func(c *Config, s string) error { c.AdminToken = s; return checkAdminToken(s) },
 	},

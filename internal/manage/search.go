@@ -1,0 +1,56 @@
+package manage
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// surveyed returns the ID of an application, or zero for the whole installation if ref is empty.
+func (c *Caller) surveyed(ctx context.Context, ref string) (model.ID, error) {
+	if ref == "" {
+		return 0, c.may(Survey)
+	}
+	app, err := c.application(ctx, View, ref)
+	if err != nil {
+		return 0, err
+	}
+	return app.ID, nil
+}
+
+// Search returns a page of an application's messages, or of all if appRef is empty.
+func (c *Caller) Search(ctx context.Context, appRef string, q model.Search, p model.Page) (_ model.List[*model.Match], err error) {
+	if q.App, err = c.surveyed(ctx, appRef); err != nil {
+		return model.List[*model.Match]{}, err
+	}
+	list, err := listed(c.db.Search(ctx, q, p))
+	list.Items = slices.DeleteFunc(list.Items, func(m *model.Match) bool { return m.Message.AppID == model.OperationalID && !c.Can(Administer) })
+	return list, err
+}
+
+// A Preview is a message with the start of its payload, unless that has been erased.
+type Preview struct {
+	*model.Message
+	Size int64 // of the whole body
+}
+
+// Preview finds a message, with at most limit bytes of its body. Headers that
+// may be credentials are left out.
+func (c *Caller) Preview(ctx context.Context, ref MessageRef, limit int) (p Preview, err error) {
+	if p.Message, err = c.message(ctx, View, ref); err != nil {
+		return p, err
+	}
+	if p.Size, err = c.db.LoadPayloadStart(ctx, p.Message, limit); p.Payload == nil {
+		return p, err
+	}
+	var shown strings.Builder
+	for name, value := range p.Payload.Headers.All() {
+		if !credentialName.MatchString(name) && !strings.ContainsRune(value, 0) {
+			model.AppendHeader(&shown, name, value)
+		}
+	}
+	p.Payload.Headers, p.Payload.Query = model.Headers(shown.String()), ""
+	return p, nil
+}

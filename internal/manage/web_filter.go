@@ -1,0 +1,29 @@
+package manage
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/belay/belay/internal/expr"
+	"github.com/belay/belay/internal/intake"
+)
+
+// TryFilter reports whether a stored message passes a filter. It changes nothing.
+func (c *Caller) TryFilter(ctx context.Context, ref MessageRef, filter string) (bool, error) {
+	app, err := c.application(ctx, Route, ref.App)
+	if err != nil {
+		return false, err
+	}
+	m, err := c.Message(ctx, ref, true)
+	if err := cmp.Or(err, blame("filter", expr.CheckFilter(filter))); err != nil {
+		return false, err
+	}
+	if m.Payload == nil {
+		return false, invalid("message", "its payload has been erased; choose another")
+	}
+	passes, err := expr.Filter(filter, intake.NewInput(app, m))
+	if err != nil {
+		return false, invalid("filter", "fails on this message, which would make it a dead letter: %s", err)
+	}
+	return passes, nil
+}

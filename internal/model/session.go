@@ -1,0 +1,28 @@
+package model
+
+import (
+	"regexp"
+	"time"
+)
+
+// A Door is the one place at which a session is good.
+type Door string
+
+// The doors.
+const (
+	DashboardDoor Door = "dashboard"
+	PortalDoor    Door = "portal"
+	LinkDoor      Door = "link" // good once, in exchange for a session at the dashboard
+)
+
+// A Session stands for a token in a browser. The browser keeps it, sealed.
+type Session struct {
+	ID        ID        `json:"id"`
+	Token     TokenHash `json:"token"`
+	ExpiresAt time.Time `json:"expires_at"`
+}
+
+var tokenText = regexp.MustCompile(`^belay_[A-Z2-7]{52,}$`)
+
+// IsTokenText reports whether text has the form that [NewTokenText] gives.
+func IsTokenText(text string) bool { return tokenText.MatchString(text) }

@@ -1,0 +1,34 @@
+package store
+
+import (
+	"context"
+	"errors"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// Outstanding counts what has yet to reach an endpoint or, if that is zero, any.
+func (s session) Outstanding(ctx context.Context, endpoint model.ID) (o model.Outstanding, _ error) {
+	waiting, dead := `CAST($1 AS BIGINT) = 0`, `state = 2 ORDER BY dead_id`
+	if endpoint != 0 {
+		waiting, dead = `endpoint_id = $1 ORDER BY message_id`, `endpoint_id = $1 AND state <> 1 AND state = 2 ORDER BY message_id`
+	}
+	err := s.row(ctx, `SELECT (SELECT count(*) FROM (SELECT 1 FROM belay.pending WHERE `+waiting+` LIMIT $2) waiting),
+		(SELECT count(*) FROM (SELECT 1 FROM belay.deliveries WHERE `+dead+` LIMIT $2) dead)`, endpoint, model.MaxCount).Scan(&o.Waiting, &o.Dead)
+	return o, err
+}
+
+// LoadPayloadStart gives a message its payload with at most limit bytes of the
+// body, unless it has been erased, and returns the size of the whole body.
+func (s session) LoadPayloadStart(ctx context.Context, m *model.Message, limit int) (size int64, _ error) {
+	var headers string
+	var p model.Payload
+	err := s.row(ctx, `SELECT headers, query, substr(body, 1, $2), length(body) FROM belay.payloads WHERE message_id = $1`,
+		m.ID, limit).Scan(&headers, &p.Query, &p.Body, &size)
+	if errors.Is(err, ErrNotFound) {
+		return 0, nil
+	} else if err == nil {
+		p.Headers, m.Payload = model.Headers(headers), &p
+	}
+	return size, err
+}

@@ -1,0 +1,48 @@
+package store
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+)
+
+func sessionOwner(door model.Door) string { return "session at the " + string(door) }
+
+// SealSession returns a new session as text that any node can open, at that door only.
+func (s *Store) SealSession(door model.Door, token model.TokenHash, expiresAt time.Time) (string, error) {
+	sealed, err := seal(s.session, sessionOwner(door), model.Session{ID: s.ids.Next(), Token: token, ExpiresAt: expiresAt})
+	return base64.RawURLEncoding.EncodeToString(sealed), err
+}
+
+// OpenSession undoes SealSession. Text that is no session at this door, or one
+// that has expired or been ended, gives ErrNotFound.
+func (s *Store) OpenSession(ctx context.Context, door model.Door, text string) (opened model.Session, _ error) {
+	sealed, err := base64.RawURLEncoding.DecodeString(text)
+	if err != nil || unseal(s.session, sessionOwner(door), sealed, &opened) != nil || !opened.ExpiresAt.After(time.Now()) {
+		return opened, ErrNotFound
+	}
+	switch _, err := scanValue[int](s.row(ctx, `SELECT 1 FROM belay.ended_sessions WHERE id = $1`, opened.ID)); {
+	case err == nil:
+		return opened, ErrNotFound
+	case !errors.Is(err, ErrNotFound):
+		return opened, err
+	}
+	return opened, nil
+}
+
+// EndSession ends a session. Of several calls for one session, all but the first
+// get ErrNotFound.
+func (s *Store) EndSession(ctx context.Context, ended model.Session) error {
+	const clockSkew = time.Hour
+	return s.write(ctx, func(tx session) error {
+		if err := tx.exec(ctx, `DELETE FROM belay.ended_sessions WHERE expires_at < $1`, micros(time.Now().Add(-clockSkew))); err != nil {
+			return err
+		}
+		_, err := scanValue[model.ID](tx.row(ctx, `INSERT INTO belay.ended_sessions (id, expires_at) VALUES ($1, $2)
+			ON CONFLICT DO NOTHING RETURNING id`, ended.ID, micros(ended.ExpiresAt)))
+		return err
+	})
+}

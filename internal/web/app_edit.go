@@ -1,0 +1,65 @@
+package web
+
+import (
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/model"
+)
+
+func appFields(app *model.Application) []field {
+	rate := field{Name: "throttleRate", Label: "Rate limit", Kind: numberField, Value: orEmpty(app.ThrottleRate),
+		Hint: "The most requests a second, over all its " + endpointNoun(app) + "s."}
+	if app.Source != nil {
+		return []field{rate}
+	}
+	return []field{
+		{Name: "name", Label: "Name", Value: app.Name, Required: true, Hint: "The customer sees it in the portal."},
+		{Name: "uid", Label: "Uid", Value: app.UID, Hint: "Your own id for this customer, which serves in the API wherever ours does."},
+		rate,
+	}
+}
+
+func (in *input) application() manage.ApplicationInput {
+	return manage.ApplicationInput{Name: in.setting("name"), UID: in.setting("uid"), ThrottleRate: in.number("throttleRate")}
+}
+
+func (v *visit) newApp() error {
+	list := v.root + "apps/"
+	return v.ask(form{
+		Title: "Create an application", Fields: appFields(new(model.Application)), Submit: "Create application",
+		Cancel: list, crumbs: []link{{Text: "Applications", Href: list}},
+	}, func(in *input) error {
+		settings := in.application()
+		if in.err != nil {
+			return in.err
+		}
+		app, _, err := v.CreateApplication(v.ctx, settings, false)
+		if err != nil {
+			return err
+		}
+		return v.finish(v.appHref(app.ID), created, nil)
+	})
+}
+
+func (v *visit) editApp() error {
+	return v.ask(form{Title: "Edit " + v.app.Name, Fields: appFields(v.app), Submit: "Save", Cancel: v.home()}, func(in *input) (err error) {
+		switch settings := in.application(); {
+		case in.err != nil:
+			return in.err
+		case v.app.Source != nil:
+			_, err = v.PatchSource(v.ctx, v.app.Source.Name, manage.SourceInput{ThrottleRate: settings.ThrottleRate})
+		default:
+			_, err = v.PatchApplication(v.ctx, v.app.PublicID(), settings)
+		}
+		return v.finish(v.home(), saved, err)
+	})
+}
+
+func (v *visit) deleteApp() error {
+	title := "Delete " + v.app.Name + "?"
+	if source := v.app.Source; source != nil {
+		return v.confirm(title, "Its URL stops accepting events, its destinations are deleted, and what they are still owed is canceled. This cannot be undone.",
+			"Delete source", v.home(), func() error { return v.finish(v.root+"sources/", deleted, v.DeleteSource(v.ctx, source.Name)) })
+	}
+	return v.confirm(title, "Its endpoints are deleted, what they are still owed is canceled, and its portal links stop working. This cannot be undone.",
+		"Delete application", v.home(), func() error { return v.finish(v.root+"apps/", deleted, v.DeleteApplication(v.ctx, v.app.PublicID())) })
+}

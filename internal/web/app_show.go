@@ -1,0 +1,105 @@
+package web
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/model"
+)
+
+type appView struct {
+	Noun      string // what its endpoints are called
+	Endpoints table[endpointRow]
+	Add       action
+	Facts     []fact
+	Traffic   traffic
+	Source    *sourceView
+}
+
+type endpointRow struct {
+	Name         link
+	Note, Events string
+	Health       badge
+}
+
+var appPage = parse[appView]("app")
+
+func (v *visit) showApp() error {
+	app, home := v.app, v.home()
+	list, err := v.ListHealth(v.ctx, app.PublicID(), v.page(false))
+	if err != nil {
+		return err
+	}
+	view := appView{Noun: endpointNoun(app), Endpoints: tableOf(v, list, func(h manage.Health) endpointRow {
+		row := endpointRow{v.endpointLink(h.Endpoint), h.Endpoint.Description, "All", healthBadge(h)}
+		if n := len(h.Endpoint.EventTypes); n > 2 {
+			row.Events = plural(n, "type")
+		} else if n > 0 {
+			row.Events = strings.Join(h.Endpoint.EventTypes, ", ")
+		}
+		if h.Endpoint.UID != "" {
+			row.Note = cmp.Or(address(h.Endpoint.URL), "Pulled by workers")
+		}
+		return row
+	})}
+	if view.Traffic, err = v.traffic(app.PublicID(), appPeriods); err != nil {
+		return err
+	}
+	if v.inPortal() {
+		return appPage.render(v, heading{Title: "Endpoints", Note: "The URLs that are sent your events.", Actions: []action{v.addEndpoint(app)}}, view)
+	}
+
+	view.Add = v.addEndpoint(app)
+	view.Facts = []fact{
+		{Name: "Id", Text: app.PublicID(), Copy: true}, {Name: "Uid", Text: app.UID, Copy: true},
+		{Name: "Rate limit", Text: perSecond(app.ThrottleRate)}, {Name: "Created", At: app.ID.Time()},
+	}
+	for _, key := range slices.Sorted(maps.Keys(app.Metadata)) {
+		view.Facts = append(view.Facts, fact{Name: key, Text: app.Metadata[key]})
+	}
+	h := heading{Title: app.Name, Crumbs: v.crumbs()[:1], Actions: []action{{Text: "Messages", Href: home + "messages/"}}}
+	edit := v.offer(manage.Administer, action{Text: "Edit", Href: home + "edit"})
+	remove := v.offer(manage.Administer, action{Text: "Delete", Href: home + "delete", Tone: bad})
+	switch {
+	case app.ID == model.OperationalID:
+	case app.Source == nil:
+		h.Actions = append(h.Actions, v.offer(manage.Administer, action{Text: "Portal link", Href: home + "portal"}), edit, remove)
+	default:
+		if view.Source, err = v.source(); err != nil {
+			return err
+		}
+		switch h.Badge = originBadges[app.Source.Origin]; app.Source.Origin {
+		case model.Managed:
+			h.Actions = append(h.Actions, edit, remove)
+		case model.Declared:
+			h.Note = "It is declared in belay.yaml or by flags, and is changed there."
+		case model.Retired:
+			h.Note, h.Actions = "It is no longer declared, and accepts nothing.", append(h.Actions, remove)
+		}
+	}
+	return appPage.render(v, h, view)
+}
+
+func endpointNoun(app *model.Application) string {
+	if app.Source != nil {
+		return "destination"
+	}
+	return "endpoint"
+}
+
+func (v *visit) addEndpoint(app *model.Application) action {
+	if app.Source != nil && app.Source.Origin != model.Managed {
+		return action{}
+	}
+	return v.offer(manage.EditEndpoints, action{Text: "Add " + endpointNoun(app), Href: v.appHref(app.ID) + "new-endpoint", Tone: primary})
+}
+
+func perSecond(rate int) string {
+	if rate == 0 {
+		return ""
+	}
+	return number(int64(rate)) + " a second"
+}

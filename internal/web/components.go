@@ -1,0 +1,122 @@
+package web
+
+import (
+	"time"
+
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/model"
+)
+
+// The types here are what templates/components.html shows.
+
+type link struct {
+	Text, Href string // without an Href it is only text
+	Current    bool
+}
+
+// A tone is how good or bad something looks, and a class in the stylesheet.
+type tone string
+
+const (
+	plain   tone = "plain"
+	primary tone = "primary"
+	good    tone = "good"
+	warning tone = "warning"
+	bad     tone = "bad"
+)
+
+type badge struct {
+	Text string
+	Tone tone
+}
+
+// An action is a button. The zero value is none.
+type action struct {
+	Text, Href string
+	Tone       tone
+	Post       bool // it acts at once, where others lead to a form
+}
+
+// offer returns a if the visitor can use it.
+func (v *visit) offer(needs manage.Action, a action) action {
+	if !v.Can(needs) {
+		return action{}
+	}
+	return a
+}
+
+// A fact is one line of a description. One without a value is not shown.
+type fact struct {
+	Name, Text, Href string
+	At               time.Time
+	Code, Copy       bool
+}
+
+// A pager leads through a list.
+type pager struct{ First, Next string }
+
+func pagerOf[T any](v *visit, list model.List[T]) (p pager) {
+	if v.query("from") != "" {
+		p.First = v.varied("from", "")
+	}
+	if !list.Done && list.Next != "" {
+		p.Next = v.varied("from", list.Next)
+	}
+	return p
+}
+
+// A table is a page of rows.
+type table[R any] struct {
+	Rows  []R
+	Pager pager
+}
+
+func tableOf[T, R any](v *visit, list model.List[T], row func(T) R) table[R] {
+	t := table[R]{Pager: pagerOf(v, list)}
+	for _, item := range list.Items {
+		t.Rows = append(t.Rows, row(item))
+	}
+	return t
+}
+
+// tabs links to this page with each value of a parameter. The first is the default.
+func (v *visit) tabs(name string, choices ...choice) (tabs []link) {
+	for _, c := range choices {
+		tabs = append(tabs, link{Text: c.Text, Href: v.varied(name, c.Value), Current: v.query(name) == c.Value})
+	}
+	return tabs
+}
+
+var stateBadges = [...]badge{
+	model.Pending: {"Waiting", warning}, model.Succeeded: {"Delivered", good}, model.Failed: {"Failed", bad},
+	model.Skipped: {"Skipped", plain}, model.Canceled: {"Canceled", plain},
+}
+
+func fateBadge(f *model.Fate) badge {
+	switch d := f.Delivery; {
+	case d == nil:
+		return badge{"Not sent", plain}
+	case d.State == model.Pending && d.Attempts > 0:
+		return badge{"Retrying", warning}
+	default:
+		return stateBadges[d.State]
+	}
+}
+
+func healthBadge(h manage.Health) badge {
+	switch e := h.Endpoint; {
+	case e.Origin == model.Retired:
+		return badge{"Retired", plain}
+	case e.Disabled:
+		return badge{"Disabled", plain}
+	case e.Paused:
+		return badge{"Paused", warning}
+	case h.Open():
+		return badge{"Breaker open", bad}
+	case !h.FailingSince.IsZero():
+		return badge{"Failing", bad}
+	case h.SlowedUntil.After(time.Now()):
+		return badge{"Slowed", warning}
+	}
+	return badge{"Active", good}
+}

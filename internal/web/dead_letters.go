@@ -1,0 +1,39 @@
+package web
+
+import (
+	"time"
+
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/model"
+)
+
+type deadLetterRow struct {
+	Message, App, Endpoint link
+	Last                   badge
+	Reason                 string
+	At                     time.Time
+	Actions                []action
+}
+
+var deadLettersPage = parse[table[deadLetterRow]]("dead_letters")
+
+func (v *visit) listDeadLetters() error {
+	list, err := v.ListDeadLetters(v.ctx, manage.EndpointRef{}, model.Filter{}, v.page(true))
+	if err != nil {
+		return err
+	}
+	h := heading{Title: "Dead letters", Note: "Deliveries that have failed for good. Resend one, or recover all of an endpoint’s."}
+	return deadLettersPage.render(v, h, tableOf(v, list, func(l *model.DeadLetter) deadLetterRow {
+		row := deadLetterRow{
+			Message: v.messageLink(l.Message), App: v.appLink(l.App), Endpoint: v.endpointLink(l.Endpoint),
+			Last: badge{"Not sent", plain}, Reason: sentence(l.Delivery.Reason), At: l.ID.Time(), Actions: v.deliveryActions(l.Message, l.Endpoint, true),
+		}
+		if l.Attempt != nil {
+			row.Last = attemptBadge(l.Attempt)
+		}
+		if l.Endpoint.Origin != model.Retired {
+			row.Actions = append(row.Actions, v.offer(manage.Redeliver, action{Text: "Recover all", Href: row.Endpoint.Href + "replay"}))
+		}
+		return row
+	}))
+}

@@ -1,0 +1,174 @@
+package web
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/model"
+)
+
+type endpointView struct {
+	Trouble          []fact
+	Outstanding      model.Outstanding
+	Age              string
+	Facts            []fact
+	Settings, Ending []action
+	Held             []heldRow
+	MoreHeld         bool
+	Tabs             []link
+	History          table[historyRow]
+	Attempts         bool // History is of attempts, and not of deliveries
+}
+
+type heldRow struct {
+	Key     string
+	Message link
+	Waiting int
+	Actions []action
+}
+
+type historyRow struct {
+	Badge   badge
+	Message link
+	Detail  string
+	At      time.Time
+}
+
+var endpointPage = parse[endpointView]("endpoint")
+
+func (v *visit) showEndpoint() error {
+	health, err := v.Health(v.ctx, v.endpointRef())
+	if err != nil {
+		return err
+	}
+	view := endpointView{Age: "–", Trouble: trouble(health)}
+	if !health.OldestDue.IsZero() {
+		view.Age = span(time.Since(health.OldestDue))
+	}
+	if view.Outstanding, err = v.Outstanding(v.ctx, v.endpointRef()); err != nil {
+		return err
+	}
+	if err := errors.Join(v.describeEndpoint(&view), v.heldKeys(&view), v.endpointHistory(&view)); err != nil {
+		return err
+	}
+	crumbs := v.crumbs()
+	last := len(crumbs) - 1
+	h := heading{Title: crumbs[last].Text, Note: v.endpoint.Description, Badge: healthBadge(health), Crumbs: crumbs[:last]}
+	v.endpointActions(&h, &view)
+	return endpointPage.render(v, h, view)
+}
+
+func (v *visit) endpointActions(h *heading, view *endpointView) {
+	e := v.endpoint
+	add := func(to *[]action, wanted bool, needs manage.Action, a action) {
+		if a.Href = v.here() + a.Href; wanted && v.Can(needs) {
+			*to = append(*to, a)
+		}
+	}
+	managed, live := e.Origin == model.Managed, e.Origin != model.Retired
+	add(&h.Actions, managed && e.Disabled, manage.EditEndpoints, action{"Enable", "enable", primary, true})
+	add(&h.Actions, e.Paused, manage.EditEndpoints, action{"Resume", "resume", primary, true})
+	add(&h.Actions, live && !e.Paused && !e.Disabled, manage.EditEndpoints, action{Text: "Pause", Href: "pause", Post: true})
+	add(&h.Actions, v.app.Source == nil && v.app.ID != model.OperationalID, manage.Redeliver, action{Text: "Send a test", Href: "test"})
+	add(&h.Actions, live, manage.Redeliver, action{Text: "Recover or replay", Href: "replay"})
+	add(&h.Actions, managed, manage.EditEndpoints, action{Text: "Edit", Href: "edit"})
+
+	add(&view.Settings, true, manage.ViewSecrets, action{Text: "Reveal secret", Href: "secret"})
+	add(&view.Settings, managed, manage.ChangeSecrets, action{Text: "Rotate secret", Href: "rotate"})
+	add(&view.Settings, managed, manage.EditEndpoints, action{Text: "Set a header", Href: "header"})
+	add(&view.Settings, true, manage.Route, action{Text: "Try a filter", Href: "filter"})
+	add(&view.Ending, managed && !e.Disabled, manage.EditEndpoints, action{Text: "Disable", Href: "disable", Tone: bad})
+	add(&view.Ending, e.Origin != model.Declared, manage.EditEndpoints, action{Text: "Delete", Href: "delete", Tone: bad})
+}
+
+// trouble says why deliveries do not flow.
+func trouble(h manage.Health) []fact {
+	facts := []fact{
+		{Name: "Disabled because", Text: h.Endpoint.DisabledReason}, {Name: "Failing since", At: h.FailingSince},
+		{Name: "Breaker opened", At: h.OpenedAt}, {Name: "Next probe", At: h.ProbeAt}, {Name: "Asked to wait until", At: h.SlowedUntil},
+	}
+	return slices.DeleteFunc(facts, func(f fact) bool { return f.Text == "" && f.At.IsZero() })
+}
+
+func (v *visit) describeEndpoint(view *endpointView) error {
+	e := v.endpoint
+	view.Facts = []fact{
+		{Name: "URL", Text: cmp.Or(address(e.URL), "None: workers pull"), Code: !e.Pull}, {Name: "Id", Text: e.PublicID(), Copy: true},
+		{Name: "Event types", Text: cmp.Or(strings.Join(e.EventTypes, ", "), "All")}, {Name: "Channels", Text: strings.Join(e.Channels, ", ")},
+		{Name: "Filter", Text: e.Filter, Code: true}, {Name: "Ordered by", Text: e.OrderBy, Code: true},
+		{Name: "Rate limit", Text: perSecond(e.ThrottleRate)}, {Name: "Contact", Text: e.ContactEmail},
+		{Name: "Retries after", Text: cmp.Or(waits(e.RetrySchedule()), "No retries")},
+	}
+	if !e.Pull {
+		view.Facts = append(view.Facts, fact{Name: "At once", Text: plural(e.MaxInFlight(), "request")}, fact{Name: "Timeout", Text: span(e.AttemptTimeout())})
+	}
+	shown, withheld, err := v.Headers(v.ctx, v.endpointRef())
+	for _, name := range slices.Sorted(maps.Keys(shown)) {
+		view.Facts = append(view.Facts, fact{Name: "Header", Text: name + ": " + shown[name], Code: true})
+	}
+	for _, name := range withheld {
+		view.Facts = append(view.Facts, fact{Name: "Header", Text: name + ": ••••••••", Code: true})
+	}
+	for _, old := range e.Secrets {
+		if old.InForce(time.Now()) {
+			view.Facts = append(view.Facts, fact{Name: "Old secret ends", At: old.ExpiresAt})
+		}
+	}
+	return err
+}
+
+func waits(schedule model.Schedule) string {
+	var texts []string
+	for _, wait := range schedule {
+		texts = append(texts, exactly(wait))
+	}
+	return strings.Join(texts, ", ")
+}
+
+func (v *visit) heldKeys(view *endpointView) error {
+	held, err := v.ListHeldKeys(v.ctx, v.endpointRef(), model.Page{Limit: 5})
+	view.MoreHeld = !held.Done
+	for _, key := range held.Items {
+		view.Held = append(view.Held, heldRow{key.Label, v.messageLink(key.Message), key.Waiting, v.deliveryActions(key.Message, v.endpoint, true)})
+	}
+	return err
+}
+
+func (v *visit) endpointHistory(view *endpointView) error {
+	view.Tabs = v.tabs("show", choice{Text: "Attempts"}, choice{Text: "Messages", Value: "messages"}, choice{Text: "Failed", Value: "failed"})
+	var filter model.Filter
+	switch v.query("show") {
+	case "failed":
+		filter.Status = new(model.StatusFail)
+	case "messages":
+	default:
+		attempts, err := v.ListEndpointAttempts(v.ctx, v.endpointRef(), filter, v.page(true))
+		view.Attempts, view.History = true, tableOf(v, attempts, func(e *model.Entry) historyRow {
+			return historyRow{attemptBadge(e.Attempt), v.messageLink(e.Message), span(e.Attempt.Duration), e.Attempt.ID.Time()}
+		})
+		return err
+	}
+	fates, err := v.ListEndpointDeliveries(v.ctx, v.endpointRef(), filter, v.page(true))
+	view.History = tableOf(v, fates, func(f *model.Fate) historyRow {
+		return historyRow{fateBadge(f), v.messageLink(f.Message), sentence(f.Reason(time.Now())), f.Message.ID.Time()}
+	})
+	return err
+}
+
+func attemptBadge(a *model.Attempt) badge {
+	text := strings.TrimSpace(strconv.Itoa(a.Status) + " " + http.StatusText(a.Status))
+	switch {
+	case a.Status == 0:
+		return badge{"No response", bad}
+	case a.Succeeded():
+		return badge{text, good}
+	}
+	return badge{text, bad}
+}

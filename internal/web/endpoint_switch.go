@@ -1,0 +1,33 @@
+package web
+
+import "github.com/belay/belay/internal/manage"
+
+func (v *visit) pauseEndpoint() error {
+	_, err := v.SetPaused(v.ctx, v.endpointRef(), true)
+	return v.finish(v.here(), paused, err)
+}
+
+func (v *visit) resumeEndpoint() error {
+	_, err := v.SetPaused(v.ctx, v.endpointRef(), false)
+	return v.finish(v.here(), resumed, err)
+}
+
+func (v *visit) enableEndpoint() error {
+	_, err := v.PatchEndpoint(v.ctx, v.endpointRef(), manage.EndpointInput{Disabled: given(false)})
+	return v.finish(v.here(), enabled, err)
+}
+
+func (v *visit) disableEndpoint() error {
+	noun := endpointNoun(v.app)
+	return v.confirm("Disable this "+noun+"?", "New messages are skipped until you enable it again. To have them wait, pause it instead.",
+		"Disable "+noun, v.here(), func() error {
+			_, err := v.PatchEndpoint(v.ctx, v.endpointRef(), manage.EndpointInput{Disabled: given(true)})
+			return v.finish(v.here(), disabled, err)
+		})
+}
+
+func (v *visit) deleteEndpoint() error {
+	noun := endpointNoun(v.app)
+	return v.confirm("Delete this "+noun+"?", "It is sent nothing more, and what it is still owed is canceled. This cannot be undone.",
+		"Delete "+noun, v.here(), func() error { return v.finish(v.home(), deleted, v.DeleteEndpoint(v.ctx, v.endpointRef())) })
+}

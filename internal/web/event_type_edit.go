@@ -1,0 +1,67 @@
+package web
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/model"
+)
+
+func eventTypeFields(t *model.EventType) []field {
+	return []field{
+		{Name: "description", Label: "Description", Kind: proseField, Value: t.Description},
+		{Name: "schemas", Label: "Schemas", Kind: codeField, Value: string(t.Schemas),
+			Placeholder: `{"1": {"type": "object", "examples": [{"id": "in_1"}]}}`,
+			Hint:        "A JSON Schema for each version. Tests send the first example of the latest."},
+		{Name: "groupName", Label: "Group", Value: t.GroupName, Advanced: true},
+		{Name: "featureFlags", Label: "Feature flags", Value: strings.Join(t.FeatureFlags, ", "), Advanced: true,
+			Hint: "If any, only portal links with one of them show this type."},
+		{Name: "marks", Label: "Marked as", Kind: checksField, Advanced: true, Choices: []choice{
+			{Value: "deprecated", Text: "Deprecated", Chosen: t.Deprecated},
+			{Value: "archived", Text: "Archived", Hint: "It takes no new subscribers.", Chosen: t.Archived},
+		}},
+	}
+}
+
+// saveEventType calls save with the form's settings, and leads to the type's page.
+func (v *visit) saveEventType(in *input, name string, save func(context.Context, string, manage.EventTypeInput) (*model.EventType, error)) error {
+	marks := in.all("marks")
+	settings := manage.EventTypeInput{
+		Description: in.setting("description"), Schemas: in.json("schemas"), GroupName: in.setting("groupName"), FeatureFlags: in.list("featureFlags"),
+		Deprecated: given(slices.Contains(marks, "deprecated")), Archived: given(slices.Contains(marks, "archived")),
+	}
+	if in.err != nil {
+		return in.err
+	}
+	_, err := save(v.ctx, name, settings)
+	return v.finish(v.eventTypeHref(name), saved, err)
+}
+
+func (v *visit) newEventType() error {
+	name := field{Name: "name", Label: "Name", Required: true, Placeholder: "invoice.paid"}
+	return v.ask(form{
+		Title: "Create an event type", Fields: append([]field{name}, eventTypeFields(new(model.EventType))...),
+		Submit: "Create event type", Cancel: v.catalog().Href, crumbs: []link{v.catalog()},
+	}, func(in *input) error { return v.saveEventType(in, in.text("name"), v.CreateEventType) })
+}
+
+func (v *visit) editEventType() error {
+	t, err := v.EventType(v.ctx, v.r.PathValue("name"))
+	if err != nil {
+		return err
+	}
+	return v.ask(form{Title: "Edit " + t.Name, Fields: eventTypeFields(t), Submit: "Save", Cancel: v.eventTypeHref(t.Name), crumbs: []link{v.catalog()}},
+		func(in *input) error { return v.saveEventType(in, t.Name, v.PatchEventType) })
+}
+
+func (v *visit) archiveEventType() error {
+	t, err := v.EventType(v.ctx, v.r.PathValue("name"))
+	if err != nil {
+		return err
+	}
+	href := v.eventTypeHref(t.Name)
+	return v.confirm("Archive "+t.Name+"?", "It leaves the portal’s catalog and takes no new subscribers. Those it has go on getting its messages.",
+		"Archive event type", href, func() error { return v.finish(href, archived, v.DeleteEventType(v.ctx, t.Name, false)) })
+}

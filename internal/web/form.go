@@ -1,0 +1,125 @@
+package web
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/belay/belay/internal/manage"
+)
+
+// A form asks for fields or, without any, for confirmation.
+type form struct {
+	Title, Intro string
+	Fields       []field
+	Submit       string
+	Danger       bool
+	Cancel       string
+	Error        string // that belongs to no field
+	Result       badge  // of a form that only answers a question
+	crumbs       []link // by default those of the path
+}
+
+// A field is named as package manage names it in a refusal.
+type field struct {
+	Name, Label, Hint, Placeholder string
+	Kind                           kind
+	Value                          string
+	Choices                        []choice
+	Required                       bool
+	Advanced                       bool // folded away
+	Error                          string
+}
+
+// A kind is a branch of the template "field". The zero value is a line of text.
+type kind string
+
+const (
+	secretField kind = "password"
+	numberField kind = "number"
+	timeField   kind = "datetime-local"
+	codeField   kind = "code"
+	proseField  kind = "prose"
+	menuField   kind = "menu"
+	radioField  kind = "radio"
+	checksField kind = "checkbox"
+)
+
+type choice struct {
+	Value, Text, Hint string
+	Chosen            bool
+}
+
+var formPage = parse[*form]("form")
+
+// ask shows a form, and calls submit once it is posted. If that is refused the
+// form comes back as it was typed, with the reason.
+func (v *visit) ask(f form, submit func(*input) error) error {
+	if !v.posted() {
+		return f.show(v, http.StatusOK)
+	}
+	err := submit(&input{visit: v})
+	if err == nil {
+		return nil
+	}
+	f.keepTyped(v)
+	return f.show(v, f.refuse(v, err))
+}
+
+func (f *form) show(v *visit, status int) error {
+	h := heading{Title: f.Title, Crumbs: f.crumbs, Narrow: true, status: status}
+	if h.Crumbs == nil {
+		h.Crumbs = v.crumbs()
+	}
+	return formPage.render(v, h, f)
+}
+
+func (f *form) keepTyped(v *visit) {
+	for i := range f.Fields {
+		field := &f.Fields[i]
+		field.Value = v.r.PostFormValue(field.Name)
+		for j := range field.Choices {
+			field.Choices[j].Chosen = slices.Contains(v.r.PostForm[field.Name], field.Choices[j].Value)
+		}
+	}
+}
+
+// confirm asks before a destructive action.
+func (v *visit) confirm(title, consequence, submit, cancel string, do func() error) error {
+	return v.ask(form{Title: title, Intro: consequence, Submit: submit, Danger: true, Cancel: cancel}, func(*input) error { return do() })
+}
+
+// refuse puts the reason at its field, or else at the top.
+func (f *form) refuse(v *visit, err error) (status int) {
+	p := v.explain(err)
+	f.Error = p.text
+	if refusal, ok := errors.AsType[*manage.Refusal](err); ok {
+		name, _, nested := strings.Cut(refusal.Field, ".")
+		if i := slices.IndexFunc(f.Fields, func(f field) bool { return f.Name == name }); i >= 0 {
+			if f.Error, f.Fields[i].Error = "", sentence(refusal.Text); nested {
+				f.Fields[i].Error = refusal.Error()
+			}
+		}
+	}
+	return p.status
+}
+
+// Folded reports whether the form has advanced fields.
+func (f *form) Folded() bool {
+	return slices.ContainsFunc(f.Fields, func(f field) bool { return f.Advanced })
+}
+
+// Unfolded reports whether one of those is at fault.
+func (f *form) Unfolded() bool {
+	return slices.ContainsFunc(f.Fields, func(f field) bool { return f.Advanced && f.Error != "" })
+}
+
+// choose marks the choice with this value.
+func choose(value string, choices ...choice) []choice {
+	choices = slices.Clone(choices)
+	for i := range choices {
+		choices[i].Chosen = choices[i].Value == value
+	}
+	return choices
+}

@@ -1,0 +1,135 @@
+package web
+
+import (
+	"cmp"
+	"fmt"
+	"html/template"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// when shows a time in UTC, for the script to put into the viewer's zone.
+func when(t time.Time) template.HTML {
+	if t.IsZero() {
+		return ""
+	}
+	t = t.UTC()
+	return template.HTML(`<time datetime="` + t.Format("2006-01-02T15:04:05.000Z") + `">` + t.Format("Jan 2, 15:04:05 UTC") + `</time>`)
+}
+
+var stamp = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ`)
+
+// timed shows text in which any times are to be put into the viewer's zone.
+func timed(text string) template.HTML {
+	return template.HTML(stamp.ReplaceAllStringFunc(template.HTMLEscapeString(text), func(found string) string {
+		t, err := time.Parse(time.RFC3339, found)
+		if err != nil {
+			return found
+		}
+		return string(when(t))
+	}))
+}
+
+func number(n int64) string {
+	digits := strconv.FormatInt(n, 10)
+	for i := len(digits) - 3; i > 0; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	return digits
+}
+
+// count shows a count that stops at [model.MaxCount].
+func count(n int) string {
+	if n >= model.MaxCount {
+		return number(model.MaxCount) + "+"
+	}
+	return number(int64(n))
+}
+
+func plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return count(n) + " " + noun
+}
+
+func size(bytes int64) string {
+	switch {
+	case bytes < 1<<10:
+		return fmt.Sprintf("%d B", bytes)
+	case bytes < 1<<20:
+		return fmt.Sprintf("%.1f KiB", float64(bytes)/(1<<10))
+	}
+	return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20))
+}
+
+// span rounds a duration to two figures or so.
+func span(d time.Duration) string {
+	unit, name := time.Millisecond, "ms"
+	switch {
+	case d >= 48*time.Hour:
+		unit, name = 24*time.Hour, "days"
+	case d >= time.Hour:
+		unit, name = time.Hour, "h"
+	case d >= time.Minute:
+		unit, name = time.Minute, "min"
+	case d >= time.Second:
+		unit, name = time.Second, "s"
+	}
+	if d >= 10*unit {
+		d = d.Round(unit)
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%.1f", float64(d)/float64(unit)), ".0") + " " + name
+}
+
+// exactly writes a duration as belay.yaml would, such as 1h30m.
+func exactly(d time.Duration) string {
+	text := d.String()
+	for _, zero := range []string{"m0s", "h0m"} {
+		if strings.HasSuffix(text, zero) {
+			text = text[:len(text)-2]
+		}
+	}
+	return text
+}
+
+func sentence(text string) string {
+	if text == "" {
+		return ""
+	}
+	first, width := utf8.DecodeRuneInString(text)
+	return string(unicode.ToUpper(first)) + strings.TrimSuffix(text[width:], ".") + "."
+}
+
+// address shows a URL without its password.
+func address(rawURL string) string {
+	if u, err := url.Parse(rawURL); err == nil && u.User != nil {
+		return u.Redacted()
+	}
+	return rawURL
+}
+
+// eventName returns a message's type, refined by its action.
+func eventName(m *model.Message) string {
+	name := cmp.Or(m.EventType, "(no type)")
+	if m.Action != "" {
+		name += "." + m.Action
+	}
+	return strings.ToValidUTF8(name, "\uFFFD")
+}
+
+// summary returns the start of a description's first line.
+func summary(description string) string {
+	line, _, _ := strings.Cut(description, "\n")
+	if short := fmt.Sprintf("%.140s", line); short != line {
+		return short + "…"
+	}
+	return line
+}

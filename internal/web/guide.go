@@ -1,0 +1,61 @@
+package web
+
+import (
+	"slices"
+
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/model"
+)
+
+// A guideStep is one of the things between an empty installation and a delivered event.
+type guideStep struct {
+	Title, Text, Copy string
+	Done              bool
+	Actions           []action
+}
+
+// guide returns the steps, or none once the installation is in use.
+func (v *visit) guide() ([]guideStep, error) {
+	messages, err := v.Search(v.ctx, "", model.Search{}, model.Page{Limit: pageLength})
+	if err != nil || !messages.Done || slices.ContainsFunc(messages.Items, func(m *model.Match) bool { return m.States[model.Succeeded] > 0 }) {
+		return nil, err
+	}
+	newest := model.Page{Limit: 1, Descending: true}
+	apps, err := v.ListSources(v.ctx, newest)
+	if err == nil && len(apps.Items) == 0 {
+		apps, err = v.ListApplications(v.ctx, model.ApplicationFilter{}, newest)
+	}
+	steps := []guideStep{
+		{Title: "Create a source", Text: "A source receives and verifies one provider’s webhooks. To send your own to customers, create an application."},
+		{Title: "Say where events go", Text: "Give the URL of the handler that should get them."},
+		{Title: "Send an event", Text: "It appears here as soon as it arrives."},
+	}
+	if err != nil || len(apps.Items) == 0 {
+		steps[0].Actions = []action{
+			v.offer(manage.Administer, action{Text: "Create a source", Href: v.root + "sources/new", Tone: primary}),
+			v.offer(manage.Administer, action{Text: "Create an application", Href: v.root + "new-app"}),
+		}
+		return steps, err
+	}
+
+	app := apps.Items[0]
+	steps[0].Done, steps[0].Text = true, "You have "+app.Name+"."
+	if app.Source == nil {
+		steps[0].Title = "Create an application"
+	}
+	endpoints, err := v.ListEndpoints(v.ctx, app.PublicID(), newest)
+	switch steps[1].Done = len(endpoints.Items) > 0; {
+	case !steps[1].Done:
+		steps[1].Actions = []action{v.addEndpoint(app)}
+	case len(messages.Items) > 0:
+		steps[2].Text = "An event has arrived, and has not been delivered. Its page says why."
+		steps[2].Actions = []action{{Text: "See the message", Href: v.messageHref(messages.Items[0].Message), Tone: primary}}
+	case app.Source != nil:
+		steps[2].Text, steps[2].Copy = "Give this URL to the provider, and have it send an event.", app.Source.URL(v.handler.publicURL, "")
+	default:
+		steps[2].Text = "Run this with an admin or send token in BELAY_TOKEN."
+		steps[2].Copy = "curl " + quote(v.handler.publicURL+"/api/v1/app/"+app.PublicID()+"/msg") +
+			` -H "Authorization: Bearer $BELAY_TOKEN" --json '{"eventType":"hello.world","payload":{"hello":"world"}}'`
+	}
+	return steps, err
+}

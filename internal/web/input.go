@@ -1,0 +1,102 @@
+package web
+
+import (
+	"cmp"
+	"encoding/json"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/belay/belay/internal/manage"
+)
+
+// An input reads a posted form, and keeps the first mistake in it. A field that
+// is absent leaves its setting alone, and one that is empty resets it.
+type input struct {
+	visit *visit
+	err   error
+}
+
+func (in *input) fail(field, text string) { in.err = cmp.Or(in.err, mistake(field, text)) }
+
+func (in *input) text(name string) string {
+	return strings.TrimSpace(strings.ReplaceAll(in.visit.r.PostFormValue(name), "\r\n", "\n"))
+}
+
+func (in *input) all(name string) []string { return in.visit.r.PostForm[name] }
+
+// optional parses a field that is there and not empty.
+func optional[T any](in *input, name string, parse func(string) T) (o manage.Optional[T]) {
+	o.Given = in.visit.r.PostForm.Has(name)
+	if text := in.text(name); text != "" {
+		o.Value = parse(text)
+	} else {
+		o.Null = o.Given
+	}
+	return o
+}
+
+func given[T any](value T) manage.Optional[T] { return manage.Optional[T]{Given: true, Value: value} }
+
+func (in *input) setting(name string) manage.Optional[string] {
+	return optional(in, name, func(text string) string { return text })
+}
+
+func (in *input) number(name string) manage.Optional[int] {
+	return optional(in, name, func(text string) int {
+		n, err := strconv.Atoi(text)
+		if err != nil {
+			in.fail(name, "must be a whole number")
+		}
+		return n
+	})
+}
+
+// list reads entries with commas or line breaks between them.
+func (in *input) list(name string) manage.Optional[[]string] { return optional(in, name, entries) }
+
+func entries(text string) (list []string) {
+	for entry := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == '\n' }) {
+		if entry = strings.TrimSpace(entry); entry != "" {
+			list = append(list, entry)
+		}
+	}
+	return list
+}
+
+func (in *input) time(name string) time.Time {
+	t, err := parseTime(name, in.text(name))
+	in.err = cmp.Or(in.err, err)
+	return t
+}
+
+// timeLayout is that of a datetime-local input. The script converts to and from UTC.
+const timeLayout = "2006-01-02T15:04"
+
+func parseTime(field, text string) (time.Time, error) {
+	if text == "" {
+		return time.Time{}, nil
+	}
+	t, err := time.Parse(timeLayout, text)
+	if err != nil {
+		return t, mistake(field, "must be a date and a time")
+	}
+	return t, nil
+}
+
+// orEmpty shows a setting whose zero value is the default.
+func orEmpty(n int) string {
+	if n == 0 {
+		return ""
+	}
+	return strconv.Itoa(n)
+}
+
+func (in *input) json(name string) manage.Optional[json.RawMessage] {
+	return optional(in, name, func(text string) (document json.RawMessage) {
+		if err := json.Unmarshal([]byte(text), &document); err != nil {
+			in.fail(name, "is not JSON: "+err.Error())
+		}
+		return document
+	})
+}

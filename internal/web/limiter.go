@@ -1,0 +1,50 @@
+package web
+
+import (
+	"net/netip"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+const (
+	failureBurst = 10
+	failureGap   = 6 * time.Second
+	maxClients   = 10_000
+)
+
+// A limiter counts each client's failed sign-ins at this node.
+type limiter struct {
+	mu      sync.Mutex
+	clients map[netip.Prefix]*rate.Limiter
+}
+
+// try counts a failure in advance, so that attempts made at once cannot overrun
+// the limit. Call forgive if it was none.
+func (l *limiter) try(remoteAddr string) (allowed bool, forgive func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	client := clientOf(remoteAddr)
+	if l.clients[client] == nil {
+		if l.clients == nil || len(l.clients) >= maxClients {
+			l.clients = map[netip.Prefix]*rate.Limiter{}
+		}
+		l.clients[client] = rate.NewLimiter(rate.Every(failureGap), failureBurst)
+	}
+	now := time.Now()
+	turn := l.clients[client].ReserveN(now, 1)
+	if turn.DelayFrom(now) > 0 {
+		turn.CancelAt(now)
+		return false, func() {}
+	}
+	return true, func() { turn.CancelAt(now) }
+}
+
+// clientOf takes an IPv6 network for one client, as it commonly is.
+func clientOf(remoteAddr string) netip.Prefix {
+	peer, _ := netip.ParseAddrPort(remoteAddr) // peers without an address count as one
+	addr := peer.Addr().Unmap()
+	client, _ := addr.Prefix(min(addr.BitLen(), 64))
+	return client
+}

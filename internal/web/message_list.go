@@ -1,0 +1,181 @@
+package web
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/model"
+)
+
+type messagesView struct {
+	table[messageRow]
+	Filters  []field
+	Filtered bool
+	WithApps bool
+	Tail     bool // the list is its newest page, and can follow arrivals
+	Live     bool
+	LiveHref string
+}
+
+type messageRow struct {
+	Badge        badge
+	Message, App link
+	ID           string
+	Size         int64
+	At           time.Time
+}
+
+var (
+	messagesPage = parse[messagesView]("messages")
+	stateChoices = []choice{
+		{Text: "Any"}, {Value: "succeeded", Text: "Delivered"}, {Value: "pending", Text: "Waiting"}, {Value: "failed", Text: "Failed"},
+		{Value: "skipped", Text: "Skipped"}, {Value: "canceled", Text: "Canceled"},
+	}
+)
+
+// listMessages lists an application's messages, or all.
+func (v *visit) listMessages() error {
+	view := messagesView{WithApps: v.app == nil, Tail: v.query("from")+v.query("id") == "", Live: v.query("live") != ""}
+	if view.LiveHref = v.varied("live", "1"); view.Live {
+		view.LiveHref = v.varied("live", "")
+	}
+	view.Filters = []field{
+		{Name: "id", Label: "Id", Placeholder: "Ours or the sender’s"},
+		{Name: "app", Label: "Source or application", Placeholder: "Name, uid or id"},
+		{Name: "type", Label: "Type"},
+		{Name: "state", Label: "State", Kind: menuField, Choices: choose(v.query("state"), stateChoices...)},
+		{Name: "after", Label: "From", Kind: timeField}, {Name: "before", Label: "Until", Kind: timeField},
+	}
+	if v.app != nil {
+		view.Filters = slices.Delete(view.Filters, 1, 2)
+	}
+	list, err := v.findMessages()
+	refusal, _ := errors.AsType[*manage.Refusal](err)
+	h := heading{Title: "Messages"}
+	for i := range view.Filters {
+		f := &view.Filters[i]
+		f.Value = v.query(f.Name)
+		view.Filtered = view.Filtered || f.Value != ""
+		if refusal != nil && refusal.Field == f.Name {
+			f.Error, h.status, err = sentence(refusal.Text), http.StatusUnprocessableEntity, nil
+		}
+	}
+	if err != nil {
+		return err
+	}
+
+	view.table = tableOf(v, list, func(match *model.Match) messageRow {
+		m := match.Message
+		app, failed := v.appByID(m.AppID)
+		err = cmp.Or(err, failed)
+		row := messageRow{fate(match), v.messageLink(m), v.appLink(app), cmp.Or(m.EventID, m.PublicID()), match.Size, m.ID.Time()}
+		if app == nil {
+			row.Message.Href = ""
+		}
+		return row
+	})
+	if err != nil {
+		return err
+	}
+	if v.query("id") != "" && len(view.Rows) == 1 && view.Rows[0].Message.Href != "" {
+		return v.seeOther(view.Rows[0].Message.Href)
+	}
+	if !v.inPortal() {
+		h.Crumbs = v.crumbs()
+	}
+	return messagesPage.render(v, h, view)
+}
+
+func (v *visit) findMessages() (list model.List[*model.Match], err error) {
+	app, err := v.appSought()
+	if err != nil {
+		return list, err
+	}
+	if id := v.query("id"); id != "" {
+		return v.findByID(app, id)
+	}
+	search, page := model.Search{EventType: v.query("type")}, v.page(true)
+	for state := model.Pending; state <= model.Canceled; state++ {
+		if state.String() == v.query("state") {
+			search.State = &state
+		}
+	}
+	if page.After, err = parseTime("after", v.query("after")); err != nil {
+		return list, err
+	}
+	if page.Before, err = parseTime("before", v.query("before")); err != nil {
+		return list, err
+	}
+	return v.Search(v.ctx, app, search, page)
+}
+
+func (v *visit) findByID(app, id string) (list model.List[*model.Match], err error) {
+	stories := model.List[*model.Story]{Items: make([]*model.Story, 1), Done: true}
+	if app == "" {
+		stories, err = v.Lookup(v.ctx, id, v.page(false))
+	} else {
+		stories.Items[0], err = v.Story(v.ctx, manage.MessageRef{App: app, Message: id})
+	}
+	if refused(manage.NotFound, err) {
+		return list, nil
+	} else if err != nil {
+		return list, err
+	}
+	list.Next, list.Done = stories.Next, stories.Done
+	for _, story := range stories.Items {
+		if story.Message != nil {
+			list.Items = append(list.Items, matchOf(story))
+		} else if len(stories.Items) == 1 {
+			return list, mistake("id", "it was accepted on "+story.ReceivedAt.Format(time.DateOnly)+", and has since passed its retention")
+		}
+	}
+	return list, nil
+}
+
+func matchOf(story *model.Story) *model.Match {
+	match := &model.Match{Message: story.Message, Size: story.Size}
+	for _, f := range story.Fates {
+		if f.Delivery != nil {
+			match.States[f.Delivery.State]++
+		}
+	}
+	return match
+}
+
+// appSought returns the id of the application in the path or the query, if there is one.
+func (v *visit) appSought() (string, error) {
+	if v.app != nil {
+		return v.app.PublicID(), nil
+	}
+	name := v.query("app")
+	if name == "" {
+		return "", nil
+	}
+	for _, ref := range []string{name, model.SourceUIDPrefix + name} {
+		if _, err := v.Application(v.ctx, ref); !refused(manage.NotFound, err) {
+			return ref, err
+		}
+	}
+	return "", mistake("app", "no source has this name, and no application this uid or id")
+}
+
+// urgency puts first the states that most need attention.
+var urgency = []model.State{model.Failed, model.Pending, model.Succeeded, model.Canceled, model.Skipped}
+
+// fate sums up a message's deliveries by the one that most needs attention.
+func fate(m *model.Match) badge {
+	for _, state := range urgency {
+		if m.States[state] > 0 {
+			return stateBadges[state]
+		}
+	}
+	return badge{"Stored", plain}
+}
+
+func (v *visit) messageLink(m *model.Message) link {
+	return link{Text: summary(eventName(m)), Href: v.messageHref(m)}
+}

@@ -1,0 +1,38 @@
+package web
+
+import (
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/model"
+)
+
+// deliveryActions offers what can be done about one message to one endpoint.
+func (v *visit) deliveryActions(m *model.Message, e *model.Endpoint, dead bool) (actions []action) {
+	if e == nil || !v.Can(manage.Redeliver) {
+		return nil
+	}
+	if e.Origin != model.Retired {
+		actions = append(actions, action{Text: "Resend", Href: v.messageHref(m) + "resend/" + e.PublicID(), Post: true})
+	}
+	if dead {
+		actions = append(actions, action{Text: "Skip", Href: v.messageHref(m) + "skip/" + e.PublicID()})
+	}
+	return actions
+}
+
+func (v *visit) resend() error {
+	m, err := v.Message(v.ctx, v.messageRef(), false)
+	if err != nil {
+		return err
+	}
+	return v.finish(v.messageHref(m), resent, v.Resend(v.ctx, v.messageRef(), v.endpoint.PublicID()))
+}
+
+func (v *visit) skip() error {
+	m, err := v.Message(v.ctx, v.messageRef(), false)
+	if err != nil {
+		return err
+	}
+	page := v.messageHref(m)
+	return v.confirm("Skip this dead letter?", "It is given up, and left out when failures are recovered. Messages that wait behind it go on.",
+		"Skip dead letter", page, func() error { return v.finish(page, skipped, v.Skip(v.ctx, v.messageRef(), v.endpoint.PublicID())) })
+}

@@ -1,0 +1,82 @@
+package web
+
+import (
+	"bytes"
+	hexdump "encoding/hex"
+	"errors"
+	"html/template"
+	"io"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+const (
+	shownBytes  = 64 << 10 // of a payload
+	shownBinary = 1 << 10
+	// maxIndent keeps the formatted text in proportion, however deep it nests.
+	maxIndent = 16
+)
+
+// formatBody shows JSON indented, other text as it is, and anything else in hex.
+// With cut, body is only the start of the whole.
+func formatBody(body []byte, cut bool) template.HTML {
+	for i := 1; cut && i < utf8.UTFMax && len(body) > 0 && !utf8.Valid(body); i++ {
+		body = body[:len(body)-1] // it may end inside a character
+	}
+	if !utf8.Valid(body) || bytes.IndexByte(body, 0) >= 0 {
+		dump := hexdump.Dump(body[:min(len(body), shownBinary)])
+		if len(body) > shownBinary {
+			dump += "…"
+		}
+		return template.HTML(template.HTMLEscapeString(dump))
+	}
+	if formatted, ok := formatJSON(body, cut); ok {
+		return formatted
+	}
+	return template.HTML(template.HTMLEscapeString(string(body)))
+}
+
+// formatJSON changes only the white space between tokens, each of which keeps its bytes.
+func formatJSON(body []byte, cut bool) (template.HTML, bool) {
+	var out strings.Builder
+	d := jsontext.NewDecoder(bytes.NewReader(body), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	newLine := func(depth int) { out.WriteString("\n" + strings.Repeat("  ", min(depth, maxIndent))) }
+	for started := false; !started || d.StackDepth() > 0; started = true {
+		depth, from := d.StackDepth(), d.InputOffset()
+		parent, before := d.StackIndex(depth)
+		token, err := d.ReadToken()
+		if cut && started && errors.Is(err, io.ErrUnexpectedEOF) {
+			return template.HTML(out.String() + template.HTMLEscapeString(string(body[from:]))), true
+		} else if err != nil {
+			return "", false
+		}
+		kind, class := token.Kind(), ""
+		switch {
+		case kind == '}' || kind == ']':
+			if before > 0 {
+				newLine(depth - 1)
+			}
+		case parent == '{' && before%2 == 1:
+			out.WriteString(": ")
+		case depth > 0:
+			if before > 0 {
+				out.WriteByte(',')
+			}
+			newLine(depth)
+		}
+		switch {
+		case kind == '"' && (parent != '{' || before%2 == 1):
+			class = "string"
+		case kind == '0' || kind == 't' || kind == 'f' || kind == 'n':
+			class = "literal"
+		}
+		text := template.HTMLEscapeString(string(bytes.TrimLeft(body[from:d.InputOffset()], " \t\r\n,:")))
+		if class != "" {
+			text = `<span class="` + class + `">` + text + `</span>`
+		}
+		out.WriteString(text)
+	}
+	return template.HTML(out.String()), len(bytes.TrimLeft(body[d.InputOffset():], " \t\r\n")) == 0
+}

@@ -1,0 +1,91 @@
+package web
+
+import (
+	"net/http"
+
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/model"
+)
+
+var replayKinds = []choice{
+	{Value: string(model.Recover), Text: "Failed messages", Hint: "Those for which every attempt failed."},
+	{Value: string(model.ReplayMissing), Text: "Missed messages", Hint: "Those that were skipped, or came before it subscribed."},
+	{Value: string(model.BulkReplay), Text: "All messages", Hint: "Including those that were delivered."},
+}
+
+// countReplay makes a dry run, whose page offers to start the replay itself.
+func (v *visit) countReplay() error {
+	return v.ask(form{
+		Title: "Recover or replay", Intro: "The messages are counted first. Nothing is sent until you confirm.", Submit: "Count messages", Cancel: v.here(),
+		Fields: []field{
+			{Name: "task", Label: "Send again", Kind: radioField, Required: true, Choices: choose(string(model.Recover), replayKinds...)},
+			{Name: "since", Label: "Accepted from", Kind: timeField, Hint: "Leave it empty to go back to the first."},
+			{Name: "until", Label: "Until", Kind: timeField, Advanced: true},
+			{Name: "eventTypes", Label: "Event types", Hint: "With commas between.", Advanced: true},
+		},
+	}, func(in *input) error {
+		since := model.Latest(in.time("since"), v.app.ID.Time())
+		replay := manage.BulkReplayInput{
+			ReplayInput: manage.ReplayInput{Since: since, Until: in.time("until"), DryRun: true}, EventTypes: in.list("eventTypes").Value,
+		}
+		if in.err != nil {
+			return in.err
+		}
+		t, err := v.Replay(v.ctx, v.endpointRef(), model.TaskKind(in.text("task")), replay)
+		if err != nil {
+			return err
+		}
+		return v.seeOther(v.taskHref(t))
+	})
+}
+
+// startReplay does what a dry run counted, once however often it is asked.
+func (v *visit) startReplay() error {
+	counted, err := v.task()
+	if err != nil {
+		return err
+	}
+	if !startable(counted) {
+		return &problem{http.StatusConflict, "Only a finished count can be started. Count the messages again."}
+	}
+	ref := manage.EndpointRef{App: v.app.PublicID(), Endpoint: model.EndpointPrefix.Format(counted.EndpointID)}
+	id, err := v.Once(v.ctx, "start "+counted.PublicID(), func(c *manage.Caller) ([]byte, error) {
+		t, err := c.Replay(v.ctx, ref, counted.Kind, replayOf(counted.TaskSettings))
+		if err != nil {
+			return nil, err
+		}
+		return []byte(t.PublicID()), nil
+	})
+	return v.finish(v.home()+"replays/"+string(id)+"/", started, err)
+}
+
+func startable(t *model.Task) bool { return t.DryRun && t.Status == model.TaskFinished && t.Sent > 0 }
+
+// replayOf keeps the filters that only the API sets, too.
+func replayOf(s model.TaskSettings) manage.BulkReplayInput {
+	in := manage.BulkReplayInput{ReplayInput: manage.ReplayInput{Since: s.Since, Until: s.Until, Withheld: s.Withheld}, EventTypes: s.EventTypes}
+	if s.Channel != "" {
+		in.Channel = given(s.Channel)
+	}
+	if s.Tag != "" {
+		in.Tag = given(s.Tag)
+	}
+	if s.Status != nil {
+		in.Status = given(int(*s.Status))
+	}
+	if s.CodeClass != nil {
+		in.CodeClass = given(*s.CodeClass)
+	}
+	return in
+}
+
+func (v *visit) cancelReplay() error {
+	t, err := v.task()
+	if err != nil {
+		return err
+	}
+	return v.confirm("Stop this replay?", "Messages that it has queued already are still sent.", "Stop replay", v.taskHref(t), func() error {
+		_, err := v.CancelTask(v.ctx, t.PublicID())
+		return v.finish(v.taskHref(t), canceled, err)
+	})
+}

@@ -1,0 +1,56 @@
+package web
+
+import (
+	"net/http"
+	"strings"
+)
+
+const (
+	sessionCookie = "belay_session"
+	// sessionHeader carries a portal's session where the browser refuses the cookie.
+	sessionHeader = "Belay-Session"
+)
+
+func (v *visit) session() string {
+	if session := v.r.Header.Get(sessionHeader); session != "" && v.inPortal() {
+		return session
+	}
+	if cookie, err := v.r.Cookie(sessionCookie); err == nil {
+		return cookie.Value
+	}
+	return ""
+}
+
+// keepSession sets the cookie or, if session is empty, removes it. It names no
+// path, so the browser confines it to the folder of this request: the dashboard,
+// or one application's portal.
+func (v *visit) keepSession(session string) {
+	cookie := &http.Cookie{Name: sessionCookie, Value: session, HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: v.overTLS()}
+	if cookie.Secure && v.inPortal() {
+		cookie.SameSite, cookie.Partitioned = http.SameSiteNoneMode, true
+	}
+	if session == "" {
+		cookie.MaxAge = -1
+	}
+	http.SetCookie(v.w, cookie)
+}
+
+// overTLS reports whether the browser that posted is using HTTPS, which a proxy may have ended.
+func (v *visit) overTLS() bool {
+	if origin := v.r.Header.Get("Origin"); strings.HasPrefix(origin, "http") {
+		return strings.HasPrefix(origin, "https:")
+	}
+	return v.r.TLS != nil || strings.HasPrefix(v.handler.publicURL, "https:")
+}
+
+func (v *visit) signOut() error {
+	if err := v.SignOut(v.ctx); err != nil {
+		return err
+	}
+	v.keepSession("")
+	if v.inPortal() {
+		v.Visitor = nil
+		return errorPage.render(v, heading{Title: "You have signed out"}, errorView{Text: "You can close this page."})
+	}
+	return v.seeOther(v.root + "sign-in")
+}

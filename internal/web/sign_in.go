@@ -1,0 +1,68 @@
+package web
+
+import (
+	"net/http"
+	"regexp"
+	"strconv"
+
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/model"
+)
+
+type signInView struct{ Token field }
+
+var (
+	signInPage = parse[signInView]("sign_in")
+	// ownPage matches the paths that cannot lead out of the dashboard.
+	ownPage = regexp.MustCompile(`^([\w-][\w.-]*/?)*(\?[\w.%&=+-]*)?$`)
+)
+
+func (v *visit) signIn() error {
+	h := heading{Title: "Sign in"}
+	view := signInView{field{
+		Name: "token", Label: "Token", Kind: secretField, Required: true,
+		Hint: "An admin or read token. The first is BELAY_ADMIN_TOKEN, or is in the file that Belay names when it starts.",
+	}}
+	if !v.posted() {
+		return signInPage.render(v, h, view)
+	}
+	in := input{visit: v}
+	token, link := in.text("token"), in.text("link")
+	var session string
+	err := v.attempt(link != "" || model.IsTokenText(token), func() (err error) {
+		if link != "" {
+			session, err = v.handler.manager.SignInByLink(v.ctx, link)
+		} else {
+			session, _, err = v.handler.manager.SignIn(v.ctx, model.DashboardDoor, token)
+		}
+		return err
+	})
+	if err != nil {
+		p := v.explain(err)
+		h.status, view.Token.Error = p.status, p.text
+		return signInPage.render(v, h, view)
+	}
+	v.keepSession(session)
+	if next := v.query("next"); ownPage.MatchString(next) {
+		return v.seeOther(v.root + next)
+	}
+	return v.seeOther(v.root)
+}
+
+// attempt signs in within the client's limit. Behind a proxy all clients are one,
+// so a credential that is too random to guess is tried even past it: a stranger's
+// failures must not lock its holder out.
+func (v *visit) attempt(random bool, signIn func() error) error {
+	allowed, forgive := v.surface.failures.try(v.r.RemoteAddr)
+	if allowed || random {
+		err := signIn()
+		if !refused(manage.Unauthenticated, err) {
+			forgive()
+			return err
+		} else if allowed {
+			return err
+		}
+	}
+	v.w.Header().Set("Retry-After", strconv.Itoa(int(failureGap.Seconds())))
+	return &problem{http.StatusTooManyRequests, "Too many sign-ins have failed. Wait a minute and try again."}
+}

@@ -1,0 +1,213 @@
+package web
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/model"
+)
+
+const (
+	// storeWait is how long a request waits for the store, once for its session and
+	// once for its work. Reading its form is apart from both.
+	storeWait = 10 * time.Second
+
+	maxForm    = 1 << 20
+	smallForm  = 16 << 10 // is read without asking for memory; all that a stranger may send
+	formBudget = 16 << 20
+	memoryWait = 5 * time.Second
+
+	pageLength = 25
+)
+
+// A visit is one request.
+type visit struct {
+	*manage.Visitor // nil until it has signed in
+	handler         *Handler
+	surface         *surface
+	ctx             context.Context
+	w               http.ResponseWriter
+	r               *http.Request
+	root            string // the way from this page to the surface's prefix
+
+	// What the path names, if anything.
+	app      *model.Application
+	endpoint *model.Endpoint
+	apps     map[model.ID]*model.Application // looked up so far; nil if deleted
+}
+
+func (h *Handler) serve(s *surface, route route) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		depth := strings.Count(strings.TrimPrefix(r.URL.EscapedPath(), s.prefix), "/")
+		v := &visit{handler: h, surface: s, w: w, r: r, root: "./" + strings.Repeat("../", depth)}
+		if err := v.run(route); err != nil {
+			v.fail(err)
+		}
+	}
+}
+
+func (v *visit) run(route route) error {
+	if v.handler.origins.Check(v.r) != nil {
+		return &problem{http.StatusForbidden, "This request came from another site, so nothing was done."}
+	}
+	if route.action != "" {
+		if err := v.inTime(func() error { return v.admit(route.action) }); err != nil {
+			return err
+		}
+	}
+	if v.posted() {
+		release, err := v.readForm()
+		defer release()
+		if err != nil {
+			return err
+		}
+	}
+	return v.inTime(func() error { return route.serve(v) })
+}
+
+func (v *visit) inTime(do func() error) error {
+	ctx, cancel := context.WithTimeout(v.r.Context(), storeWait)
+	defer cancel()
+	v.ctx = ctx
+	return do()
+}
+
+// admit resumes the session, checks that it may take an action, and finds what the path names.
+func (v *visit) admit(action manage.Action) (err error) {
+	if v.Visitor, err = v.handler.manager.Resume(v.ctx, v.surface.door, v.session()); err != nil {
+		return err
+	}
+	app, endpoint := v.r.PathValue("app"), v.r.PathValue("endpoint")
+	if app != "" {
+		if v.app, err = v.Application(v.ctx, app); err != nil {
+			return err
+		}
+	}
+	if err = v.Authorize(v.ctx, action, ""); err == nil && endpoint != "" {
+		v.endpoint, err = v.Endpoint(v.ctx, manage.EndpointRef{App: app, Endpoint: endpoint})
+	}
+	return err
+}
+
+// readForm parses the body. Call release once it is no longer held, error or not.
+func (v *visit) readForm() (release func(), _ error) {
+	release, size := func() {}, v.r.ContentLength
+	limit := int64(maxForm)
+	if v.Visitor == nil {
+		limit = smallForm
+	}
+	if size < 0 {
+		size = limit
+	}
+	tooLarge := &problem{http.StatusRequestEntityTooLarge, "The form is too large. Shorten what you typed."}
+	if size > limit {
+		return release, tooLarge
+	}
+	if size > smallForm {
+		ctx, cancel := context.WithTimeout(v.r.Context(), memoryWait)
+		defer cancel()
+		if v.handler.forms.Acquire(ctx, size) != nil {
+			return release, errBusy
+		}
+		release = func() { v.handler.forms.Release(size) }
+	}
+	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, limit)
+	err := v.r.ParseForm()
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return release, tooLarge
+	} else if err != nil {
+		return release, &problem{http.StatusBadRequest, "The form did not arrive whole. Send it again."}
+	}
+	return release, nil
+}
+
+func (v *visit) posted() bool   { return v.r.Method == http.MethodPost }
+func (v *visit) inPortal() bool { return v.surface.door == model.PortalDoor }
+
+func (v *visit) query(name string) string { return strings.TrimSpace(v.r.URL.Query().Get(name)) }
+
+// page asks for the stretch of a list that the query names.
+func (v *visit) page(descending bool) model.Page {
+	return model.Page{Limit: pageLength, Iterator: v.query("from"), Descending: descending}
+}
+
+func (v *visit) endpointRef() manage.EndpointRef {
+	return manage.EndpointRef{App: v.app.PublicID(), Endpoint: v.endpoint.PublicID()}
+}
+
+func (v *visit) messageRef() manage.MessageRef {
+	return manage.MessageRef{App: v.app.PublicID(), Message: v.r.PathValue("message")}
+}
+
+// appByID returns an application that a row refers to, or nil if it has been deleted.
+func (v *visit) appByID(id model.ID) (*model.Application, error) {
+	if v.app != nil && v.app.ID == id {
+		return v.app, nil
+	}
+	app, known := v.apps[id]
+	if known {
+		return app, nil
+	}
+	app, err := v.Application(v.ctx, model.ApplicationPrefix.Format(id))
+	if err != nil && !gone(err) {
+		return nil, err
+	}
+	if v.apps == nil {
+		v.apps = map[model.ID]*model.Application{}
+	}
+	v.apps[id] = app
+	return app, nil
+}
+
+func (v *visit) appHref(app model.ID) string {
+	return v.root + v.surface.apps + model.ApplicationPrefix.Format(app) + "/"
+}
+
+func (v *visit) endpointHref(app, endpoint model.ID) string {
+	return v.appHref(app) + "endpoints/" + model.EndpointPrefix.Format(endpoint) + "/"
+}
+
+func (v *visit) messageHref(m *model.Message) string {
+	return v.appHref(m.AppID) + "messages/" + m.PublicID() + "/"
+}
+
+// home and here are the pages of the application and of the endpoint in the path.
+func (v *visit) home() string { return v.appHref(v.app.ID) }
+func (v *visit) here() string { return v.endpointHref(v.app.ID, v.endpoint.ID) }
+
+// varied links to the start of this list, with one parameter changed or, if value is empty, removed.
+func (v *visit) varied(name, value string) string {
+	query := url.Values{}
+	for key, values := range v.r.URL.Query() {
+		if key != name && key != "from" && key != "done" && values[0] != "" {
+			query[key] = values
+		}
+	}
+	if value != "" {
+		query.Set(name, value)
+	}
+	return "?" + query.Encode()
+}
+
+// redirect is not http.Redirect, which would make the location absolute.
+func (v *visit) redirect(status int, href string) error {
+	v.w.Header().Set("Location", href)
+	v.w.WriteHeader(status)
+	return nil
+}
+
+// finish leads to a page that says what was done, unless err says that it was not.
+func (v *visit) finish(href string, done outcome, err error) error {
+	if err != nil {
+		return err
+	}
+	return v.redirect(http.StatusSeeOther, href+"?done="+string(done))
+}
+
+// seeOther leads to a page without saying that anything was done.
+func (v *visit) seeOther(href string) error { return v.redirect(http.StatusSeeOther, href) }

@@ -1,0 +1,97 @@
+// Package web serves the dashboard under /ui/ and the customer portal under
+// /portal/. It turns pages and forms into calls of package manage, and knows
+// nothing of the store or of who may do what.
+//
+// Every link is relative, so that the pages work under whatever host and path a
+// proxy gives them.
+package web
+
+import (
+	"cmp"
+	"log/slog"
+	"net/http"
+	"strings"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/model"
+)
+
+// Options are the server settings that bear on the pages.
+type Options struct {
+	PublicURL string // without a trailing slash
+	Portal    Brand
+	// FrameOrigins may put the portal in a frame.
+	FrameOrigins []string
+}
+
+// A Handler serves the dashboard and the portal.
+type Handler struct {
+	manager           *manage.Manager
+	log               *slog.Logger
+	publicURL         string
+	dashboard, portal *surface
+	origins           http.CrossOriginProtection
+	// Customers can post forms and download payloads, so each kind has a bound of its own.
+	forms, payloads *semaphore.Weighted
+}
+
+// A surface is the dashboard or the portal.
+type surface struct {
+	door     model.Door
+	prefix   string // of its paths
+	apps     string // what comes between the prefix and an application's id
+	name     string
+	policy   string
+	assets   map[string]asset
+	failures limiter
+}
+
+// New returns a Handler.
+func New(m *manage.Manager, log *slog.Logger, options Options) *Handler {
+	const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+		"form-action 'self'; base-uri 'none'; frame-ancestors "
+	return &Handler{
+		manager: m, log: log, publicURL: options.PublicURL,
+		forms: semaphore.NewWeighted(formBudget), payloads: semaphore.NewWeighted(payloadBudget),
+		dashboard: &surface{
+			door: model.DashboardDoor, prefix: "/ui/", apps: "apps/", name: "Belay",
+			policy: policy + "'none'", assets: Brand{Logo: belayLogo, LogoType: svgType}.assets(),
+		},
+		portal: &surface{
+			door: model.PortalDoor, prefix: "/portal/", name: cmp.Or(options.Portal.Name, "Webhooks"),
+			policy: policy + cmp.Or(strings.Join(options.FrameOrigins, " "), "'none'"), assets: options.Portal.assets(),
+		},
+	}
+}
+
+// RegisterDashboard adds /ui/ to mux.
+func (h *Handler) RegisterDashboard(mux *http.ServeMux) { h.register(mux, h.dashboard) }
+
+// RegisterPortal adds /portal/ to mux.
+func (h *Handler) RegisterPortal(mux *http.ServeMux) { h.register(mux, h.portal) }
+
+func (h *Handler) register(outer *http.ServeMux, s *surface) {
+	mux := http.NewServeMux()
+	for pattern, r := range s.routes() {
+		mux.Handle(pattern, h.serve(s, r))
+	}
+	mux.Handle(s.prefix, h.serve(s, route{serve: (*visit).notFound}))
+	for name, a := range s.assets {
+		mux.Handle("GET "+s.prefix+name, a)
+	}
+	outer.HandleFunc(s.prefix, func(w http.ResponseWriter, r *http.Request) {
+		header := w.Header()
+		header.Set("Content-Security-Policy", s.policy)
+		header.Set("Cache-Control", "no-store")
+		header.Set("X-Content-Type-Options", "nosniff")
+		// With no-referrer a form's Origin would be null, and so tell nothing.
+		header.Set("Referrer-Policy", "same-origin")
+		if s == h.dashboard {
+			header.Set("X-Frame-Options", "DENY")
+			header.Set("Cross-Origin-Opener-Policy", "same-origin")
+		}
+		mux.ServeHTTP(w, r)
+	})
+}
