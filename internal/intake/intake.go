@@ -27,6 +27,10 @@ const maxRoutings = 20
 type Intake struct {
 	store     *store.Store
 	committer *store.Committer
+
+	minFree  int64
+	disk     gauge[store.Disk]
+	backlogs backlogs
 }
 
 // New returns an Intake that writes through c.
@@ -71,6 +75,7 @@ func (in *Intake) Snapshot(ctx context.Context, app string) (*model.Snapshot, er
 // Accept stores the message that draft makes for an application, together with
 // its keys and deliveries, and returns once all of it is on disk. If the
 // application changes meanwhile, draft is called again with the new snapshot.
+// While there is no room, the error is [ErrDiskFull] or [ErrBacklog].
 func (in *Intake) Accept(ctx context.Context, app string, draft func(*model.Snapshot) (Draft, error)) (Receipt, error) {
 	for routings := 1; ; routings++ {
 		snapshot, err := in.store.Snapshot(ctx, app)
@@ -79,6 +84,9 @@ func (in *Intake) Accept(ctx context.Context, app string, draft func(*model.Snap
 		}
 		d, err := draft(snapshot)
 		if err != nil {
+			return Receipt{}, err
+		}
+		if err := in.checkRoom(ctx, snapshot); err != nil {
 			return Receipt{}, err
 		}
 		d.Message.AppID = snapshot.ID
@@ -92,6 +100,7 @@ func (in *Intake) Accept(ctx context.Context, app string, draft func(*model.Snap
 		case arrival.Repeat != nil:
 			return Receipt{Original: arrival.Repeat.Original, Key: arrival.Repeat.Kind}, nil
 		default:
+			in.tookRoom(arrival)
 			return Receipt{Message: d.Message, Deliveries: len(arrival.Deliveries)}, nil
 		}
 	}

@@ -1,10 +1,10 @@
-// Package retention removes what has outlived its use. It works in small
-// batches, so that it never holds the store for long.
+// Package retention removes what has outlived its use. It decides what goes
+// when, and how fast; the store knows what must be kept all the same.
 package retention
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -12,54 +12,96 @@ import (
 )
 
 const (
-	batchSize = 100
-	// reprieve is how long a payload that is still needed stays before it is
-	// looked at again.
-	reprieve = time.Hour
+	// often is how soon after its time a message goes, and seldom how soon after it
+	// has finished a message goes that had to be kept. Shorter periods shorten both.
+	often  = time.Minute
+	seldom = time.Hour
+	// grace is how long the row of something deleted stays at least, for attempts
+	// under way to end and for every node to hear of it.
+	grace = time.Hour
 )
 
-// Retention sweeps one store.
-type Retention struct {
-	store *store.Store
-	now   func() time.Time
+// A Policy says how long finished messages are kept.
+type Policy struct {
+	Messages time.Duration
+	Payloads time.Duration // 0 is as long as their messages
 }
+
+// Retention sweeps one store. One goroutine at a time may use it.
+type Retention struct {
+	now    func() time.Time
+	chores []*chore
+}
+
+// A chore is one kind of pruning, done a stint at a time.
+type chore struct {
+	name  string
+	every time.Duration // from when it is done until it is due again
+	step  step
+	due   time.Time
+	pace  pace
+}
+
+// A step does one stint. Its span is how long the rows that it passed took to
+// come in, or zero if that is not known.
+type step func(ctx context.Context, now time.Time, budget int) (_ store.Stint, span time.Duration, _ error)
 
 // New returns a Retention that goes by the clock now.
-func New(s *store.Store, now func() time.Time) *Retention { return &Retention{store: s, now: now} }
+func New(s *store.Store, policy Policy, now func() time.Time) *Retention {
+	r := &Retention{now: now}
+	add := func(name string, every time.Duration, step step) {
+		r.chores = append(r.chores, &chore{name: name, every: every, step: step, pace: newPace()})
+	}
+	expire := func(e store.Expiry, every, age time.Duration) { add(e.Table(), every, expiring(s, e, age)) }
+	soon, later := soonWithin(policy.Messages), min(seldom, policy.Messages)
 
-// Sweep erases the payloads whose senders wanted them gone by now, and deletes
-// expired answers and tokens.
+	add("messages", soon, aging(s.PruneMessages, policy.Messages))
+	if age := cmp.Or(policy.Payloads, policy.Messages); age < policy.Messages {
+		add("payloads", soonWithin(age), aging(s.PrunePayloads, age))
+	}
+	add("payloads that senders wanted gone", often, func(ctx context.Context, now time.Time, budget int) (store.Stint, time.Duration, error) {
+		stint, err := s.ExpirePayloads(ctx, now, now.Add(seldom), budget)
+		return stint, 0, err
+	})
+	add("messages of deleted applications", min(soon, 10*time.Second), abandoned(s))
+	add("dedupe keys", often, rotating(s))
+	expire(store.ExpiredAnswers, often, 0)
+	expire(store.ExpiredTokens, often, 0)
+	for _, e := range []store.Expiry{store.EndedTasks, store.OldRefusals, store.StrayRepeats, store.StrayAttempts} {
+		expire(e, later, policy.Messages)
+	}
+	expire(store.DeletedEndpoints, seldom, grace)
+	expire(store.DeletedApplications, seldom, grace)
+	return r
+}
+
+func soonWithin(period time.Duration) time.Duration { return min(often, period/10) }
+
+// Sweep does the chores that are due, a stint of each in turn so that none waits
+// for a long one, until none is. With none due it costs nothing.
 func (r *Retention) Sweep(ctx context.Context) error {
-	return errors.Join(
-		r.drain(ctx, "erase payloads", r.erasePayloads),
-		r.drain(ctx, "prune answers", r.store.PruneAnswers),
-		r.drain(ctx, "prune tokens", r.store.PruneTokens),
-	)
-}
-
-// drain runs batch until it finds less than it could take.
-func (r *Retention) drain(ctx context.Context, name string, batch func(context.Context, time.Time, int) (int, error)) error {
-	for now := r.now(); ; {
-		if n, err := batch(ctx, now, batchSize); err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		} else if n < batchSize {
-			return nil
-		}
-	}
-}
-
-func (r *Retention) erasePayloads(ctx context.Context, now time.Time, limit int) (int, error) {
-	messages, err := r.store.ExpiredPayloads(ctx, now, limit)
-	if err != nil || len(messages) == 0 {
-		return 0, err
-	}
-	// A resend is a change too, so none can slip in between the check and the erasing.
-	return len(messages), r.store.Change(ctx, func(c *store.Change) error {
-		for _, message := range messages {
-			if err := c.ExpirePayload(ctx, message, now.Add(reprieve)); err != nil {
-				return err
+	for busy := true; busy; {
+		busy = false
+		for _, c := range r.chores {
+			now := r.now()
+			if now.Before(c.due) {
+				continue
+			}
+			stint, span, err := c.step(ctx, now, c.pace.budget)
+			if err != nil {
+				c.due, c.pace = now.Add(min(c.every, often)), newPace()
+				return fmt.Errorf("prune %s: %w", c.name, err)
+			}
+			if stint.Done {
+				c.due = now.Add(c.every)
+			}
+			busy = busy || !stint.Done
+			select {
+			case <-time.After(c.pace.after(stint, span)):
+			case <-ctx.Done():
+				return ctx.Err()
 			}
 		}
-		return nil
-	})
+	}
+	return nil
 }

@@ -3,158 +3,293 @@ package retention_test
 import (
 	"errors"
 	"fmt"
-	"log/slog"
-	"os"
-	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
-	"github.com/belay/belay/internal/intake"
 	"github.com/belay/belay/internal/manage"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/retention"
 	"github.com/belay/belay/internal/store"
-	"github.com/belay/belay/internal/store/postgres"
-	"github.com/belay/belay/internal/store/sqlite"
-	"github.com/belay/belay/internal/store/storetest"
-	"github.com/belay/belay/internal/vault"
 )
 
-func TestMain(m *testing.M) { os.Exit(storetest.Main(m)) }
-
-// An installation delivers nothing, so its deliveries wait until a test ends them.
-type installation struct {
-	*testing.T
-	backend store.Backend
-	store   *store.Store
-	intake  *intake.Intake
-	admin   *manage.Caller
-}
-
-type deaf struct{ store.Listener }
-
-func (deaf) Accepted([]*store.Arrival) {}
-func (deaf) Changed(model.ID)          {}
-
-func open(t *testing.T, databaseURL string) *installation {
-	in, log := &installation{T: t}, slog.New(slog.DiscardHandler)
-	var err error
-	if databaseURL == "" {
-		in.backend, err = sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "db"))
-	} else {
-		in.backend, err = postgres.Open(t.Context(), databaseURL, log)
-	}
-	in.check(err)
-	in.store, err = store.Open(t.Context(), in.backend, func(bool) ([]byte, error) { return make([]byte, vault.KeySize), nil })
-	in.check(err)
-	in.store.Listen(deaf{})
-	committer := store.NewCommitter(in.store, log)
-	t.Cleanup(func() {
-		committer.Close()
-		in.check(in.store.Close())
-	})
-	in.intake = intake.New(in.store, committer)
-	in.admin, err = manage.New(in.store, in.intake, manage.Options{AdminToken: "admin", MaxPayload: 100}).Authenticate(t.Context(), "admin")
-	in.check(err)
-	return in
-}
-
-func (in *installation) check(err error) {
-	in.Helper()
-	if err != nil {
-		in.Fatal(err)
-	}
-}
-
-func (in *installation) exec(statements ...string) {
-	tx, err := in.backend.Begin(in.Context())
-	in.check(err)
-	for _, statement := range statements {
-		_, err := tx.Exec(in.backend.Rewrite(statement))
-		in.check(err)
-	}
-	in.check(tx.Commit())
-}
-
-func (in *installation) application(uid string, source *model.Source, endpoints int) {
-	in.check(in.store.Change(in.Context(), func(c *store.Change) error {
-		app := &model.Application{UID: uid, Source: source}
-		err := c.PutApplication(in.Context(), app)
-		for range endpoints {
-			err = errors.Join(err, c.PutEndpoint(in.Context(), &model.Endpoint{AppID: app.ID}))
-		}
-		return err
-	}))
-}
-
-// leaves sweeps some hours from now, and checks how many rows a table has left.
-func (in *installation) leaves(hours int, table string, want int) {
-	in.Helper()
-	clock := func() time.Time { return time.Now().Add(time.Duration(hours) * time.Hour) }
-	in.check(retention.New(in.store, clock).Sweep(in.Context()))
-	var got int
-	in.check(in.backend.Reader().QueryRow(in.backend.Rewrite(`SELECT count(*) FROM belay.` + table)).Scan(&got))
-	if got != want {
-		in.Errorf("after %d hours, %d %s are left, want %d", hours, got, table, want)
-	}
-}
+const shop = "source.shop"
 
 func given(n int) manage.Optional[int] { return manage.Optional[int]{Given: true, Value: n} }
 
+func TestFinishedMessagesGoWithAllTheirHistory(t *testing.T) {
+	eachRig(t, standard, func(r *rig) {
+		endpoints := r.application("acme", 2)
+		m := r.accept("acme", model.Message{EventID: "1"})
+		r.accept("acme", model.Message{EventID: "1"})
+		r.end(endpoints[0], m, model.Succeeded)
+		r.end(endpoints[1], m, model.Failed)
+		r.sweepAt(35*day - time.Hour)
+		r.has(1, "messages", "payloads", "repeats", "dedupe_keys")
+		r.has(2, "deliveries", "attempts")
+
+		changes, revision := r.changes, r.number(`SELECT revision FROM belay.installation`)
+		r.sweepAt(35*day + time.Hour)
+		r.has(0, "messages", "payloads", "repeats", "dedupe_keys", "deliveries", "attempts")
+		if r.changes != changes || len(r.owed) > 0 || r.number(`SELECT revision FROM belay.installation`) != revision {
+			r.Error("pruning disturbed lanes or snapshots")
+		}
+	})
+}
+
+func TestWhatWaitsAndASourcesDeadLettersStayUntilTheyHaveFinished(t *testing.T) {
+	eachRig(t, retention.Policy{Messages: 35 * day, Payloads: day}, func(r *rig) {
+		customer, source := r.application("acme", 2), r.application(shop, 2)
+		send := func(app string, endpoints []*model.Endpoint, second model.State) *model.Message {
+			m := r.accept(app, model.Message{EventID: second.String(), EraseAt: time.Now()})
+			if r.end(endpoints[0], m, model.Succeeded); second != model.Pending {
+				r.end(endpoints[1], m, second)
+			}
+			return m
+		}
+		waiting, dead, resent := send("acme", customer, model.Pending), send(shop, source, model.Failed), send("acme", customer, model.Succeeded)
+		send("acme", customer, model.Failed)
+		send(shop, source, model.Succeeded)
+		r.change(func(c *store.Change) error { return c.Resend(r.Context(), customer[0], resent.ID) })
+		kept := fmt.Sprintf(" IN (%d, %d, %d)", waiting.ID, dead.ID, resent.ID)
+
+		r.sweepAt(2 * day)
+		r.has(5, "messages")
+		r.has(3, "payloads", "payloads WHERE message_id"+kept)
+		r.sweepAt(100 * day)
+		r.has(3, "messages", "payloads", "dedupe_keys", "messages WHERE id"+kept)
+		r.has(5, "attempts", "deliveries")
+		if m, err := r.store.Message(r.Context(), dead.AppID, "failed"); err != nil || m.ID != dead.ID {
+			r.Errorf("the provider's id does not find the dead letter: %v", err)
+		}
+
+		r.end(customer[1], waiting, model.Succeeded)
+		r.change(func(c *store.Change) error { return c.Discard(r.Context(), source[1], dead.ID) })
+		r.sweepAt(100*day + 10*time.Minute)
+		r.has(3, "messages") // what was left behind is not looked at on every sweep
+		r.sweepAt(100*day + 2*time.Hour)
+		r.has(1, "messages", "payloads", "dedupe_keys", "pending")
+	})
+}
+
+func TestPayloadsGoSoonerIfConfigured(t *testing.T) {
+	eachRig(t, retention.Policy{Messages: 35 * day, Payloads: day}, func(r *rig) {
+		r.application("acme", 0)
+		waits := r.application("slow", 1)
+		m := r.accept("slow", model.Message{})
+		r.accept("acme", model.Message{})
+		r.sweepAt(23 * time.Hour)
+		r.has(2, "payloads")
+		r.sweepAt(25 * time.Hour)
+		r.has(1, "payloads", fmt.Sprint("payloads WHERE message_id = ", m.ID))
+		r.end(waits[0], m, model.Succeeded)
+		r.sweepAt(27 * time.Hour)
+		r.has(0, "payloads")
+		r.has(2, "messages")
+	})
+}
+
 func TestPayloadsAreErasedWhenTheirSendersAsked(t *testing.T) {
-	storetest.Each(t, func(t *testing.T, databaseURL string) {
-		in := open(t, databaseURL)
-		in.application("acme", nil, 0)
+	eachRig(t, standard, func(r *rig) {
+		r.application("acme", 0)
 		send := func(m manage.MessageInput) {
 			m.EventType, m.Payload = "a", []byte("{}")
-			_, err := in.admin.Send(t.Context(), "acme", &m, nil, "")
-			in.check(err)
+			_, err := r.admin.Send(r.Context(), "acme", &m, nil, "")
+			r.must(err)
 		}
-		for range 120 { // more than a batch
+		for range 120 { // more than a stint
 			send(manage.MessageInput{PayloadRetentionHours: given(2), PayloadRetentionPeriod: given(90)})
 		}
 		send(manage.MessageInput{PayloadRetentionPeriod: given(1)})
 		send(manage.MessageInput{})
-		in.leaves(1, "payloads", 122)
-		in.leaves(2, "payloads", 2)
-		in.leaves(24, "payloads", 1)
-		in.leaves(24*100, "payloads", 1)
-		in.leaves(24*100, "messages", 122)
-	})
-}
-
-func TestAPayloadStaysWhileADeliveryOrASourcesDeadLetterNeedsIt(t *testing.T) {
-	storetest.Each(t, func(t *testing.T, databaseURL string) {
-		in := open(t, databaseURL)
-		for uid, source := range map[string]*model.Source{"acme": nil, "source.shop": {Name: "shop"}} {
-			in.application(uid, source, 1)
-			_, err := in.intake.Accept(t.Context(), uid, func(*model.Snapshot) (intake.Draft, error) {
-				return intake.Draft{Message: &model.Message{EraseAt: time.Now(), Payload: &model.Payload{}}}, nil
-			})
-			in.check(err)
+		for _, at := range [][2]int64{{1, 122}, {2, 2}, {24, 1}, {24 * 34, 1}} {
+			r.sweepAt(time.Duration(at[0]) * time.Hour)
+			r.has(at[1], "payloads")
 		}
-		in.leaves(1, "payloads", 2)
-		in.exec(fmt.Sprintf(`INSERT INTO belay.deliveries (endpoint_id, message_id, app_id, state, reason)
-			SELECT endpoint_id, message_id, app_id, %d, '' FROM belay.pending`, model.Failed), `DELETE FROM belay.pending`)
-		in.leaves(3, "payloads", 1)
-		in.exec(fmt.Sprintf(`UPDATE belay.deliveries SET state = %d`, model.Succeeded))
-		in.leaves(5, "payloads", 0)
+		r.has(122, "messages")
 	})
 }
 
-func TestAnswersAndTokensGoOnceExpired(t *testing.T) {
-	storetest.Each(t, func(t *testing.T, databaseURL string) {
-		in := open(t, databaseURL)
+func TestAPrunedDeadLetterFreesItsOrderingKey(t *testing.T) {
+	eachRig(t, standard, func(r *rig) {
+		e := r.application("acme", 1)[0]
+		keyed := model.Message{MessageOptions: model.MessageOptions{OrderingKey: "k"}}
+		first, second := r.accept("acme", keyed), r.accept("acme", keyed)
+		r.end(e, first, model.Failed)
+		keyed.OrderingKey = "alone"
+		r.end(e, r.accept("acme", keyed), model.Failed)
+		r.has(2, "order_keys WHERE held_by <> 0")
+
+		r.sweepAt(36 * day)
+		r.has(1, "messages", "order_keys", "order_keys WHERE held_by = 0")
+		due, err := r.store.Pending(r.Context(), e.ID, time.Now().Add(time.Second), 10)
+		if err != nil || len(due) != 1 || due[0].MessageID != second.ID || len(r.owed) != 1 || r.owed[0].EndpointID != e.ID {
+			r.Errorf("due are %v (%v) and woken are %v, want the second message and its lane", due, err, r.owed)
+		}
+	})
+}
+
+func TestWhatWasDeletedGoesOnceNothingRefersToIt(t *testing.T) {
+	eachRig(t, standard, func(r *rig) {
+		gone, source := r.application("gone", 1)[0], r.application(shop, 2)
+		r.end(gone, r.accept("gone", model.Message{}), model.Failed)
+		m := r.accept(shop, model.Message{})
+		r.end(source[0], m, model.Failed)
+		r.end(source[1], m, model.Succeeded)
+		r.change(func(c *store.Change) error {
+			return errors.Join(c.DeleteApplication(r.Context(), gone.AppID), c.DeleteEndpoint(r.Context(), source[0]))
+		})
+		r.sweepAt(0)
+		r.has(1, "messages", "payloads", fmt.Sprint("messages WHERE id = ", m.ID))
+		r.has(3, "endpoints")
+		r.sweepAt(2 * time.Hour)
+		r.has(1, "applications")
+		r.has(2, "endpoints")
+		r.sweepAt(36 * day)
+		r.has(0, "messages", "deliveries", "endpoints WHERE deleted = 1")
+		r.has(1, "applications", "endpoints")
+	})
+}
+
+func TestKeysOutliveTheirMessages(t *testing.T) {
+	eachRig(t, retention.Policy{Messages: time.Minute}, func(r *rig) {
+		e := r.application(shop, 1)[0]
+		m := r.accept(shop, model.Message{EventID: "evt_1"})
+		r.end(e, m, model.Succeeded)
+		r.sweepAt(time.Hour)
+		r.has(0, "messages")
+		r.sweepAt(35*day - 2*time.Hour)
+		if r.accept(shop, model.Message{EventID: "evt_1"}) != nil {
+			r.Error("a repeat was accepted within its key's lifetime")
+		}
+		r.end(e, m, model.Succeeded) // a canceled attempt that ends late
+		r.has(1, "repeats", "attempts", "deliveries")
+		r.sweepAt(35*day + time.Hour)
+		r.has(0, "dedupe_keys", "repeats", "attempts", "deliveries")
+	})
+}
+
+func TestAnIdempotentSendMakesNoSecondMessageOnceItsFirstIsPruned(t *testing.T) {
+	eachRig(t, retention.Policy{Messages: time.Minute}, func(r *rig) {
+		r.application("acme", 0)
+		in := &manage.MessageInput{EventType: "a", Payload: []byte("{}")}
+		_, err := r.admin.Send(r.Context(), "acme", in, nil, "key")
+		r.must(err)
+		r.sweepAt(0)
+		r.sweepAt(23 * time.Hour)
+		if m, err := r.admin.Send(r.Context(), "acme", in, nil, "key"); err == nil {
+			r.Errorf("the repeat was answered with %v", m)
+		}
+		r.has(0, "messages")
+	})
+}
+
+func TestAnswersTokensAndIdempotencyKeysGoOnceExpired(t *testing.T) {
+	eachRig(t, standard, func(r *rig) {
 		for i, expiry := range []manage.Optional[int]{{}, given(7200)} {
-			_, err := in.admin.Once(t.Context(), fmt.Sprint(i), func(c *manage.Caller) ([]byte, error) {
-				issued, err := c.CreateToken(t.Context(), manage.TokenInput{Name: "n", Scope: model.ReadScope, Expiry: expiry})
+			_, err := r.admin.Once(r.Context(), fmt.Sprint(i), func(c *manage.Caller) ([]byte, error) {
+				issued, err := c.CreateToken(r.Context(), manage.TokenInput{Name: "n", Scope: model.ReadScope, Expiry: expiry})
 				return []byte(issued.Text), err
 			})
-			in.check(err)
+			r.must(err)
 		}
-		in.leaves(1, "tokens", 2)
-		in.leaves(2, "tokens", 1)
-		in.leaves(23, "answers", 2)
-		in.leaves(24, "answers", 0)
+		r.application("acme", 0)
+		_, err := r.admin.Send(r.Context(), "acme", &manage.MessageInput{EventType: "a", Payload: []byte("{}")}, nil, "key")
+		r.must(err)
+		r.sweepAt(time.Hour)
+		r.has(2, "tokens", "answers")
+		r.sweepAt(23 * time.Hour)
+		r.has(1, "tokens", "dedupe_keys")
+		r.has(2, "answers")
+		r.sweepAt(25 * time.Hour)
+		r.has(0, "answers", "dedupe_keys")
+		r.has(1, "tokens", "messages")
+	})
+}
+
+func TestEndedTasksAndOldRefusalsGo(t *testing.T) {
+	eachRig(t, standard, func(r *rig) {
+		e := r.application(shop, 1)[0]
+		r.change(func(c *store.Change) error {
+			running, canceled := &model.Task{AppID: e.AppID, EndpointID: e.ID}, &model.Task{AppID: e.AppID, EndpointID: e.ID}
+			return errors.Join(c.AddTask(r.Context(), running), c.AddTask(r.Context(), canceled), c.CancelTask(r.Context(), canceled.ID))
+		})
+		for _, at := range []time.Time{time.Now(), time.Now().Add(2 * day)} {
+			r.exec(`INSERT INTO belay.refusals (app_id, id, count, status, address, reason, hint) VALUES ($1, $2, 1, 401, '', '', '')`, e.AppID, model.FirstID(at))
+		}
+		r.sweepAt(34 * day)
+		r.has(2, "tasks", "refusals")
+		r.sweepAt(36 * day)
+		r.has(1, "tasks", "tasks WHERE status = 0", "refusals")
+	})
+}
+
+func TestAStintIsShorterTheLargerOrWiderItsMessages(t *testing.T) {
+	eachRig(t, standard, func(r *rig) {
+		r.application("large", 0)
+		for _, e := range r.application("wide", 100) {
+			e.Disabled = true
+			r.change(func(c *store.Change) error { return c.PutEndpoint(r.Context(), e) })
+		}
+		for range 3 {
+			r.accept("large", model.Message{Payload: &model.Payload{Body: make([]byte, 1<<20)}})
+			r.accept("wide", model.Message{})
+		}
+		for left := int64(5); left >= 0; left-- {
+			_, err := r.store.PruneMessages(r.Context(), 0, r.store.NewID(), 64)
+			r.must(err)
+			r.has(left, "messages")
+		}
+	})
+}
+
+// pruned are the tables that the tests above see emptied.
+var pruned = []string{
+	"messages", "payloads", "deliveries", "attempts", "repeats", "dedupe_keys", "answers", "tokens", "tasks", "refusals", "endpoints", "applications",
+}
+
+// bounded says of each other table why it does not grow with time.
+var bounded = map[string]string{
+	"installation":    "one row",
+	"migrations":      "a row for each migration",
+	"shards":          "a fixed number",
+	"nodes":           "a row goes with its lease",
+	"probes":          "emptied by the transaction that fills it",
+	"pending":         "a row goes when its delivery ends",
+	"order_keys":      "a row goes when nothing waits for or holds its key",
+	"health":          "a row at most for each endpoint",
+	"event_types":     "the operator's own",
+	"notices":         "a row goes once announced",
+	"mails":           "a row goes once sent or given up",
+	"alarms":          "a few rows at most for each endpoint and source",
+	"quotas":          "a row goes when its period ends",
+	"rollups":         "each write deletes rows past their lifetime",
+	"ended_sessions":  "each write deletes expired rows",
+	"reconciliations": "a row at most for each source",
+	"gaps":            "the reconciler deletes rows that are filled or have expired",
+}
+
+func TestEveryTableIsPrunedOrBounded(t *testing.T) {
+	eachRig(t, standard, func(r *rig) {
+		query := `SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'`
+		if r.postgres {
+			query = `SELECT tablename FROM pg_tables WHERE schemaname = 'belay'`
+		}
+		rows, err := r.backend.Reader().Query(query)
+		r.must(err)
+		defer rows.Close()
+		seen := 0
+		for rows.Next() {
+			var table string
+			r.must(rows.Scan(&table))
+			if slices.Contains(pruned, table) {
+				seen++
+			} else if bounded[table] == "" {
+				r.Errorf("nothing keeps the table %s from growing: prune it, or say here what bounds it", table)
+			}
+		}
+		if r.must(rows.Err()); seen != len(pruned) {
+			r.Errorf("the schema has %d of the %d pruned tables", seen, len(pruned))
+		}
 	})
 }

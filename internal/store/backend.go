@@ -23,7 +23,16 @@ type Backend interface {
 	// DataFault reports whether the data in a batch may have caused err, so that
 	// a part of the batch could still succeed.
 	DataFault(err error) bool
+	// Disk measures the disk that holds the database.
+	Disk(ctx context.Context) (Disk, error)
 	Close() error
+}
+
+// A Disk is the room that a database has, in bytes. It is zero if that cannot be seen.
+type Disk struct {
+	Size, Free int64 // of the filesystem
+	Reusable   int64 // inside the database's file, where rows were deleted
+	Log        int64 // already taken by the write-ahead log, which writes over itself
 }
 
 // A Batch is the transaction of one group commit. Its statements are written

@@ -2,55 +2,133 @@ package store
 
 import (
 	"context"
+	"fmt"
+	"math"
 	"time"
 
 	"github.com/belay/belay/internal/model"
 )
 
-// ExpiredPayloads returns up to limit messages whose payloads are due to be erased by now.
-func (s session) ExpiredPayloads(ctx context.Context, now time.Time, limit int) ([]model.ID, error) {
-	return collect(ctx, s, scanValue[model.ID],
-		`SELECT id FROM belay.messages WHERE erase_at > 0 AND erase_at <= $1 ORDER BY erase_at LIMIT $2`, micros(now), limit)
+// An Expiry says which rows of a table have had their time. Messages, which
+// take more care, are in prune.go.
+type Expiry struct {
+	table, key string // the key leads an index
+	among      string // the rows that are looked at
+	over       string // those that go; it and among know the cut-off as $2
+	byID       bool   // the cut-off is an id, not a time
+	with       string // deletes what goes with the row whose key is $1
 }
 
-// ExpirePayload erases a message's payload, unless a delivery waits for it or a
-// source's dead letter needs it: then it falls due again at later.
-func (c *Change) ExpirePayload(ctx context.Context, message model.ID, later time.Time) error {
-	needs, err := scanValue[int](c.row(ctx, `SELECT count(*) FROM belay.messages m
-		JOIN belay.applications a ON a.id = m.app_id JOIN belay.endpoints e ON e.app_id = m.app_id
-		WHERE m.id = $1 AND (EXISTS (SELECT 1 FROM belay.pending WHERE endpoint_id = e.id AND message_id = $1)
-			OR a.source IS NOT NULL AND e.deleted = 0
-			AND EXISTS (SELECT 1 FROM belay.deliveries WHERE endpoint_id = e.id AND message_id = $1 AND state = $2))`,
-		message, int64(model.Failed)))
-	if err != nil {
-		return err
+func noMessage(table string) string {
+	return `(SELECT 1 FROM belay.messages WHERE id = ` + table + `.message_id) IS NULL`
+}
+
+// unused asks for an order, without which PostgreSQL would scan the table in the
+// hope of an early match.
+func unused(table, column, key string) string {
+	return fmt.Sprintf(` AND coalesce((SELECT %[2]s FROM belay.%[1]s WHERE %[2]s >= %[3]s ORDER BY %[2]s LIMIT 1), 0) <> %[3]s`, table, column, key)
+}
+
+// What [Store.Expire] can delete.
+var (
+	ExpiredAnswers = Expiry{table: "answers", key: "expires_at", among: `expires_at <= $2`, over: `expires_at <= $2`}
+	ExpiredTokens  = Expiry{table: "tokens", key: "expires_at", among: `expires_at > 0 AND expires_at <= $2`, over: `expires_at > 0 AND expires_at <= $2`}
+	EndedTasks     = Expiry{table: "tasks", key: "id", among: `status <> 0`, over: `updated_at < $2`}
+	OldRefusals    = Expiry{table: "refusals", key: "app_id", among: `id < $2`, over: `id < $2`, byID: true}
+
+	// A repeat, or the outcome of a canceled attempt, can come after its message has gone.
+	StrayRepeats  = Expiry{table: "repeats", key: "message_id", among: `message_id < $2`, over: `message_id < $2 AND ` + noMessage("repeats"), byID: true}
+	StrayAttempts = Expiry{
+		table: "attempts", key: "message_id", among: `message_id < $2`, over: `message_id < $2 AND ` + noMessage("attempts"), byID: true,
+		with: `DELETE FROM belay.deliveries WHERE message_id = $1 AND endpoint_id IN (SELECT endpoint_id FROM belay.attempts WHERE message_id = $1)`,
 	}
-	if needs == 0 {
-		later = time.Time{}
-		if err := c.exec(ctx, `DELETE FROM belay.payloads WHERE message_id = $1`, message); err != nil {
-			return err
+
+	DeletedEndpoints = Expiry{
+		table: "endpoints", key: "id", among: `deleted = 1`,
+		over: `updated_at < $2` + unused("pending", "endpoint_id", "endpoints.id") + unused("deliveries", "endpoint_id", "endpoints.id") +
+			unused("attempts", "endpoint_id", "endpoints.id") + ` AND id NOT IN (SELECT endpoint_id FROM belay.tasks)`,
+		with: `DELETE FROM belay.health WHERE endpoint_id = $1`,
+	}
+	DeletedApplications = Expiry{
+		table: "applications", key: "id", among: `deleted = 1`,
+		over: `updated_at < $2` + unused("endpoints", "app_id", "applications.id") + unused("messages", "app_id", "applications.id") +
+			unused("tokens", "app_id", "applications.id") + unused("refusals", "app_id", "applications.id"),
+	}
+
+	// A key past its lifetime still finds its message, unless it is an idempotency
+	// key, which is told by the length of that lifetime.
+	expiredKeys = Expiry{table: "dedupe_keys", key: "hash", among: `hash < $4`, over: fmt.Sprintf(
+		`expires_id <= $2 AND (expires_id - message_id + message_id %% %d = %d OR %s)`,
+		model.Nodes, model.FirstID(time.Unix(0, 0).Add(model.IdempotencyKey.Lifetime())), noMessage("dedupe_keys"))}
+)
+
+// Table returns the name of the table that e deletes from.
+func (e Expiry) Table() string { return e.table }
+
+// Expire looks at the rows that follow a key, and deletes those whose time had come by cutoff.
+func (s *Store) Expire(ctx context.Context, e Expiry, after model.ID, cutoff time.Time, budget int) (Stint, error) {
+	bound := micros(cutoff)
+	if e.byID {
+		bound = int64(model.FirstID(cutoff))
+	}
+	last, stint, err := expire(ctx, s, e, (*Rows).Int, int64(after), bound, budget)
+	stint.Last = model.ID(last)
+	return stint, err
+}
+
+// KeyStretches is how many stretches the dedupe keys are in, by the first byte of their hash.
+const KeyStretches = math.MaxUint8 + 1
+
+// ExpireKeys is Expire for the dedupe keys in some stretches. It starts with a nil
+// hash, and returns the one to go on from.
+func (s *Store) ExpireKeys(ctx context.Context, first, last byte, after []byte, now time.Time, budget int) ([]byte, Stint, error) {
+	if after == nil {
+		after = []byte{first}
+	}
+	end := []byte{last}
+	for range len(model.Key{}.Hash) { // one byte longer than any hash
+		end = append(end, math.MaxUint8)
+	}
+	return expire(ctx, s, expiredKeys, (*Rows).Blob, after, int64(model.FirstID(now)), budget, end)
+}
+
+// expire looks without a transaction, and writes only if it finds something. The
+// delete tests each row again, so it spares one that was renewed meanwhile.
+func expire[K int64 | []byte](ctx context.Context, s *Store, e Expiry, add func(*Rows, K) *Rows, after K, bound int64, budget int, more ...any) (K, Stint, error) {
+	type row struct {
+		key  K
+		over int
+	}
+	began := time.Now()
+	rows, err := collect(ctx, s.session, func(from scanner) (r row, err error) {
+		err = from.Scan(&r.key, &r.over)
+		return r, err
+	}, `SELECT `+e.key+`, CASE WHEN `+e.over+` THEN 1 ELSE 0 END FROM belay.`+e.table+
+		` WHERE `+e.key+` > $1 AND `+e.among+` ORDER BY `+e.key+` LIMIT $3`, append([]any{after, bound, budget}, more...)...)
+	stint := Stint{Done: len(rows) < budget, Work: time.Since(began)}
+	var keys, tested Rows
+	for _, r := range rows {
+		if after = r.key; r.over == 1 {
+			add(keys.Add(), r.key)
+			add(tested.Add(), r.key).Int(bound)
 		}
 	}
-	return c.exec(ctx, `UPDATE belay.messages SET erase_at = $2 WHERE id = $1`, message, micros(later))
-}
-
-// PruneAnswers deletes up to limit answers that have expired by now, and says how many.
-func (s *Store) PruneAnswers(ctx context.Context, now time.Time, limit int) (int, error) {
-	return s.pruneExpired(ctx, "belay.answers", now, limit)
-}
-
-// PruneTokens is PruneAnswers for tokens.
-func (s *Store) PruneTokens(ctx context.Context, now time.Time, limit int) (int, error) {
-	return s.pruneExpired(ctx, "belay.tokens", now, limit)
-}
-
-func (s *Store) pruneExpired(ctx context.Context, table string, now time.Time, limit int) (pruned int, _ error) {
-	err := s.write(ctx, func(tx session) error {
-		// The outer test spares a row that another node has renewed meanwhile.
-		rows, err := collect(ctx, tx, scanValue[int], `DELETE FROM `+table+` WHERE expires_at <= $1 AND hash IN
-			(SELECT hash FROM `+table+` WHERE expires_at > 0 AND expires_at <= $1 LIMIT $2) RETURNING 1`, micros(now), limit)
-		pruned = len(rows)
-		return err
+	if err != nil || keys.Len == 0 {
+		return after, stint, err
+	}
+	err = s.stint(ctx, &stint, func(b Batch) error {
+		if e.with != "" {
+			b.Exec(e.with, &keys, nil)
+		}
+		b.Exec(`DELETE FROM belay.`+e.table+` WHERE `+e.key+` = $1 AND `+e.over, &tested, nil)
+		return nil
 	})
-	return pruned, err
+	return after, stint, err
+}
+
+// NextAbandoned returns the first deleted application after an id that still has
+// messages. If there is none, the error is ErrNotFound.
+func (s session) NextAbandoned(ctx context.Context, after model.ID) (model.ID, error) {
+	return scanValue[model.ID](s.row(ctx, `SELECT id FROM belay.applications a WHERE deleted = 1 AND id > $1
+		AND (SELECT app_id FROM belay.messages WHERE app_id >= a.id ORDER BY app_id LIMIT 1) = a.id ORDER BY id LIMIT 1`, after))
 }

@@ -1,0 +1,51 @@
+package e2e
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+)
+
+func TestRetentionPrunesWhatHasFinishedAndKeepsADeadLetterAndTheKeys(t *testing.T) {
+	onEachStore(t, func(t *testing.T, database string) {
+		app := newReceiver(t, func(w http.ResponseWriter, r request) {
+			if r.id() == "dead" {
+				w.WriteHeader(http.StatusInternalServerError)
+			}
+		})
+		n := start(t, setup{database: database, config: "retention: 1s\n" + githubConfig(app.url, "retry: []")})
+		n.accept("github", push("dead"))
+		n.accept("github", githubEvent("done", "push", `{"ref":"other"}`))
+
+		const messages = "/api/v1/app/source.github/msg/"
+		eventually(t, "pruning", func() bool { return n.api(http.MethodGet, messages+"done", "").status == http.StatusNotFound })
+		contains(t, n.api(http.MethodGet, messages+"dead", "").body, "refs/heads/main")
+		n.accept("github", githubEvent("done", "push", `{"ref":"other"}`))
+		n.drain()
+		equal(t, "requests", len(app.all()), 2)
+	})
+}
+
+func TestABacklogLimitAnswers503UntilTheBacklogShrinks(t *testing.T) {
+	onEachStore(t, func(t *testing.T, database string) {
+		mended := make(chan struct{})
+		app := newReceiver(t, func(_ http.ResponseWriter, r request) {
+			select {
+			case <-mended:
+			case <-r.Context().Done():
+			}
+		})
+		config := strings.Replace(githubConfig(app.url), "provider:", "max_backlog: 1\n\t\tprovider:", 1)
+		n := start(t, setup{database: database, config: config})
+		n.accept("github", push("1"))
+		second := githubEvent("2", "push", `{}`)
+		a := n.send("github", second)
+		equal(t, "status", a.status, http.StatusServiceUnavailable)
+		equal(t, "Retry-After", a.header.Get("Retry-After"), "5")
+		n.awaitOutput("raise max_backlog")
+
+		close(mended)
+		eventually(t, "room", func() bool { return n.send("github", second).status == http.StatusOK })
+		app.waitFor("1", "2")
+	})
+}

@@ -1,0 +1,239 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// A Stint is one batch of pruning. Its size is given as a budget, in which a
+// row of ordinary size counts one.
+type Stint struct {
+	Last model.ID // where the next stint goes on from
+	Done bool     // nothing lies beyond Last
+	// Work is the time spent on statements and Commit that on the commit. Waiting
+	// for a turn to write is in neither.
+	Work, Commit time.Duration
+}
+
+// bytesPerRow is how much of a payload costs as much to delete as a row does.
+const bytesPerRow = 4096
+
+// A candidate is a message that goes unless something needs it.
+type candidate struct {
+	id, app model.ID
+	size    int64
+}
+
+const selectCandidates = `SELECT id, app_id, coalesce((SELECT length(body) FROM belay.payloads WHERE message_id = m.id), 0)
+	FROM belay.messages m WHERE `
+
+// PruneMessages deletes finished messages between two ids, with all their history.
+func (s *Store) PruneMessages(ctx context.Context, after, before model.ID, budget int) (Stint, error) {
+	return s.prune(ctx, pruning{whole: true}, budget, selectCandidates+`id > $2 AND id < $3 ORDER BY id`, after, before)
+}
+
+// PruneMessagesOf is PruneMessages for one application, whatever their age.
+func (s *Store) PruneMessagesOf(ctx context.Context, app, after model.ID, budget int) (Stint, error) {
+	return s.prune(ctx, pruning{whole: true}, budget, selectCandidates+`app_id = $2 AND id > $3 ORDER BY id`, app, after)
+}
+
+// PrunePayloads erases the payloads of finished messages between two ids.
+func (s *Store) PrunePayloads(ctx context.Context, after, before model.ID, budget int) (Stint, error) {
+	return s.prune(ctx, pruning{}, budget, `SELECT message_id, coalesce((SELECT app_id FROM belay.messages WHERE id = p.message_id), 0), length(body)
+		FROM belay.payloads p WHERE message_id > $2 AND message_id < $3 ORDER BY message_id`, after, before)
+}
+
+// ExpirePayloads erases the payloads that their senders wanted gone by now. One
+// that is still needed falls due again at later.
+func (s *Store) ExpirePayloads(ctx context.Context, now, later time.Time, budget int) (Stint, error) {
+	return s.prune(ctx, pruning{later: later}, budget, selectCandidates+`erase_at > 0 AND erase_at <= $2 ORDER BY erase_at`, micros(now))
+}
+
+// A pruning is the work of one stint on messages.
+type pruning struct {
+	whole bool      // the messages go, and not only their payloads
+	later time.Time // set if they were chosen by erase_at, and so are not neighbours
+
+	messages []candidate
+	needed   map[model.ID]bool
+	// ranges has an endpoint, a first and a last message in each row. Together
+	// they cover every delivery of the messages.
+	ranges Rows
+	freed  []Backlog
+}
+
+// prune takes its candidates from query, whose own parameters start at $2.
+func (s *Store) prune(ctx context.Context, p pruning, budget int, query string, args ...any) (Stint, error) {
+	began, limit := time.Now(), max(budget/3, 1) // a message, its payload and a delivery
+	found, err := collect(ctx, s.session, func(row scanner) (c candidate, err error) {
+		err = row.Scan(&c.id, &c.app, &c.size)
+		return c, err
+	}, query+` LIMIT $1`, append([]any{limit}, args...)...)
+	stint := Stint{Done: true, Work: time.Since(began)}
+	if err != nil || len(found) == 0 {
+		return stint, err
+	}
+	err = s.stint(ctx, &stint, func(b Batch) error {
+		if err := p.survey(b, found, budget); err != nil {
+			return err
+		}
+		return p.remove(b)
+	})
+	for _, backlog := range p.freed { // harmless if the commit failed
+		s.listener.Owed(backlog)
+	}
+	if err == nil {
+		stint.Last, stint.Done = p.messages[len(p.messages)-1].id, len(p.messages) == len(found) && len(found) < limit
+	}
+	return stint, err
+}
+
+// stint runs write in a batch, and adds what that took to t.
+func (s *Store) stint(ctx context.Context, t *Stint, write func(Batch) error) error {
+	ctx, cancel := context.WithTimeout(ctx, batchTimeout)
+	defer cancel()
+	var written time.Time
+	err := s.backend.Batch(ctx, func(b Batch) error {
+		began := time.Now()
+		if err := write(b); err != nil {
+			return err
+		}
+		err := b.Flush()
+		written = time.Now()
+		t.Work += written.Sub(began)
+		return err
+	})
+	if err == nil {
+		t.Commit += time.Since(written)
+	}
+	return err
+}
+
+// takeTurn makes a batch take turns with changes, so that no resend comes
+// between its looking and its deleting. It makes no snapshot stale.
+func takeTurn(b Batch) {
+	b.Exec(`UPDATE belay.installation SET revision = revision + $1`, new(Rows).Add().Int(0), nil)
+}
+
+const inRange = ` WHERE endpoint_id = $1 AND message_id >= $2 AND message_id <= $3`
+
+// survey takes as many of found as the budget allows, and finds those that a
+// waiting delivery or a source's dead letter needs.
+func (p *pruning) survey(b Batch, found []candidate, budget int) error {
+	type endpoint struct {
+		id       model.ID
+		keepDead bool
+	}
+	endpoints := map[model.ID][]endpoint{}
+	var apps Rows
+	for _, c := range found {
+		if _, seen := endpoints[c.app]; !seen {
+			endpoints[c.app] = nil
+			apps.Add().Int(int64(c.app))
+		}
+	}
+	takeTurn(b)
+	sources := map[int64]bool{}
+	b.Query(`SELECT id FROM belay.applications WHERE id = $1 AND source IS NOT NULL`, &apps, func(v []int64) { sources[v[0]] = true })
+	b.Query(`SELECT app_id, id, deleted FROM belay.endpoints WHERE app_id = $1`, &apps, func(v []int64) {
+		app := model.ID(v[0])
+		endpoints[app] = append(endpoints[app], endpoint{model.ID(v[1]), sources[v[0]] && v[2] == 0})
+	})
+	if err := b.Flush(); err != nil {
+		return err
+	}
+
+	type span struct{ app, first, last model.ID }
+	var spans []*span
+	open := map[model.ID]*span{}
+	for i, c := range found {
+		if budget -= 2 + len(endpoints[c.app]) + int(c.size/bytesPerRow); budget < 0 && i > 0 {
+			break
+		}
+		p.messages = found[:i+1]
+		if open[c.app] == nil || !p.later.IsZero() {
+			open[c.app] = &span{app: c.app, first: c.id}
+			spans = append(spans, open[c.app])
+		}
+		open[c.app].last = c.id
+	}
+	var destinations Rows
+	for _, s := range spans {
+		for _, e := range endpoints[s.app] {
+			p.ranges.Add().Int(int64(e.id)).Int(int64(s.first)).Int(int64(s.last))
+			if e.keepDead {
+				destinations.Add().Int(int64(e.id)).Int(int64(s.first)).Int(int64(s.last))
+			}
+		}
+	}
+
+	// On PostgreSQL a delivery can fail, or a dead letter be retried, between two
+	// statements. Asking after pending on both sides misses neither.
+	p.needed = map[model.ID]bool{}
+	need := func(v []int64) { p.needed[model.ID(v[0])] = true }
+	b.Query(`SELECT message_id FROM belay.pending`+inRange, &p.ranges, need)
+	b.Query(`SELECT message_id FROM belay.deliveries`+inRange+` AND state <> 1 AND state = 2`, &destinations, need)
+	b.Query(`SELECT message_id FROM belay.pending`+inRange, &destinations, need)
+	return b.Flush()
+}
+
+// remove deletes by key and never by range, since on PostgreSQL a message that
+// was not surveyed may since have been committed among these.
+func (p *pruning) remove(b Batch) error {
+	var ids, due Rows
+	going := map[int64]model.ID{} // to the application
+	for _, m := range p.messages {
+		var again time.Time
+		if p.needed[m.id] {
+			again = p.later
+		} else {
+			ids.Add().Int(int64(m.id))
+			going[int64(m.id)] = m.app
+		}
+		if !p.later.IsZero() {
+			due.Add().Int(int64(m.id)).Int(micros(again))
+		}
+	}
+	b.Exec(`UPDATE belay.messages SET erase_at = $2 WHERE id = $1`, &due, nil)
+	b.Exec(`DELETE FROM belay.payloads WHERE message_id = $1`, &ids, nil)
+	if !p.whole || ids.Len == 0 {
+		return nil
+	}
+
+	var deliveries Rows
+	b.Query(`SELECT endpoint_id, message_id FROM belay.deliveries`+inRange, &p.ranges, func(v []int64) {
+		if going[v[1]] != 0 {
+			deliveries.Add().Int(v[0]).Int(v[1])
+		}
+	})
+	held := turns{arriving: map[turnKey]int64{}}
+	var holders Rows
+	b.Query(`SELECT endpoint_id, held_by, order_key FROM belay.order_keys
+		WHERE endpoint_id = $1 AND held_by <> 0 AND held_by >= $2 AND held_by <= $3`, &p.ranges, func(v []int64) {
+		if app := going[v[1]]; app != 0 {
+			held.arriving[turnKey{model.ID(v[0]), v[2]}] = 0
+			holders.Add().Int(v[0]).Int(v[2]).Int(v[1])
+			p.wake(app, model.ID(v[0]))
+		}
+	})
+	if err := b.Flush(); err != nil {
+		return err
+	}
+	b.Exec(`DELETE FROM belay.deliveries WHERE endpoint_id = $1 AND message_id = $2`, &deliveries, nil)
+	b.Exec(`DELETE FROM belay.attempts WHERE message_id = $1`, &ids, nil)
+	b.Exec(`DELETE FROM belay.repeats WHERE message_id = $1`, &ids, nil)
+	b.Exec(`DELETE FROM belay.messages WHERE id = $1`, &ids, nil)
+	held.lock(b, nil)
+	b.Exec(`UPDATE belay.order_keys SET held_by = 0`+whereKey+` AND held_by = $3`, &holders, nil)
+	held.pass(b)
+	return nil
+}
+
+func (p *pruning) wake(app, endpoint model.ID) {
+	if !slices.ContainsFunc(p.freed, func(b Backlog) bool { return b.EndpointID == endpoint }) {
+		p.freed = append(p.freed, Backlog{AppID: app, EndpointID: endpoint, DueAt: time.Now()})
+	}
+}
