@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/belay/belay/internal/api"
 	"github.com/belay/belay/internal/cluster"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/datadir"
@@ -116,7 +117,7 @@ func (g *Gateway) openBackend(ctx context.Context) (_ store.Backend, err error) 
 }
 
 // Handler returns the gateway's HTTP routes.
-func (g *Gateway) Handler() http.Handler { return g.mux }
+func (g *Gateway) Handler() http.Handler { return api.Exact(g.mux) }
 
 // Close writes what is queued and closes the store. Run or Serve must have returned.
 func (g *Gateway) Close() (err error) {

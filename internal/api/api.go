@@ -6,6 +6,7 @@ package api
 import (
 	"log/slog"
 	"net/http"
+	"path"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -52,6 +53,9 @@ func New(m *manage.Manager, log *slog.Logger, options Options) *Handler {
 	h.attemptRoutes()
 	h.sourceRoutes()
 	h.endpointRoutes("destination", "/source/{source_name}/destination")
+	h.lookupRoutes()
+	h.deadLetterLists()
+	h.taskRoutes()
 	h.tokenRoutes()
 	h.noticeRoutes()
 	h.openRoutes()
@@ -63,6 +67,19 @@ func New(m *manage.Manager, log *slog.Logger, options Options) *Handler {
 func (h *Handler) Register(mux *http.ServeMux) {
 	mux.Handle("/api/", h)
 	mux.Handle("/ingest/api/", h) // Svix's, which we do not serve
+}
+
+// Exact answers the API's paths that have an empty or a dot segment, as when an
+// id is missing. A router would redirect them to some other route.
+func Exact(router http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if given := r.URL.EscapedPath(); !strings.HasPrefix(given, "/api/") || path.Clean(given) == strings.TrimSuffix(given, "/") {
+			router.ServeHTTP(w, r)
+			return
+		}
+		answer, _ := appendJSON(nil, problem{Code: codeNotFound, Detail: "the path has an empty or a dot segment; is an id missing?"}) // strings always encode
+		writeJSON(w, http.StatusNotFound, answer)
+	})
 }
 
 var noStore, noSniff = []string{"no-store"}, []string{"nosniff"}

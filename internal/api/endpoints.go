@@ -139,6 +139,8 @@ type statsOut struct {
 func (h *Handler) endpointRoutes(noun, all string) {
 	one := all + "/{endpoint_id}"
 	h.flowRoutes(noun, one)
+	h.replayRoutes(noun, one)
+	h.deadLetterRoutes(noun, one+"/dead-letter")
 	h.pullRoutes(noun, one+"/pull")
 
 	route(h, operation{noun + ".list", "GET " + all, 200, manage.View, "List the " + noun + "s"},

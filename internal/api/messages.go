@@ -81,8 +81,19 @@ func viewPayload(p *model.Payload) json.RawMessage {
 
 // Selection is the query of every list of messages or attempts.
 type Selection struct {
-	Paging
+	Narrowing
 	Content
+}
+
+func (q *Selection) filter() model.Filter {
+	f := q.Narrowing.filter()
+	f.WithPayload = q.WithContent
+	return f
+}
+
+// Narrowing is the part of a query that filters by message and by time.
+type Narrowing struct {
+	Paging
 	Channel    string    `query:"channel"`
 	Tag        string    `query:"tag"`
 	EventTypes []string  `query:"event_types,explode" doc:"Repeated, or joined by commas"`
@@ -90,15 +101,15 @@ type Selection struct {
 	Before     time.Time `query:"before"`
 }
 
-func (q *Selection) filter() model.Filter {
-	f := model.Filter{Channel: q.Channel, Tag: q.Tag, WithPayload: q.WithContent}
+func (q *Narrowing) filter() model.Filter {
+	f := model.Filter{Channel: q.Channel, Tag: q.Tag}
 	for _, joined := range q.EventTypes {
 		f.EventTypes = append(f.EventTypes, strings.Split(joined, ",")...)
 	}
 	return f
 }
 
-func (q *Selection) page() model.Page {
+func (q *Narrowing) page() model.Page {
 	p := q.descending()
 	p.After, p.Before = q.After, q.Before
 	return p

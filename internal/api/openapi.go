@@ -29,7 +29,7 @@ func newDocument(publicURL string) *huma.OpenAPI {
 	describeAs[json.RawMessage, json.RawMessage](schemas)
 	describeAs[manage.TLSInput, manage.TLSInput](schemas)
 	document := &huma.OpenAPI{
-		Info: &huma.Info{Title: "Belay", Version: "1", Description: "Svix's API, and Belay's own routes for sources, tokens, the flow of deliveries and pull."},
+		Info: &huma.Info{Title: "Belay", Version: "1", Description: "Svix's API, and Belay's own routes for sources, tokens, lookup, dead letters, the flow of deliveries and pull."},
 		Components: &huma.Components{
 			Schemas:         schemas,
 			SecuritySchemes: map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}},

@@ -178,3 +178,25 @@ func TestPayloadsAreTakenUpToTheLimitsAndNoFurther(t *testing.T) {
 		g.want(413, "POST /app", `{"name":%q}`, strings.Repeat("n", 1<<20))
 	}, func(c *config.Config) { c.MaxBody = limit })
 }
+
+func TestACallThatDescribesAnotherApplicationIsRefused(t *testing.T) {
+	each(t, func(_ *testing.T, g *gateway) {
+		id := g.want(200, "GET "+g.customer("acme", "/")).text("id")
+		for _, ref := range []string{"acme", id} {
+			const message = `{"eventType":"a","payload":{},"application":{"name":"B","uid":%q}}`
+			g.want(422, "POST /app/"+ref+"/msg", message, "other").has("detail.0.loc", `["body","application","uid"]`)
+			g.want(202, "POST /app/"+ref+"/msg", message, "acme")
+			g.want(422, "POST /auth/app-portal-access/"+ref, `{"application":{"name":"B","uid":"other"}}`)
+		}
+	})
+}
+
+func TestAnEmptyIDIsA404InJSON(t *testing.T) {
+	each(t, func(_ *testing.T, g *gateway) {
+		g.customer("endpoint", "/")
+		for _, route := range []string{"GET /app//endpoint", "DELETE /app//endpoint", "GET /app/./endpoint", "GET /app/a/../endpoint", "GET /app//"} {
+			g.want(404, route).says("is an id missing")
+		}
+		g.want(200, "GET /app/endpoint/")
+	})
+}

@@ -9,10 +9,9 @@ import (
 
 // Svix's routes that Belay does not serve.
 var (
-	unservedReplays = []string{"recover", "replay-missing", "bulk-replay"}
 	// Each of these goes with all that lies below it.
 	unservedTrees = []string{
-		"/background-task", "/connector", "/environment", "/stats", "/stream", "/event-type/import/openapi",
+		"/connector", "/environment", "/stats", "/stream", "/event-type/import/openapi",
 		"/auth/dashboard-access", "/auth/stream", "/auth/stream-logout", "/auth/stream-portal-access",
 		"/app/{app_id}/autoconfig", "/app/{app_id}/destination", "/app/{app_id}/events", "/app/{app_id}/integration",
 		"/app/{app_id}/poller", "/app/{app_id}/polling-endpoint",
@@ -23,28 +22,23 @@ var (
 )
 
 func (h *Handler) unservedRoutes() {
-	for _, name := range unservedReplays {
-		h.mux.Handle("POST "+prefix+"/app/{app_id}/endpoint/{endpoint_id}/"+name, h.unserved(manage.Redeliver))
-	}
 	for _, path := range unservedTrees {
-		h.mux.Handle(prefix+path, h.unserved(manage.Survey))
-		h.mux.Handle(prefix+path+"/", h.unserved(manage.Survey))
+		h.mux.HandleFunc(prefix+path, h.unserved)
+		h.mux.HandleFunc(prefix+path+"/", h.unserved)
 	}
 	for _, path := range unservedPosts {
-		h.mux.Handle("POST "+prefix+path, h.unserved(manage.Survey))
+		h.mux.HandleFunc("POST "+prefix+path, h.unserved)
 	}
-	h.mux.Handle("/ingest/api/", h.unserved(manage.Survey))
+	h.mux.HandleFunc("/ingest/api/", h.unserved)
 	h.mux.HandleFunc("/", h.unknown)
 }
 
-func (h *Handler) unserved(action manage.Action) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		_, err := h.admit(r, action)
-		if err == nil {
-			err = &problem{http.StatusNotImplemented, "not_implemented", "Belay does not serve this part of Svix's API"}
-		}
-		h.refuse(w, r, err)
+func (h *Handler) unserved(w http.ResponseWriter, r *http.Request) {
+	_, err := h.admit(r, manage.Survey)
+	if err == nil {
+		err = &problem{http.StatusNotImplemented, "not_implemented", "Belay does not serve this part of Svix's API"}
 	}
+	h.refuse(w, r, err)
 }
 
 // unknown answers as the router would, but in JSON.

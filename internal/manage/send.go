@@ -13,6 +13,7 @@ import (
 
 	"github.com/belay/belay/internal/intake"
 	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
 )
 
 const (
@@ -60,6 +61,9 @@ func (c *Caller) Send(ctx context.Context, app string, in *MessageInput, orCreat
 	if err != nil {
 		return nil, err
 	}
+	if err := c.checkAddressee(ctx, app, orCreate); err != nil {
+		return nil, err
+	}
 	sent, err := c.accept(ctx, app, m, key)
 	if orCreate == nil || !is(NotFound, err) {
 		return sent, err
@@ -68,6 +72,18 @@ func (c *Caller) Send(ctx context.Context, app string, in *MessageInput, orCreat
 		return nil, err
 	}
 	return c.accept(ctx, app, m, key)
+}
+
+// checkAddressee refuses a call that describes one application and is addressed to another.
+func (c *Caller) checkAddressee(ctx context.Context, ref string, described *ApplicationInput) error {
+	if described == nil || !described.UID.HasValue() || described.UID.Value == ref {
+		return nil
+	}
+	app, err := c.db.Application(ctx, ref)
+	if errors.Is(err, store.ErrNotFound) || err == nil && app.UID != described.UID.Value {
+		return invalid("application.uid", "must be the uid that the call is addressed to")
+	}
+	return err
 }
 
 // SendExample sends an example of an event type to one endpoint, whatever it subscribes to.

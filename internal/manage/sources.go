@@ -122,7 +122,7 @@ func (in SourceInput) apply(app *model.Application) (err error) {
 		}
 	}
 	if in.Secrets.Given {
-		source.Secrets = model.NewSecrets(in.Secrets.Value...)
+		source.Secrets = inheritSecrets(model.NewSecrets(in.Secrets.Value...), source.Secrets)
 	}
 	in.Metadata.into(&app.Metadata)
 	in.ThrottleRate.into(&app.ThrottleRate)

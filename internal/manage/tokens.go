@@ -153,6 +153,9 @@ func (c *Caller) CreatePortalToken(ctx context.Context, appRef string, in Portal
 		if orCreate != nil && is(NotFound, err) {
 			app, err = c.provide(ctx, appRef, *orCreate)
 		}
+		if err == nil {
+			err = c.checkAddressee(ctx, appRef, orCreate)
+		}
 		t, bad := in.token()
 		if err := cmp.Or(err, bad); err != nil {
 			return IssuedToken{}, err

@@ -60,7 +60,7 @@ func (r *Runner) takes(ctx context.Context, t *model.Task, e *model.Endpoint, en
 	switch {
 	case d != nil && d.State == model.Pending:
 		return false, nil
-	case m.Withheld != "" && !t.Withheld && (d == nil || d.State == model.Skipped):
+	case m.Withheld != "" && !t.Withheld && (d == nil || d.State == model.Skipped || unrouted(d)):
 		return false, nil
 	case t.Kind == model.ReplayMissing:
 		return (d == nil || d.State == model.Skipped) && e.Subscribes(m), nil
@@ -71,8 +71,13 @@ func (r *Runner) takes(ctx context.Context, t *model.Task, e *model.Endpoint, en
 	case t.CodeClass == nil:
 		return true, nil
 	}
-	last, err := r.store.ListMessageAttempts(ctx, m.ID, model.Filter{Endpoint: e.ID}, model.Page{Limit: 1, Descending: true})
-	return err == nil && len(last.Items) == 1 && (&model.Filter{CodeClass: t.CodeClass}).Selects(last.Items[0]), err
+	last, err := r.store.LastAttempt(ctx, m.ID, e.ID)
+	return (&model.Filter{CodeClass: t.CodeClass}).Selects(&model.Entry{Message: m, Attempt: last}), err
+}
+
+// unrouted reports whether an expression failed, so that the delivery never set out.
+func unrouted(d *model.Delivery) bool {
+	return strings.HasPrefix(d.Reason, model.ReasonFilterFailed) || strings.HasPrefix(d.Reason, model.ReasonOrderFailed)
 }
 
 // Afresh returns a new delivery of an old message, for [store.Store.Owe]. The

@@ -2,8 +2,10 @@ package store
 
 import (
 	"bytes"
+	"maps"
 	"math/rand/v2"
 	"slices"
+	"time"
 
 	"github.com/belay/belay/internal/model"
 )
@@ -59,7 +61,7 @@ func (s *Store) admit(b Batch, arrivals []*Arrival) ([]*Arrival, error) {
 	}
 	var unused, repeats Rows
 	accepted := make([]*Arrival, 0, len(arrivals))
-	counted := map[model.ID]bool{}
+	counted := map[model.ID]int64{}
 	for _, a := range arrivals {
 		if a.stale = revisions[a.Snapshot.ID] != a.Snapshot.Revision; !a.stale {
 			a.judge(holders)
@@ -74,14 +76,16 @@ func (s *Store) admit(b Batch, arrivals []*Arrival) ([]*Arrival, error) {
 				unused.Add().Blob(a.Keys[i].Hash[:]).Int(int64(a.Message.ID))
 			}
 		}
-		if r := a.Repeat; r != nil && (r.Kind == model.EventKey || r.Kind == model.BoundKey) && !counted[r.Original] {
-			counted[r.Original] = true
-			repeats.Add().Int(int64(r.Original)).Int(micros(a.Message.ID.Time()))
+		if r := a.Repeat; r != nil && (r.Kind == model.EventKey || r.Kind == model.BoundKey) {
+			counted[r.Original]++
 		}
 	}
+	for _, original := range slices.Sorted(maps.Keys(counted)) {
+		repeats.Add().Int(int64(original)).Int(counted[original]).Int(micros(time.Now()))
+	}
 	b.Exec(`DELETE FROM belay.dedupe_keys WHERE hash = $1 AND message_id = $2`, &unused, nil)
-	b.Exec(`INSERT INTO belay.repeats (message_id, count, last_at) VALUES ($1, 1, $2)
-		ON CONFLICT (message_id) DO UPDATE SET count = repeats.count + 1, last_at = excluded.last_at`, &repeats, nil)
+	b.Exec(`INSERT INTO belay.repeats (message_id, count, last_at) VALUES ($1, $2, $3)
+		ON CONFLICT (message_id) DO UPDATE SET count = repeats.count + excluded.count, last_at = excluded.last_at`, &repeats, nil)
 	return accepted, nil
 }
 

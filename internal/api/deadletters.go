@@ -1,0 +1,57 @@
+package api
+
+import (
+	"slices"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/model"
+)
+
+type deadLetterOut struct {
+	App         ownerOut    `json:"app"`
+	Endpoint    targetOut   `json:"endpoint"`
+	Msg         MessageOut  `json:"msg" doc:"Without its payload"`
+	FailedAt    time.Time   `json:"failedAt"`
+	Reason      string      `json:"reason"`
+	LastAttempt *attemptOut `json:"lastAttempt,omitzero"`
+}
+
+func viewDeadLetter(l *model.DeadLetter) deadLetterOut {
+	out := deadLetterOut{
+		App: viewOwner(l.App), Endpoint: viewTarget(l.Endpoint), Msg: Content{}.view(l.Message), FailedAt: l.ID.Time(), Reason: l.Delivery.Reason,
+	}
+	if l.Attempt != nil {
+		out.LastAttempt = new(viewAttempt(&l.Entry))
+	}
+	return out
+}
+
+func listDeadLetters(c *call, q *Narrowing, _ *none) (page[deadLetterOut], error) {
+	list, err := c.ListDeadLetters(c.ctx, c.endpoint(), q.filter(), q.page())
+	return showPage(viewDeadLetter, list, err)
+}
+
+func (h *Handler) deadLetterLists() {
+	route(h, operation{"dead-letter.list", "GET /dead-letter", 200, manage.Survey, "List all dead letters"}, listDeadLetters)
+	route(h, operation{"application.list-dead-letters", "GET /app/{app_id}/dead-letter", 200, manage.View, "List an application's dead letters"}, listDeadLetters)
+	route(h, operation{"source.list-dead-letters", "GET /source/{source_name}/dead-letter", 200, manage.Survey, "List a source's dead letters"}, listDeadLetters)
+}
+
+func (h *Handler) deadLetterRoutes(noun, all string) {
+	route(h, operation{noun + ".list-dead-letters", "GET " + all, 200, manage.View, "List the " + noun + "'s dead letters"}, listDeadLetters)
+	route(h, operation{noun + ".discard-dead-letters", "POST " + all + "/discard", 200, manage.Redeliver, "Give up dead letters"},
+		func(c *call, _ *none, in *manage.DeadLetterSelection) (manage.Tally, error) {
+			return c.DiscardDeadLetters(c.ctx, c.endpoint(), *in)
+		})
+
+	// A repeat passes over what is no longer dead, so this needs no idempotency key.
+	op := operation{noun + ".retry-dead-letters", "POST " + all + "/retry", 200, manage.Redeliver, "Give dead letters the whole retry schedule again"}
+	described := describe[manage.DeadLetterSelection, manage.Tally](h, op)
+	described.Parameters = slices.DeleteFunc(described.Parameters, func(p *huma.Param) bool { return p.In == "header" })
+	serve(h, op, h.settings, described, inJSON(func(c *call, _ *none, in *manage.DeadLetterSelection) (manage.Tally, error) {
+		return c.RetryDeadLetters(c.ctx, c.endpoint(), *in)
+	}))
+}

@@ -1,0 +1,142 @@
+package api
+
+import (
+	"time"
+
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/model"
+)
+
+type lookupQuery struct {
+	ID       string `query:"id" required:"true" doc:"Our id of a message, or its provider's or sender's"`
+	Iterator string `query:"iterator" doc:"The iterator of an earlier page"`
+}
+
+type storyOut struct {
+	App        ownerOut    `json:"app"`
+	ReceivedAt time.Time   `json:"receivedAt"`
+	Msg        *MessageOut `json:"msg,omitzero" doc:"Without its payload. Absent once pruned"`
+	Pruned     bool        `json:"pruned" doc:"Only its dedupe key is left"`
+	Note       string      `json:"note,omitzero"`
+	Size       int64       `json:"size" doc:"Of the body, in bytes"`
+	Erased     bool        `json:"erased" doc:"Its payload is gone"`
+
+	VerifiedWith *verifierOut `json:"verifiedWith,omitzero"`
+	Repeats      int          `json:"repeats" doc:"How often it came again under its event id"`
+	LastRepeat   *time.Time   `json:"lastRepeatAt"`
+	Recovered    bool         `json:"recovered" doc:"It came from the provider's log, having never arrived by itself"`
+	Withheld     *string      `json:"withheld" doc:"Why it was stored and not sent on"`
+
+	Endpoints []fateOut `json:"endpoints" nullable:"false"`
+	Truncated bool      `json:"truncated" doc:"It has over 2000 attempts or 4000 endpoints, and some are left out"`
+}
+
+type ownerOut struct {
+	ID      string  `json:"id"`
+	UID     *string `json:"uid"`
+	Name    string  `json:"name"`
+	Source  *string `json:"source" doc:"The name of its source, if it has one"`
+	Deleted bool    `json:"deleted,omitzero"`
+}
+
+func viewOwner(a *model.Application) ownerOut {
+	out := ownerOut{ID: a.PublicID(), UID: orNull(a.UID), Name: a.Name}
+	if a.Source != nil {
+		out.Source = &a.Source.Name
+	}
+	return out
+}
+
+type verifierOut struct {
+	ID       string `json:"id"`
+	Position *int   `json:"position" doc:"Among the source's secrets today, from 1; null if it has been removed"`
+}
+
+type targetOut struct {
+	ID  string  `json:"id"`
+	UID *string `json:"uid"`
+	URL string  `json:"url"`
+}
+
+func viewTarget(e *model.Endpoint) targetOut {
+	if e.Pull {
+		return targetOut{e.PublicID(), orNull(e.UID), model.PullURL}
+	}
+	return targetOut{e.PublicID(), orNull(e.UID), e.URL}
+}
+
+type fateOut struct {
+	Endpoint    targetOut    `json:"endpoint"`
+	DeletedAt   *time.Time   `json:"deletedAt" doc:"When the endpoint was deleted"`
+	State       string       `json:"state" enum:"pending,succeeded,failed,skipped,canceled,not-owed"`
+	Reason      string       `json:"reason,omitzero" doc:"Absent only after success"`
+	NextAttempt *time.Time   `json:"nextAttempt"`
+	Behind      string       `json:"behind,omitzero" doc:"The message whose turn it is with its ordering key"`
+	Attempts    []attemptOut `json:"attempts" nullable:"false" doc:"Oldest first"`
+}
+
+func viewFate(f *model.Fate) fateOut {
+	out := fateOut{
+		Endpoint: viewTarget(f.Endpoint), DeletedAt: orNull(f.DeletedAt), State: f.State(), Reason: f.Reason(time.Now()),
+		NextAttempt: orNull(f.NextAttempt()), Attempts: make([]attemptOut, len(f.Attempts)),
+	}
+	if f.Ahead != nil {
+		out.Behind = f.Ahead.PublicID()
+	}
+	for i, a := range f.Attempts {
+		out.Attempts[i] = viewAttempt(&model.Entry{Message: f.Message, Attempt: a})
+	}
+	return out
+}
+
+func viewStory(s *model.Story) storyOut {
+	out := storyOut{
+		App: viewOwner(s.App), ReceivedAt: s.ReceivedAt, Size: s.Size, Erased: s.Erased, Repeats: s.Repeats,
+		LastRepeat: orNull(s.LastRepeat), Endpoints: make([]fateOut, len(s.Fates)), Truncated: s.Truncated,
+	}
+	out.App.Deleted = s.AppDeleted
+	m := s.Message
+	if m == nil {
+		out.Pruned, out.Erased, out.Note = true, true, "it was accepted, and has since been pruned: only its dedupe key is left"
+		return out
+	}
+	out.Msg, out.Recovered, out.Withheld = new(Content{}.view(m)), m.Recovered, orNull(m.Withheld)
+	if m.SecretID != 0 {
+		out.VerifiedWith = &verifierOut{model.SecretPrefix.Format(m.SecretID), orNull(s.SecretPosition)}
+	}
+	for i, f := range s.Fates {
+		out.Endpoints[i] = viewFate(f)
+	}
+	return out
+}
+
+type refusalOut struct {
+	Timestamp time.Time `json:"timestamp"`
+	Count     int       `json:"count" doc:"This request, and those with its reason that were only counted"`
+	Status    int       `json:"status"`
+	Address   string    `json:"address" doc:"Of the connection, which may be a proxy's"`
+	Reason    string    `json:"reason"`
+	Hint      string    `json:"hint"`
+}
+
+func viewRefusal(r model.Refusal) refusalOut {
+	return refusalOut{r.ID.Time(), r.Count, r.Status, r.Address, r.Reason, r.Hint}
+}
+
+func (h *Handler) lookupRoutes() {
+	route(h, operation{"message.lookup", "GET /lookup", 200, manage.Survey, "Tell what became of the messages with an id, in every source and application"},
+		func(c *call, q *lookupQuery, _ *none) (page[storyOut], error) {
+			list, err := c.Lookup(c.ctx, q.ID, model.Page{Iterator: q.Iterator})
+			return showPage(viewStory, list, err)
+		})
+	route(h, operation{"message.get-story", "GET /app/{app_id}/msg/{msg_id}/story", 200, manage.View, "Tell what became of a message"},
+		func(c *call, _, _ *none) (storyOut, error) {
+			story, err := c.Story(c.ctx, c.message())
+			return show(viewStory, story, err)
+		})
+	route(h, operation{"source.list-refusals", "GET /source/{source_name}/refusal", 200, manage.Survey, "List the requests that a source has refused"},
+		func(c *call, q *Paging, _ *none) (page[refusalOut], error) {
+			list, err := c.ListRefusals(c.ctx, c.path("source_name"), q.descending())
+			return showPage(viewRefusal, list, err)
+		})
+}

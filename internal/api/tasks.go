@@ -1,0 +1,80 @@
+package api
+
+import (
+	"time"
+
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/model"
+)
+
+type taskOut struct {
+	ID        string         `json:"id"`
+	Task      model.TaskKind `json:"task" enum:"endpoint.recover,endpoint.replay,endpoint.bulk-replay"`
+	Status    string         `json:"status" enum:"running,finished,failed" doc:"Finished once its last message is owed again. A canceled task has failed"`
+	UpdatedAt time.Time      `json:"updatedAt"`
+	Data      taskData       `json:"data"`
+}
+
+type taskData struct {
+	AppID      string    `json:"appId"`
+	EndpointID string    `json:"endpointId"`
+	CreatedAt  time.Time `json:"createdAt"`
+	Since      time.Time `json:"since"`
+	Until      time.Time `json:"until"`
+	DryRun     bool      `json:"dryRun"`
+	Sent       int       `json:"messagesSent" doc:"How many it has made owed again or, in a dry run, would have"`
+	Progress   float64   `json:"progress" doc:"How far it is through its time range, from 0 to 1"`
+	Canceled   bool      `json:"canceled"`
+	Error      string    `json:"error,omitzero"`
+}
+
+func viewTask(t *model.Task) taskOut {
+	return taskOut{t.PublicID(), t.Kind, t.StatusText(), t.UpdatedAt, taskData{
+		AppID: model.ApplicationPrefix.Format(t.AppID), EndpointID: model.EndpointPrefix.Format(t.EndpointID), CreatedAt: t.ID.Time(),
+		Since: t.Since, Until: t.Until, DryRun: t.DryRun, Sent: t.Sent, Progress: t.Progress(), Canceled: t.Status == model.TaskCanceled, Error: t.Error,
+	}}
+}
+
+type tasksQuery struct {
+	Paging
+	Status string `query:"status" enum:"running,finished,failed"`
+	Task   string `query:"task" enum:"endpoint.replay,endpoint.recover,endpoint.bulk-replay,application.stats,message.broadcast,sdk.generate,event-type.aggregate,application.purge_content"`
+	App    string `query:"app" doc:"Only this application's; for a source, source.{name}"`
+}
+
+func (h *Handler) taskRoutes() {
+	const one = "/background-task/{task_id}"
+
+	route(h, operation{"background-task.list", "GET /background-task", 200, manage.View, "List the replays"},
+		func(c *call, q *tasksQuery, _ *none) (page[taskOut], error) {
+			f := manage.TaskFilter{EndpointRef: manage.EndpointRef{App: q.App}, Status: q.Status, Kind: model.TaskKind(q.Task)}
+			list, err := c.ListTasks(c.ctx, f, q.descending())
+			return showPage(viewTask, list, err)
+		})
+	route(h, operation{"background-task.get", "GET " + one, 200, manage.View, "Get a replay's progress"},
+		func(c *call, _, _ *none) (taskOut, error) {
+			t, err := c.Task(c.ctx, c.path("task_id"))
+			return show(viewTask, t, err)
+		})
+	route(h, operation{"background-task.cancel", "POST " + one + "/cancel", 200, manage.Redeliver, "Stop a replay"},
+		func(c *call, _, _ *none) (taskOut, error) {
+			t, err := c.CancelTask(c.ctx, c.path("task_id"))
+			return show(viewTask, t, err)
+		})
+}
+
+func (h *Handler) replayRoutes(noun, one string) {
+	replay := func(kind model.TaskKind) handler[none, manage.ReplayInput, taskOut] {
+		return func(c *call, _ *none, in *manage.ReplayInput) (taskOut, error) {
+			t, err := c.Replay(c.ctx, c.endpoint(), kind, manage.BulkReplayInput{ReplayInput: *in})
+			return show(viewTask, t, err)
+		}
+	}
+	route(h, operation{noun + ".recover", "POST " + one + "/recover", 202, manage.Redeliver, "Replay dead letters"}, replay(model.Recover))
+	route(h, operation{noun + ".replay-missing", "POST " + one + "/replay-missing", 202, manage.Redeliver, "Replay what was skipped, or never owed"}, replay(model.ReplayMissing))
+	route(h, operation{noun + ".bulk-replay", "POST " + one + "/bulk-replay", 202, manage.Redeliver, "Replay deliveries, however they ended"},
+		func(c *call, _ *none, in *manage.BulkReplayInput) (taskOut, error) {
+			t, err := c.Replay(c.ctx, c.endpoint(), model.BulkReplay, *in)
+			return show(viewTask, t, err)
+		})
+}
