@@ -39,7 +39,7 @@ type Reconcile struct {
 	ClientID     string `json:"client_id,omitempty"`
 	ClientSecret string `json:"client_secret,omitempty"`
 	WebhookID    string `json:"webhook_id,omitempty"`
-	Mode         string `json:"mode,omitempty"` // live or sandbox
+	Environment  string `json:"environment,omitempty"` // live or sandbox
 
 	APIURL string        `json:"api_url,omitempty"`
 	Every  time.Duration `json:"every,omitempty"`
@@ -58,11 +58,22 @@ const (
 	PayPal = "paypal"
 )
 
-// WithDefaults returns the settings as they take effect.
-func (r Reconcile) WithDefaults() Reconcile {
+// Reconciling returns the settings as they take effect. Reconcile must be set.
+func (s *Source) Reconciling() *Reconcile {
+	r := *s.Reconcile
+	if app := s.Scheme.PayPal; s.Scheme.Name == PayPal {
+		r.Environment = strings.ToLower(cmp.Or(r.Environment, app.Environment, "live"))
+		if len(s.Secrets) > 0 {
+			r.WebhookID = cmp.Or(r.WebhookID, s.Secrets[0].Value)
+		}
+		// A credential that was given for PayPal is sent to no other host.
+		if r.ClientID+r.ClientSecret+r.APIURL == "" {
+			r.ClientID, r.ClientSecret = app.ClientID, app.ClientSecret
+		}
+	}
 	r.Every, r.Behind = cmp.Or(r.Every, 10*time.Minute), cmp.Or(r.Behind, 5*time.Minute)
 	r.Pace, r.MaxRedeliveries = cmp.Or(r.Pace, time.Second), cmp.Or(r.MaxRedeliveries, 6)
-	return r
+	return &r
 }
 
 // Lists reports whether Events covers an event type.
@@ -95,24 +106,30 @@ func badSetting(field, format string, args ...any) *ReconcileError {
 }
 
 var (
-	credentialPattern = regexp.MustCompile(`^[!-~]{1,1000}$`)
-	githubName        = `[A-Za-z0-9_.-]*[A-Za-z0-9_-][A-Za-z0-9_.-]*`
-	repositoryPattern = regexp.MustCompile(`^` + githubName + `/` + githubName + `$`)
-	identifierPattern = regexp.MustCompile(`^` + githubName + `$`)
-	numberPattern     = regexp.MustCompile(`^[0-9]{1,20}$`)
-	modePattern       = regexp.MustCompile(`^(live|sandbox)$`)
+	credentialPattern  = regexp.MustCompile(`^[!-~]{1,1000}$`)
+	githubName         = `[A-Za-z0-9_.-]*[A-Za-z0-9_-][A-Za-z0-9_.-]*`
+	repositoryPattern  = regexp.MustCompile(`^` + githubName + `/` + githubName + `$`)
+	identifierPattern  = regexp.MustCompile(`^` + githubName + `$`)
+	numberPattern      = regexp.MustCompile(`^[0-9]{1,20}$`)
+	environmentPattern = regexp.MustCompile(`^(live|sandbox)$`)
 )
 
-// Check returns the first mistake in the settings of a source with this scheme, or nil.
-func (r *Reconcile) Check(scheme *signature.Scheme) *ReconcileError {
-	provider := scheme.Name
+// CheckReconcile returns the first mistake in Reconcile, or nil.
+func (s *Source) CheckReconcile() *ReconcileError {
+	if s.Reconcile == nil {
+		return nil
+	}
+	provider, r := s.Scheme.Name, s.Reconciling()
 	if provider != Stripe && provider != GitHub && provider != PayPal {
 		return badSetting("", "is for the providers stripe, github and paypal, which have a log to compare with; remove it")
 	}
-	if preset, _ := signature.Lookup(provider); !strings.EqualFold(scheme.ID, preset.ID) {
+	if preset, _ := signature.Lookup(provider); !strings.EqualFold(s.Scheme.ID, preset.ID) {
 		return badSetting("", "compares the provider's own event ids; remove the scheme's id")
 	}
-	return cmp.Or(r.checkTexts(provider), r.checkTypes(provider), r.checkHook(provider), r.checkTimes(), r.checkURL())
+	if signer := s.Scheme.PayPal.Environment; signer != "" && !strings.EqualFold(signer, r.Environment) {
+		return badSetting("environment", "differs from the scheme's paypal.environment; remove it")
+	}
+	return cmp.Or(r.checkTexts(provider), s.Reconcile.checkTypes(provider), r.checkHook(provider), r.checkTimes(), r.checkURL())
 }
 
 func (r *Reconcile) checkTexts(provider string) *ReconcileError {
@@ -134,7 +151,7 @@ func (r *Reconcile) checkTexts(provider string) *ReconcileError {
 		{PayPal, "client_id", r.ClientID, true, credentialPattern, credential},
 		{PayPal, "client_secret", r.ClientSecret, true, credentialPattern, credential},
 		{PayPal, "webhook_id", r.WebhookID, true, identifierPattern, "the webhook's id, which is letters and digits"},
-		{PayPal, "mode", r.Mode, false, modePattern, "live or sandbox"},
+		{PayPal, "environment", r.Environment, false, environmentPattern, "live or sandbox"},
 	} {
 		switch {
 		case s.value == "" && s.required && s.provider == provider:
@@ -200,7 +217,7 @@ func (r *Reconcile) checkHook(provider string) *ReconcileError {
 
 // checkTimes keeps a run within the three days for which GitHub remembers.
 func (r *Reconcile) checkTimes() *ReconcileError {
-	switch r := r.WithDefaults(); {
+	switch {
 	case r.Every < time.Second || r.Every > 24*time.Hour:
 		return badSetting("every", "must be from a second to 24 hours")
 	case r.Behind < time.Second || r.Behind > 24*time.Hour:

@@ -1,0 +1,201 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/belay/belay/internal/intake"
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+)
+
+const (
+	// recoveredHeaders go with an event that was read from a list. Ingress keeps no
+	// Belay- header, so nobody else can store this one.
+	recoveredHeaders model.Headers = "Content-Type:application/json; charset=utf-8\nBelay-Recovered:true\n"
+	// settleRounds is how often a run looks for the redeliveries that it asked for.
+	// It waits the pace after the first look, and twice as long after each other.
+	settleRounds = 5
+)
+
+// askAgainAfter spreads an event's redeliveries over more than a day, so that
+// they are not all spent while the provider cannot reach us.
+func askAgainAfter(asks int) time.Duration {
+	return min(5*time.Minute<<(2*min(asks-1, 5)), day)
+}
+
+// fill works through the source's gaps, and counts those that are left.
+func (j *job) fill(ctx context.Context) error {
+	var trouble error
+	asked := map[string]bool{}
+	if j.provider.redeliver == nil {
+		trouble = j.eachBatch(ctx, func(gaps []model.Gap) error { return j.admit(ctx, gaps) })
+	} else {
+		trouble = j.askAll(ctx, asked)
+	}
+
+	for round := 0; ; round++ {
+		expected, err := j.takeStock(ctx, asked)
+		if err != nil || !expected || round == settleRounds {
+			return errors.Join(trouble, err)
+		}
+		if err := j.clock.sleep(ctx, j.settings.Pace<<round); err != nil {
+			return err
+		}
+	}
+}
+
+// eachBatch passes the gaps that are still open to use, oldest first.
+func (j *job) eachBatch(ctx context.Context, use func([]model.Gap) error) error {
+	for after := (*model.Gap)(nil); ; {
+		gaps, err := j.store.Gaps(ctx, j.source.ID, after, pageSize)
+		if err != nil || len(gaps) == 0 {
+			return err
+		}
+		after = new(gaps[len(gaps)-1])
+		open, err := j.closeArrived(ctx, gaps)
+		if err == nil {
+			err = use(open)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// closeArrived forgets the gaps whose events have come, and returns the others.
+func (j *job) closeArrived(ctx context.Context, gaps []model.Gap) (open []model.Gap, _ error) {
+	arrived, err := j.store.Arrived(ctx, j.source.ID, gaps)
+	if err != nil || len(arrived) == 0 {
+		return gaps, err
+	}
+	recovered := 0
+	err = j.store.Change(ctx, func(c *store.Change) error {
+		for _, g := range gaps {
+			message, ok := arrived[g.EventID]
+			if !ok {
+				open = append(open, g)
+				continue
+			}
+			if g.Asked {
+				recovered++
+				if err := c.MarkRecovered(ctx, j.source.ID, message); err != nil {
+					return err
+				}
+			}
+			if err := c.CloseGap(ctx, j.source.ID, &g); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("close gaps: %w", err)
+	}
+	j.state.Current.Recovered += recovered
+	return open, nil
+}
+
+// admit accepts events that were read from a list, one at a time to keep their order.
+func (j *job) admit(ctx context.Context, gaps []model.Gap) error {
+	for _, g := range gaps {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		receipt, err := j.intake.Accept(ctx, j.source.PublicID(), func(snapshot *model.Snapshot) (intake.Draft, error) {
+			d := intake.SourceDraft(snapshot, g.EventID, g.EventType, &model.Payload{Headers: recoveredHeaders, Body: g.Body})
+			d.Message.Recovered = true
+			return d, nil
+		})
+		if err != nil {
+			return fmt.Errorf("store the event %q: %w", g.EventID, err)
+		}
+		if receipt.Message != nil {
+			j.state.Current.Recovered++
+		}
+	}
+	return j.save(ctx, nil)
+}
+
+// askAll asks for each redelivery that is due, and notes the events in asked. A
+// run that was requested does not wait for them to be due.
+func (j *job) askAll(ctx context.Context, asked map[string]bool) error {
+	var refused error
+	requested := j.state.Requested()
+	err := j.eachBatch(ctx, func(gaps []model.Gap) error {
+		for i := range gaps {
+			g := &gaps[i]
+			if now := j.clock.now(); !j.canAsk(g, now) || !requested && g.DueAt.After(now) {
+				continue
+			}
+			err := j.ask(ctx, g)
+			if err == nil {
+				asked[g.EventID] = true
+				continue
+			}
+			if err = fmt.Errorf("ask for the event %q: %w", g.EventID, err); !errors.Is(err, errRejected) {
+				return err
+			} else if refused == nil {
+				refused = err
+			}
+		}
+		if _, err := j.closeArrived(ctx, gaps); err != nil {
+			return err
+		}
+		return j.save(ctx, nil)
+	})
+	if err != nil {
+		return err
+	}
+	return refused
+}
+
+func (j *job) canAsk(g *model.Gap, now time.Time) bool {
+	return g.Asks < j.settings.MaxRedeliveries && now.Sub(g.EventAt) < j.provider.history
+}
+
+// ask spends one of a gap's redeliveries, unless the provider took no notice of the request.
+func (j *job) ask(ctx context.Context, g *model.Gap) error {
+	if !g.Asked {
+		g.Asked = true
+		if err := j.store.SaveAsks(ctx, j.source.ID, g); err != nil {
+			return err
+		}
+	}
+	if err := j.clock.sleep(ctx, j.settings.Pace); err != nil {
+		return err
+	}
+	err := j.provider.redeliver(ctx, g.Handle)
+	if err != nil && !errors.Is(err, errRejected) && !errors.Is(err, errBroken) {
+		return err
+	}
+	// A failure for one event moves it back too, or it would hold up those after it for ever.
+	g.Asks++
+	g.DueAt = j.clock.now().Add(askAgainAfter(g.Asks))
+	if g.Asks >= j.settings.MaxRedeliveries {
+		j.log.Warn("asked for an event's redelivery for the last time", "event_id", g.EventID, "type", g.EventType)
+	}
+	if saveErr := j.store.SaveAsks(ctx, j.source.ID, g); saveErr != nil {
+		return saveErr
+	}
+	return err
+}
+
+// takeStock counts what is still missing, and reports whether any of it was asked for just now.
+func (j *job) takeStock(ctx context.Context, asked map[string]bool) (expected bool, _ error) {
+	report, now := j.state.Current, j.clock.now()
+	report.Waiting, report.GivenUp = 0, 0
+	err := j.eachBatch(ctx, func(gaps []model.Gap) error {
+		for _, g := range gaps {
+			if expected = expected || asked[g.EventID]; j.provider.redeliver == nil || j.canAsk(&g, now) {
+				report.Waiting++
+			} else {
+				report.GivenUp++
+			}
+		}
+		return nil
+	})
+	return expected, err
+}

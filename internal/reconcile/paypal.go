@@ -1,0 +1,107 @@
+package reconcile
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+)
+
+func paypal(settings *model.Reconcile, c *client) provider {
+	host := "https://api-m.paypal.com"
+	if settings.Environment == "sandbox" {
+		host = "https://api-m.sandbox.paypal.com"
+	}
+	c.base, c.authorization = strings.TrimRight(cmp.Or(settings.APIURL, host), "/"), paypalToken(settings, c)
+	path := c.base + "/v1/notifications/webhooks-events"
+	return provider{
+		history: 30 * day, // PayPal states none
+		// Its filter takes one whole type, so one list of all is fewer requests.
+		unwanted: func(eventType string) bool { return !settings.Lists(eventType) },
+		lists: []list{{
+			name: "PayPal's events", scope: []string{path, settings.ClientID},
+			first: func(from, until time.Time) string {
+				return path + "?" + url.Values{
+					"page_size":  {strconv.Itoa(pageSize)},
+					"start_time": {from.UTC().Format(time.RFC3339)}, "end_time": {until.UTC().Format(time.RFC3339)},
+				}.Encode()
+			},
+			read: func(ctx context.Context, link string, _ time.Time) (page, error) { return paypalEvents(ctx, c, link) },
+		}},
+		redeliver: func(ctx context.Context, id string) error {
+			_, _, err := c.do(ctx, request{
+				method: http.MethodPost, url: path + "/" + url.PathEscape(id) + "/resend",
+				header: http.Header{"Content-Type": {"application/json"}}, body: fmt.Sprintf(`{"webhook_ids":[%q]}`, settings.WebhookID),
+			})
+			return err
+		},
+	}
+}
+
+func paypalEvents(ctx context.Context, c *client, link string) (p page, _ error) {
+	var answer struct {
+		Events []struct {
+			ID      string    `json:"id"`
+			Type    string    `json:"event_type"`
+			Created time.Time `json:"create_time"`
+		} `json:"events"`
+		Links []struct{ Href, Rel string } `json:"links"`
+	}
+	_, err := get(ctx, c, link, nil, &answer)
+	if err != nil {
+		return p, err
+	}
+	for _, e := range answer.Events {
+		p.events = append(p.events, model.Gap{EventID: e.ID, EventType: e.Type, EventAt: e.Created, Handle: e.ID})
+	}
+	for _, l := range answer.Links {
+		if l.Rel != "next" {
+			continue
+		}
+		// PayPal has the names api and api-m, and may link from the one to the other.
+		if rest, ok := strings.CutPrefix(l.Href, strings.Replace(c.base, "//api-m.", "//api.", 1)+"/"); ok {
+			l.Href = c.base + "/" + rest
+		}
+		p.next, err = c.follow(l.Href)
+	}
+	return p, err
+}
+
+// paypalToken keeps an access token until shortly before it expires, or until it is refused.
+func paypalToken(settings *model.Reconcile, c *client) func(context.Context, bool) (string, error) {
+	var value string
+	var expires time.Time
+	return func(ctx context.Context, renew bool) (string, error) {
+		if !renew && c.clock.now().Before(expires) {
+			return value, nil
+		}
+		_, body, err := c.do(ctx, request{
+			method: http.MethodPost, url: c.base + "/v1/oauth2/token", body: "grant_type=client_credentials",
+			header: http.Header{
+				"Authorization": {"Basic " + base64.StdEncoding.EncodeToString([]byte(settings.ClientID+":"+settings.ClientSecret))},
+				"Content-Type":  {"application/x-www-form-urlencoded"},
+			},
+		})
+		var token struct {
+			Value   string `json:"access_token"`
+			Seconds int32  `json:"expires_in"`
+		}
+		if err == nil && (json.Unmarshal(body, &token) != nil || token.Value == "") {
+			err = errUnreadable
+		}
+		if err != nil {
+			// Not wrapped, as it must not pass for the answer to the request that needed the token.
+			return "", fmt.Errorf("get an access token: %s", err.Error())
+		}
+		value, expires = "Bearer "+token.Value, c.clock.now().Add(time.Duration(token.Seconds)*time.Second-time.Minute)
+		return value, nil
+	}
+}

@@ -1,0 +1,255 @@
+// Package reconcile compares each source with its provider's log of events, and
+// fills the gaps. A run first scans the log and stores the gaps, and then fills
+// them, oldest first. It knows nothing of the API or of delivery.
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/belay/belay/internal/intake"
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+)
+
+const (
+	// poll is how soon a request, or a change to a source, is noticed.
+	poll = 500 * time.Millisecond
+	// storeRetry is the wait after a run that could not be recorded.
+	storeRetry = 10 * time.Second
+)
+
+// A Reconciler serves every source of one store.
+type Reconciler struct {
+	store     *store.Store
+	intake    *intake.Intake
+	log       *slog.Logger
+	transport *http.Transport
+	clock     clock
+}
+
+// New returns a Reconciler.
+func New(s *store.Store, in *intake.Intake, log *slog.Logger) *Reconciler {
+	return &Reconciler{store: s, intake: in, log: log, transport: newTransport(), clock: wallClock{}}
+}
+
+// A worker runs one source's reconciliation, so that no other waits for it.
+type worker struct {
+	source    *model.Application
+	requested chan struct{}
+	stop      func() // returns once it has stopped
+}
+
+// Run reconciles each source at once, and then on its schedule and on request,
+// until ctx ends.
+func (r *Reconciler) Run(ctx context.Context) error {
+	workers := map[model.ID]*worker{}
+	defer func() {
+		for _, w := range workers {
+			w.stop()
+		}
+		r.transport.CloseIdleConnections()
+	}()
+	seen := int64(-1)
+	for wait := time.Duration(0); sleep(ctx, wait) == nil; wait = poll {
+		requested, revision, err := r.store.ReconcileNews(ctx)
+		if err == nil && revision != seen {
+			err = r.staff(ctx, workers)
+		}
+		if err != nil {
+			if ctx.Err() == nil {
+				r.log.Error("cannot look for sources to reconcile", "error", err)
+			}
+			continue
+		}
+		seen = revision
+		for _, app := range requested {
+			if w := workers[app]; w != nil {
+				select {
+				case w.requested <- struct{}{}:
+				default: // it is busy, and will be told again
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// staff gives each source that is reconciled a worker with its present settings.
+func (r *Reconciler) staff(ctx context.Context, workers map[model.ID]*worker) error {
+	sources, err := r.store.Sources(ctx)
+	if err != nil {
+		return err
+	}
+	sources = slices.DeleteFunc(sources, func(a *model.Application) bool {
+		return a.Source.Reconcile == nil || a.Source.Origin == model.Retired
+	})
+	current := make(map[model.ID]*model.Reconcile, len(sources))
+	for _, source := range sources {
+		current[source.ID] = source.Source.Reconciling()
+	}
+	for id, w := range workers {
+		if !reflect.DeepEqual(current[id], w.source.Source.Reconciling()) {
+			w.stop()
+			delete(workers, id)
+		}
+	}
+	for _, source := range sources {
+		if workers[source.ID] == nil {
+			ctx, cancel := context.WithCancel(ctx)
+			var running sync.WaitGroup
+			w := &worker{source: source, requested: make(chan struct{}), stop: func() { cancel(); running.Wait() }}
+			running.Go(func() { r.work(ctx, w) })
+			workers[source.ID] = w
+		}
+	}
+	return nil
+}
+
+func (r *Reconciler) work(ctx context.Context, w *worker) {
+	job := r.newJob(w.source)
+	started := r.clock.now()
+	for {
+		state, err := job.run(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if err != nil {
+			job.log.Error("cannot record a reconciliation", "error", err)
+			_ = sleep(ctx, storeRetry) // the next run notices the end of ctx
+			continue
+		}
+		if !r.awaitTurn(ctx, w, nextRun(job.settings, state, started)) {
+			return
+		}
+	}
+}
+
+// awaitTurn waits until a run is due or requested, and reports false if ctx ends first.
+func (r *Reconciler) awaitTurn(ctx context.Context, w *worker, due time.Time) bool {
+	timer := time.NewTimer(due.Sub(r.clock.now()))
+	defer timer.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-timer.C:
+			return true
+		case <-w.requested:
+			// The news may be older than the run that has just answered it.
+			if state, err := r.store.Reconciliation(ctx, w.source.ID); err == nil && state.Requested() {
+				return true
+			}
+		}
+	}
+}
+
+// nextRun returns when the run after state.Last is due, on a node that started at started.
+func nextRun(settings *model.Reconcile, state *model.Reconciliation, started time.Time) time.Time {
+	last := state.Last
+	if state.NotBefore.After(last.FinishedAt) && last.Error != "" {
+		return state.NotBefore
+	}
+	due := last.FinishedAt.Add(settings.Every)
+	// The run at start stays behind, and so cannot see the end of the outage.
+	if last.Until.Before(started) {
+		due = model.Earliest(due, started.Add(settings.Behind+time.Second))
+	}
+	return due
+}
+
+// A job is one source's reconciliation. One goroutine at a time may use it.
+type job struct {
+	*Reconciler
+	source   *model.Application
+	settings *model.Reconcile
+	log      *slog.Logger
+	client   *client
+	provider provider
+
+	state *model.Reconciliation // during a run
+}
+
+func (r *Reconciler) newJob(source *model.Application) *job {
+	j := &job{Reconciler: r, source: source, settings: source.Source.Reconciling(), log: r.log.With("source", source.Source.Name)}
+	j.client = &client{transport: r.transport, clock: r.clock, pace: j.settings.Pace}
+	switch source.Source.Scheme.Name {
+	case model.Stripe:
+		j.provider = stripe(j.settings, j.client)
+	case model.GitHub:
+		j.provider = github(j.settings, j.client)
+	case model.PayPal:
+		j.provider = paypal(j.settings, j.client)
+	}
+	return j
+}
+
+// run scans and fills once. Trouble with the provider is in the report, in
+// state.Last; the error is for a run that could not be recorded.
+func (j *job) run(ctx context.Context) (state *model.Reconciliation, err error) {
+	if j.state, err = j.store.Reconciliation(ctx, j.source.ID); err != nil {
+		return nil, err
+	}
+	j.client.notBefore = j.state.NotBefore
+	j.plan(j.clock.now())
+	if err := j.save(ctx, nil); err != nil {
+		return nil, err
+	}
+
+	// What one list has shown is filled even if another cannot be read.
+	var trouble error
+	for _, l := range j.provider.lists {
+		if err := j.scan(ctx, l); err != nil && trouble == nil {
+			trouble = fmt.Errorf("list %s: %w", l.name, err)
+		}
+	}
+	if err := j.fill(ctx); trouble == nil {
+		trouble = err
+	}
+	if err := ctx.Err(); err != nil {
+		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		return nil, errors.Join(err, j.save(last, nil))
+	}
+
+	report := j.state.Current
+	if report.FinishedAt = j.clock.now(); trouble != nil {
+		report.Error = trouble.Error()
+	}
+	j.state.Last, j.state.Current = report, nil
+	j.logReport(ctx, report)
+	return j.state, j.save(ctx, nil)
+}
+
+func (j *job) save(ctx context.Context, gaps []model.Gap) error {
+	j.state.NotBefore = j.client.notBefore
+	return j.store.SaveReconciliation(ctx, j.state, gaps)
+}
+
+func (j *job) logReport(ctx context.Context, r *model.ReconcileRun) {
+	level, attrs := slog.LevelDebug, []slog.Attr{
+		slog.Int("checked", r.Checked), slog.Int("gaps", r.Gaps), slog.Int("recovered", r.Recovered),
+		slog.Int("waiting", r.Waiting), slog.Int("given_up", r.GivenUp),
+	}
+	if r.Gaps+r.Recovered+r.Waiting > 0 {
+		level = slog.LevelInfo
+	}
+	if r.GivenUp > 0 {
+		level = slog.LevelWarn
+	}
+	if r.Truncated {
+		level, attrs = slog.LevelWarn, append(attrs, slog.Time("provider_remembers_from", r.From))
+	}
+	if r.Error != "" {
+		j.log.LogAttrs(ctx, slog.LevelError, "reconciliation failed", append(attrs, slog.String("error", r.Error))...)
+		return
+	}
+	j.log.LogAttrs(ctx, level, "reconciled", attrs...)
+}

@@ -1,0 +1,83 @@
+package reconciletest
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/tidwall/gjson"
+)
+
+// PayPalBody returns an event as PayPal lists and sends it.
+func PayPalBody(e Event) string {
+	return fmt.Sprintf(`{"id":%q,"event_type":%q,"create_time":%q,"resource":{}}`, e.ID, e.Type, e.At.UTC().Format("2006-01-02T15:04:05.000Z"))
+}
+
+// ExpireToken is a Fault that answers nothing, and ends PayPal's access token early.
+func (p *Provider) ExpireToken(http.ResponseWriter, *http.Request) bool {
+	p.token++
+	return false
+}
+
+// PayPal starts a stand-in for OAuth, the list of events and their resending.
+func PayPal(t testing.TB) *Provider {
+	p := start(t)
+	p.mux.HandleFunc("POST /v1/oauth2/token", func(w http.ResponseWriter, r *http.Request) {
+		if id, secret, _ := r.BasicAuth(); id != ClientID || secret != Secret || r.PostFormValue("grant_type") != "client_credentials" {
+			Status(http.StatusUnauthorized)(w, r)
+			return
+		}
+		fmt.Fprintf(w, `{"access_token":"A21-%d","token_type":"Bearer","expires_in":32400}`, p.token)
+	})
+	handle := func(pattern string, handler http.HandlerFunc) {
+		p.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			if r.Header.Get("Authorization") == fmt.Sprint("Bearer A21-", p.token) {
+				handler(w, r)
+			} else {
+				Status(http.StatusUnauthorized)(w, r)
+			}
+		})
+	}
+	handle("GET /v1/notifications/webhooks-events", p.paypalEvents)
+	handle("POST /v1/notifications/webhooks-events/{id}/resend", func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		i := slices.IndexFunc(p.log, func(e Event) bool { return e.ID == r.PathValue("id") })
+		if i < 0 || r.Header.Get("Content-Type") != "application/json" || gjson.GetBytes(body, "webhook_ids").Raw != `["`+WebhookID+`"]` {
+			p.mistake(w, r, "name a known event, and this webhook alone")
+			return
+		}
+		p.redeliver(w, p.log[i])
+	})
+	return p
+}
+
+func (p *Provider) paypalEvents(w http.ResponseWriter, r *http.Request) {
+	from, badFrom := time.Parse(time.RFC3339, r.FormValue("start_time"))
+	until, badUntil := time.Parse(time.RFC3339, r.FormValue("end_time"))
+	if badFrom != nil || badUntil != nil || until.Before(from) {
+		p.mistake(w, r, "start_time and end_time are not a period in RFC 3339")
+		return
+	}
+	// A page may be shorter than was asked for.
+	events, cursor := p.page(r.FormValue("index"), p.size(r, "page_size", 10)-1, func(e Event) bool { return !e.At.Before(from) && !e.At.After(until) })
+	type link struct {
+		Href string `json:"href"`
+		Rel  string `json:"rel"`
+	}
+	answer := struct {
+		Events []json.RawMessage `json:"events,omitempty"`
+		Count  int               `json:"count"`
+		Links  []link            `json:"links"`
+	}{Count: len(events), Links: []link{{p.URL + r.URL.Path, "previous"}}}
+	for _, e := range events {
+		answer.Events = append(answer.Events, json.RawMessage(PayPalBody(e)))
+	}
+	if cursor != "" {
+		answer.Links = append(answer.Links, link{p.URL + with(r, "index", cursor), "next"})
+	}
+	reply(w, answer)
+}

@@ -1,0 +1,176 @@
+package reconcile
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+)
+
+const (
+	day      = 24 * time.Hour
+	pageSize = 100
+	// maxOverlap is how much of one scan the next may repeat, for an event that was listed late.
+	maxOverlap = 5 * time.Minute
+	// maxEmptyPages in a row are taken for a list that will never end.
+	maxEmptyPages = 1000
+	maxEventText  = 1024
+)
+
+// A provider is what differs between the logs.
+type provider struct {
+	lists []list
+	// history is how far back the log goes. It must be shorter than a dedupe key's
+	// life, or events that did arrive would pass for gaps.
+	history time.Duration
+	// unwanted, if set, picks out the types that the lists should not have held.
+	unwanted func(eventType string) bool
+	// redeliver is nil if the lists hold the events themselves.
+	redeliver func(ctx context.Context, handle string) error
+}
+
+// A list is one paged query of a provider's log, newest first.
+type list struct {
+	name string
+	// scope tells it from a list of any other events.
+	scope []string
+	// first returns the URL of its first page, for a period that includes both ends.
+	first func(from, until time.Time) string
+	read  func(ctx context.Context, url string, from time.Time) (page, error)
+}
+
+type page struct {
+	events []model.Gap
+	next   string // empty on the last
+}
+
+func (l *list) key() string {
+	sum := sha256.Sum256([]byte(strings.Join(l.scope, "\n")))
+	return hex.EncodeToString(sum[:8])
+}
+
+// plan begins a run, or takes up one that a stop cut short, and sets each scan's start.
+func (j *job) plan(now time.Time) {
+	state := j.state
+	// Providers tell the time of an event in whole seconds.
+	start := j.settings.Since
+	if start.IsZero() {
+		start = j.source.ID.Time()
+	}
+	start = start.Truncate(time.Second)
+	oldest := now.Add(-j.provider.history).Truncate(time.Second).Add(time.Second)
+
+	if state.Current == nil {
+		state.Current = &model.ReconcileRun{StartedAt: now}
+	}
+	run := state.Current
+	run.Request, run.Until = state.Requests, now.Add(-j.settings.Behind).Truncate(time.Second)
+
+	// A new list joins the others where they are: a type that has just been added
+	// was not subscribed to before, so its past events are no gaps.
+	var joinAt time.Time
+	for _, scan := range state.Scans {
+		joinAt = model.Earliest(joinAt, scan.From)
+	}
+	scans := make(map[string]model.Scan, len(j.provider.lists))
+	for _, l := range j.provider.lists {
+		scan, known := state.Scans[l.key()]
+		if !known {
+			scan.From = joinAt
+		}
+		if scan.From.IsZero() || start.Before(state.Start) || start.After(state.Start) && start.After(scan.From) {
+			scan = model.Scan{From: start}
+		}
+		if since := state.RequestedSince.Truncate(time.Second); !since.IsZero() {
+			scan = model.Scan{From: model.Earliest(scan.From, since)}
+		}
+		if scan.From.Before(oldest) {
+			scan.From, run.Truncated = oldest, true
+		}
+		scans[l.key()], run.From = scan, model.Earliest(run.From, scan.From)
+	}
+	state.Start, state.Scans = start, scans
+}
+
+// scan stores the gaps in a list, up to the end of the run's period.
+func (j *job) scan(ctx context.Context, l list) error {
+	until := j.state.Current.Until
+	if unfinished := j.state.Scans[l.key()]; unfinished.Next != "" {
+		// A provider may have forgotten its cursor. The period is then read afresh.
+		if err := j.readPages(ctx, l, unfinished); err != nil && !errors.Is(err, errRejected) && !errors.Is(err, errPaging) {
+			return err
+		}
+	}
+	from := j.state.Scans[l.key()].From
+	if until.Before(from) {
+		return nil
+	}
+	return j.readPages(ctx, l, model.Scan{From: from, Until: until, Next: l.first(from, until)})
+}
+
+var errPaging = errors.New("the provider's pages cannot be followed")
+
+// readPages finishes a scan, and commits its progress with each page's gaps.
+func (j *job) readPages(ctx context.Context, l list, scan model.Scan) error {
+	visits, empty := map[string]int{}, 0
+	for scan.Next != "" {
+		if visits[scan.Next]++; visits[scan.Next] > maxTries || empty == maxEmptyPages {
+			return fmt.Errorf("%w: they never end", errPaging)
+		}
+		p, err := l.read(ctx, scan.Next, scan.From)
+		if err != nil {
+			return err
+		}
+		if empty++; len(p.events) > 0 {
+			empty = 0
+		}
+		checked, gaps, err := j.compare(ctx, p.events, scan)
+		if err != nil {
+			return err
+		}
+
+		if scan.Next = p.next; scan.Next == "" {
+			from := scan.Until.Add(-min(j.settings.Behind, maxOverlap)).Truncate(time.Second)
+			scan = model.Scan{From: slices.MaxFunc([]time.Time{scan.From, from}, time.Time.Compare)}
+		}
+		saved, report := j.state.Scans[l.key()], *j.state.Current
+		j.state.Scans[l.key()] = scan
+		j.state.Current.Checked += checked
+		if err := j.save(ctx, gaps); err != nil {
+			// No later save may record this page without its gaps.
+			j.state.Scans[l.key()], *j.state.Current = saved, report
+			return fmt.Errorf("store the gaps: %w", err)
+		}
+	}
+	return nil
+}
+
+// compare returns how many of the events belong to a scan, and those of them that have not arrived.
+func (j *job) compare(ctx context.Context, events []model.Gap, scan model.Scan) (checked int, gaps []model.Gap, _ error) {
+	if slices.ContainsFunc(events, func(e model.Gap) bool {
+		return e.EventID == "" || e.EventAt.Unix() <= 0 || max(len(e.EventID), len(e.EventType)) > maxEventText
+	}) {
+		return 0, nil, errors.New("an event in the provider's answer has no usable id, type or time; check api_url")
+	}
+	events = slices.DeleteFunc(events, func(e model.Gap) bool {
+		return e.EventAt.Before(scan.From) || e.EventAt.After(scan.Until) || j.provider.unwanted != nil && j.provider.unwanted(e.EventType)
+	})
+	for batch := range slices.Chunk(events, pageSize) {
+		arrived, err := j.store.Arrived(ctx, j.source.ID, batch)
+		if err != nil {
+			return 0, nil, fmt.Errorf("look up event ids: %w", err)
+		}
+		for _, e := range batch {
+			if arrived[e.EventID] == 0 {
+				gaps = append(gaps, e)
+			}
+		}
+	}
+	return len(events), gaps, nil
+}
