@@ -17,6 +17,7 @@ import (
 const (
 	exitFailure = 1
 	exitUsage   = 2 // the arguments or the configuration are unusable
+	exitMissing = 3 // the work was done, and events are still missing
 )
 
 // A failure is an error in the work itself, as opposed to what was asked for.
@@ -37,7 +38,7 @@ func Main() int {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(serveCommand(), copyCommand())
+	root.AddCommand(serveCommand(), reconcileCommand(), copyCommand())
 
 	err := root.ExecuteContext(ctx)
 	if err == nil {
@@ -46,6 +47,9 @@ func Main() int {
 	fmt.Fprintln(os.Stderr, "belay:", err)
 	if _, ok := errors.AsType[failure](err); ok {
 		return exitFailure
+	}
+	if errors.Is(err, errStillMissing) {
+		return exitMissing
 	}
 	return exitUsage
 }
