@@ -5,6 +5,7 @@ package belay
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -21,6 +22,7 @@ import (
 	"github.com/belay/belay/internal/intake"
 	"github.com/belay/belay/internal/logging"
 	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/refusals"
 	"github.com/belay/belay/internal/replay"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/store/postgres"
@@ -38,6 +40,7 @@ type Gateway struct {
 	store      *store.Store
 	postgres   *postgres.Backend // nil on SQLite
 	node       *cluster.Node     // nil on SQLite
+	tls        *tls.Config       // nil for plain HTTP
 	jobs       []job
 	dispatcher *delivery.Dispatcher
 	mux        *http.ServeMux
@@ -54,8 +57,11 @@ func Open(ctx context.Context, cfg *Config, log *slog.Logger) (*Gateway, error) 
 	return g, nil
 }
 
-func (g *Gateway) open(ctx context.Context) error {
+func (g *Gateway) open(ctx context.Context) (err error) {
 	cfg := g.config
+	if g.tls, err = newServerTLS(cfg.TLS, g.log); err != nil {
+		return err
+	}
 	if err := g.openStore(ctx); err != nil {
 		return err
 	}
@@ -80,7 +86,9 @@ func (g *Gateway) open(ctx context.Context) error {
 	}
 
 	in := intake.New(g.store, committer)
-	ingress.New(in, g.log, ingress.Options{PublicURL: cfg.PublicURL, MaxBody: cfg.MaxBody}).Register(g.mux)
+	refused := refusals.New(g.store, g.log)
+	g.onClose(refused.Close)
+	ingress.New(in, g.log, ingress.Options{PublicURL: cfg.PublicURL, MaxBody: cfg.MaxBody, Refusals: refused}).Register(g.mux)
 	g.registerHealth()
 	g.addRetention()
 	g.jobs = append(g.jobs, job{"replay", 250 * time.Millisecond, replay.New(g.store).Run})

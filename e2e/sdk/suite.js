@@ -10,18 +10,20 @@ import "./endpoints.js";
 import "./signing.js";
 import "./messages.js";
 import "./attempts.js";
+import "./replay.js";
 import "./tokens.js";
 
 const required = Object.entries({
   application: "list create get upsert patch delete",
   authentication: "app-portal-access logout expire-all",
-  endpoint: "list create get upsert patch delete get-secret rotate-secret get-headers set-headers patch-headers get-stats send-example",
+  "background-task": "list get",
+  endpoint: "list create get upsert patch delete get-secret rotate-secret get-headers set-headers patch-headers get-stats send-example recover replay-missing bulk-replay",
   "event-type": "list create get upsert patch delete",
   health: "get",
   message: "list create get expunge-content",
   "message-attempt": "list-by-endpoint list-by-msg list-attempted-messages list-attempted-destinations get expunge-content resend",
 }).flatMap(([noun, verbs]) => verbs.split(" ").map((verb) => `${noun}.${verb}`));
-const outOfScope = /^(background-task|operational-webhook)\.|^endpoint\.(recover|replay-missing|bulk-replay)$/;
+const outOfScope = /^operational-webhook\./;
 
 const svixFile = process.env.SVIX_OPENAPI;
 const ours = async () => new Description(await (await fetch(`${serverUrl}/api/v1/openapi.json`)).text());

@@ -21,6 +21,7 @@ import (
 type Options struct {
 	PublicURL string // without a trailing slash
 	MaxBody   int64
+	Refusals  Recorder // may be nil
 }
 
 // A Handler serves the sources' URLs.
@@ -46,6 +47,7 @@ func (h *Handler) Register(mux *http.ServeMux) {
 // A visit is one request, and what has been learnt of it so far.
 type visit struct {
 	*upload
+	app     model.ID    // zero until the source is known
 	keys    *model.Keys // nil until the source is known
 	event   signature.Event
 	receipt intake.Receipt
@@ -90,6 +92,7 @@ func (h *Handler) receive(v *visit) error {
 	if err != nil {
 		return err
 	}
+	v.app = snapshot.ID
 	if v.keys, err = door(snapshot, arrived); err != nil {
 		return err
 	}
@@ -120,7 +123,9 @@ func (h *Handler) receive(v *visit) error {
 		if v.event.Handshake != nil {
 			return intake.Draft{}, errHandshake
 		}
-		return draft(snapshot.ID, v.keys, r, request.Body, v.event), nil
+		d := draft(snapshot.ID, v.keys, r, request.Body, v.event)
+		d.Message.SecretID = snapshot.Source.Secrets.ActiveID(arrived, v.event.Key)
+		return d, nil
 	})
 	if errors.Is(err, errHandshake) {
 		return h.remote.Confirm(r.Context(), v.event.Handshake)

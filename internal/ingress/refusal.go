@@ -62,6 +62,7 @@ func (h *Handler) refuse(w http.ResponseWriter, v *visit, err error) {
 		attrs = append(attrs, slog.String("event_id", clip(v.event.ID)), slog.String("type", clip(v.event.Type)))
 	}
 	h.log.LogAttrs(r.Context(), level, text, attrs...)
+	h.record(v, answer)
 
 	body := answer.text + "\n"
 	if v.keys != nil && v.keys.Reply().EmptyErrors {

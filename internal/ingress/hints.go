@@ -1,0 +1,52 @@
+package ingress
+
+import (
+	"net"
+	"strings"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/signature"
+)
+
+// A Recorder keeps the log of a source's refusals. It must not block.
+type Recorder interface {
+	Record(app model.ID, r model.Refusal)
+}
+
+// advice tells the operator, by reason, what to look into.
+var advice = map[signature.Reason]string{
+	signature.MissingHeader:   "Check that the source names the right provider, that a secret is set at the provider, and that no proxy drops the header.",
+	signature.MalformedHeader: "Check that the source names the right provider, and that no proxy rewrites the header.",
+	signature.RepeatedHeader:  "A proxy may be adding the header a second time.",
+	signature.MalformedBody:   "Check that the source names the right provider, and the format that the provider is set to send.",
+	signature.UntrustedURL:    "A request that names a URL other than the provider's is not from the provider.",
+	signature.WrongTopic:      "Check the topic that the source is set to take.",
+	signature.StaleTimestamp:  "Check this server's clock. If that is right, the request was held up on its way, or is a copy of an old one.",
+	signature.FutureTimestamp: "Check this server's clock.",
+	signature.Mismatch:        "Check that the secret is that of this very webhook, that no proxy changes the body and, if the provider signs the URL, that public_url is right.",
+
+	"reused_signature":     "Someone may have captured a request and changed its body.",
+	"provider_unavailable": "Check that this server can reach the provider, through HTTPS_PROXY if need be.",
+	"unknown_source":       "The source is no longer in belay.yaml: declare it again, or remove the webhook at the provider.",
+	"method":               "This may be a browser or a monitor. Otherwise check that no proxy answers with a redirect.",
+	"too_large":            "Raise max_body to take such events.",
+	"slow_body":            "Check the network and any proxy in between.",
+	"broken_body":          "The sender or a proxy may have given up early.",
+	"busy":                 "Many large bodies came at once. If the provider does not retry, send the event again from there.",
+	"unavailable":          "See the server's log. If the provider does not retry, send the event again from there.",
+}
+
+// record adds a refusal to its source's log. An answer's text holds nothing of the request.
+func (h *Handler) record(v *visit, answer refusal) {
+	if v.app == 0 || h.options.Refusals == nil {
+		return
+	}
+	address := v.request.RemoteAddr
+	if host, _, err := net.SplitHostPort(address); err == nil {
+		address = host
+	}
+	h.options.Refusals.Record(v.app, model.Refusal{
+		Status: answer.status, Address: address, Reason: answer.reason,
+		Hint: strings.TrimSpace(answer.text + ". " + advice[signature.Reason(answer.reason)]),
+	})
+}
