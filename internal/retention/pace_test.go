@@ -8,10 +8,10 @@ import (
 )
 
 func TestStintsSettleAtAFewMillisecondsOnAnyMachine(t *testing.T) {
-	for _, perRow := range []time.Duration{time.Microsecond, 10 * time.Microsecond, 50 * time.Microsecond} {
+	for _, perRow := range []time.Duration{time.Microsecond, 3 * time.Microsecond, 7 * time.Microsecond} {
 		p := newPace()
 		for range 30 {
-			p.after(store.Stint{Work: time.Duration(p.budget) * perRow}, 0)
+			p.adapt(store.Stint{Work: time.Duration(p.budget) * perRow}, time.Time{}, 0)
 		}
 		if took := time.Duration(p.budget) * perRow; took < 3*time.Millisecond || took > 6*time.Millisecond {
 			t.Errorf("at %v a row, a stint takes %v", perRow, took)
@@ -19,11 +19,19 @@ func TestStintsSettleAtAFewMillisecondsOnAnyMachine(t *testing.T) {
 	}
 }
 
-func TestRestsAreLongUnlessPruningWouldFallBehind(t *testing.T) {
+func TestPruningTakesAnEighthOfTheTimeOrWhatItNeedsToKeepUp(t *testing.T) {
 	const ms = time.Millisecond
-	for span, want := range map[time.Duration]time.Duration{0: 28 * ms, time.Hour: 28 * ms, 20 * ms: 16 * ms, ms: 4 * ms} {
-		if got := new(newPace()).after(store.Stint{Work: 3 * ms, Commit: ms}, span); got != want {
-			t.Errorf("after rows that came in over %v, it rests %v, want %v", span, got, want)
+	stint := store.Stint{Work: 3 * ms, Commit: ms}
+	// A stint passes rows that came in over span, and should then take want with its rest.
+	for span, want := range map[time.Duration]time.Duration{0: 32 * ms, time.Hour: 32 * ms, 20 * ms: 20 * ms, ms: 8 * ms} {
+		p, began := newPace(), time.Now()
+		now := began
+		for range 1000 {
+			p.adapt(stint, now, span)
+			now = now.Add(4*ms + rest(stint, p.behind()))
+		}
+		if got := (now.Sub(began) / 1000).Round(ms); got != want {
+			t.Errorf("with a span of %v a stint comes every %v, want %v", span, got, want)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/belay/belay/internal/store"
@@ -67,9 +68,10 @@ func New(s *store.Store, policy Policy, now func() time.Time) *Retention {
 	add("dedupe keys", often, rotating(s))
 	expire(store.ExpiredAnswers, often, 0)
 	expire(store.ExpiredTokens, often, 0)
-	for _, e := range []store.Expiry{store.EndedTasks, store.OldRefusals, store.StrayRepeats, store.StrayAttempts} {
-		expire(e, later, policy.Messages)
-	}
+	expire(store.EndedTasks, later, policy.Messages)
+	expire(store.OldRefusals, later, policy.Messages)
+	expire(store.StrayRepeats, seldom, policy.Messages)
+	expire(store.StrayAttempts, seldom, policy.Messages)
 	expire(store.DeletedEndpoints, seldom, grace)
 	expire(store.DeletedApplications, seldom, grace)
 	return r
@@ -96,8 +98,10 @@ func (r *Retention) Sweep(ctx context.Context) error {
 				c.due = now.Add(c.every)
 			}
 			busy = busy || !stint.Done
+			c.pace.adapt(stint, now, span)
+			hurry := slices.ContainsFunc(r.chores, func(c *chore) bool { return c.pace.behind() })
 			select {
-			case <-time.After(c.pace.after(stint, span)):
+			case <-time.After(rest(stint, hurry)):
 			case <-ctx.Done():
 				return ctx.Err()
 			}

@@ -97,16 +97,16 @@ func TestPayloadsAreErasedWhenTheirSendersAsked(t *testing.T) {
 			_, err := r.admin.Send(r.Context(), "acme", &m, nil, "")
 			r.must(err)
 		}
-		for range 120 { // more than a stint
+		for range 200 { // more than a stint
 			send(manage.MessageInput{PayloadRetentionHours: given(2), PayloadRetentionPeriod: given(90)})
 		}
 		send(manage.MessageInput{PayloadRetentionPeriod: given(1)})
 		send(manage.MessageInput{})
-		for _, at := range [][2]int64{{1, 122}, {2, 2}, {24, 1}, {24 * 34, 1}} {
+		for _, at := range [][2]int64{{1, 202}, {2, 2}, {24, 1}, {24 * 34, 1}} {
 			r.sweepAt(time.Duration(at[0]) * time.Hour)
 			r.has(at[1], "payloads")
 		}
-		r.has(122, "messages")
+		r.has(202, "messages")
 	})
 }
 
@@ -258,6 +258,7 @@ var bounded = map[string]string{
 	"pending":         "a row goes when its delivery ends",
 	"order_keys":      "a row goes when nothing waits for or holds its key",
 	"health":          "a row at most for each endpoint",
+	"secret_uses":     "a row at most for each secret that the operator has given a source, which goes with it",
 	"event_types":     "the operator's own",
 	"notices":         "a row goes once announced",
 	"mails":           "a row goes once sent or given up",

@@ -112,7 +112,8 @@ func TestSizeAndMemoryReachAPlateau(t *testing.T) {
 }
 
 // BenchmarkIntake takes in and delivers events at full speed. With pruning, as
-// many go as come, and "behind" is the age beyond its time of the oldest one left.
+// many go as come, and "behind" is the age beyond its time of the oldest one left,
+// which may be one that was still waiting when pruning passed it.
 func BenchmarkIntake(b *testing.B) {
 	const age = 2 * time.Second
 	for _, database := range []string{"sqlite", "postgres"} {
