@@ -28,9 +28,8 @@ func (g *Gateway) SignInPath(ctx context.Context) string {
 	if g.AdminTokenFile(ctx) != "" {
 		token, _ = datadir.Dir(g.config.DataDir).Secret(datadir.AdminToken)
 	}
-	link, err := g.store.SealSession(model.LinkDoor, model.HashToken(token), time.Now().Add(manage.LinkLife))
-	if token == "" || err != nil {
+	if token == "" {
 		return ""
 	}
-	return "/ui/sign-in#link=" + link
+	return "/ui/sign-in#link=" + g.store.SealSession(model.LinkDoor, model.HashToken(token), time.Now().Add(manage.LinkLife))
 }

@@ -57,8 +57,7 @@ func (m *Manager) signIn(ctx context.Context, door model.Door, hash model.TokenH
 	if err != nil {
 		return "", nil, err
 	}
-	session, err := m.store.SealSession(door, hash, time.Now().Add(doors[door].life))
-	return session, v, err
+	return m.store.SealSession(door, hash, time.Now().Add(doors[door].life)), v, nil
 }
 
 // Resume returns the holder of a session.

@@ -17,9 +17,9 @@ const (
 
 // A Session stands for a token in a browser. The browser keeps it, sealed.
 type Session struct {
-	ID        ID        `json:"id"`
-	Token     TokenHash `json:"token"`
-	ExpiresAt time.Time `json:"expires_at"`
+	ID        ID
+	Token     TokenHash
+	ExpiresAt time.Time
 }
 
 var tokenText = regexp.MustCompile(`^belay_[A-Z2-7]{52,}$`)

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"encoding/base64"
+	"encoding/binary"
 	"errors"
 	"time"
 
@@ -11,19 +12,35 @@ import (
 
 func sessionOwner(door model.Door) string { return "session at the " + string(door) }
 
+// A packedSession has a fixed size, which keeps a sign-in link to about one line.
+type packedSession struct {
+	ID        model.ID
+	Token     model.TokenHash
+	ExpiresAt int64
+}
+
 // SealSession returns a new session as text that any node can open, at that door only.
-func (s *Store) SealSession(door model.Door, token model.TokenHash, expiresAt time.Time) (string, error) {
-	sealed, err := seal(s.session, sessionOwner(door), model.Session{ID: s.ids.Next(), Token: token, ExpiresAt: expiresAt})
-	return base64.RawURLEncoding.EncodeToString(sealed), err
+func (s *Store) SealSession(door model.Door, token model.TokenHash, expiresAt time.Time) string {
+	plain, _ := binary.Append(nil, binary.BigEndian, packedSession{s.ids.Next(), token, micros(expiresAt)})
+	return base64.RawURLEncoding.EncodeToString(s.vault.Seal(sessionOwner(door), plain))
 }
 
 // OpenSession undoes SealSession. Text that is no session at this door, or one
 // that has expired or been ended, gives ErrNotFound.
 func (s *Store) OpenSession(ctx context.Context, door model.Door, text string) (opened model.Session, _ error) {
 	sealed, err := base64.RawURLEncoding.DecodeString(text)
-	if err != nil || unseal(s.session, sessionOwner(door), sealed, &opened) != nil || !opened.ExpiresAt.After(time.Now()) {
+	if err != nil {
 		return opened, ErrNotFound
 	}
+	var packed packedSession
+	plain, err := s.vault.Open(sessionOwner(door), sealed)
+	if err == nil {
+		_, err = binary.Decode(plain, binary.BigEndian, &packed)
+	}
+	if err != nil || packed.ExpiresAt <= micros(time.Now()) {
+		return opened, ErrNotFound
+	}
+	opened = model.Session{ID: packed.ID, Token: packed.Token, ExpiresAt: fromMicros(packed.ExpiresAt)}
 	switch _, err := scanValue[int](s.row(ctx, `SELECT 1 FROM belay.ended_sessions WHERE id = $1`, opened.ID)); {
 	case err == nil:
 		return opened, ErrNotFound
