@@ -6,5 +6,5 @@ package belay
 // attemptSockets returns how many attempts may be under way at once.
 func attemptSockets() int { return min(openFileLimit()/3, 4096) }
 
-// egressSockets returns how many connections may be open, idle ones included.
-func egressSockets() int { return openFileLimit() / 2 }
+// idleSockets returns how many connections may be kept open between attempts.
+func idleSockets() int { return min(openFileLimit()/6, 2048) }

@@ -37,6 +37,13 @@ func New(s Scheme, secrets ...string) (*Keyring, error) {
 	if err != nil {
 		return nil, err
 	}
+	return p.bind(secrets)
+}
+
+// WithSecrets is [New] for the same scheme, at a fraction of the time and memory.
+func (k *Keyring) WithSecrets(secrets ...string) (*Keyring, error) { return k.bind(secrets) }
+
+func (p *plan) bind(secrets []string) (*Keyring, error) {
 	k := &Keyring{plan: p}
 	switch {
 	case p.algorithm == algorithmNone:

@@ -38,7 +38,9 @@ func newRequest(snapshot *model.Snapshot, e *model.Endpoint, j *job, options Opt
 
 // sign returns the headers of an attempt, and the provider's query.
 func sign(snapshot *model.Snapshot, e *model.Endpoint, m *model.Message, attempt int, options Options, now time.Time) (_ http.Header, query string, _ error) {
-	r := signature.Request{Method: http.MethodPost, Header: make(http.Header, 16), Body: m.Payload.Body}
+	const ours = 6
+	header := make(http.Header, ours+strings.Count(string(m.Payload.Headers), "\n"))
+	r := signature.Request{Method: http.MethodPost, Header: header, Body: m.Payload.Body}
 	var provider *model.Keys
 	if snapshot.Source != nil {
 		var err error

@@ -5,8 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
-	"strings"
-	"syscall"
+	"time"
 )
 
 // The kinds of Failure.
@@ -35,48 +34,41 @@ func (f *Failure) Unwrap() error { return f.Err }
 
 var errNoAnswer = errors.New("no answer within the endpoint's timeout")
 
-var errNotHTTP = errors.New("the answer is not valid HTTP, or its headers are too large")
-
-// classify names the error of an exchange that ran under ctx.
-func classify(ctx context.Context, err error) *Failure {
-	if failure, ok := errors.AsType[*Failure](err); ok {
-		return failure
-	}
+// classify names the error of an exchange.
+func classify(ctx context.Context, deadline time.Time, err error) *Failure {
 	if verdict, ok := errors.AsType[refusal](err); ok {
 		return &Failure{KindBlocked, verdict}
 	}
-	if errors.Is(ctx.Err(), context.Canceled) {
+	switch {
+	case errors.Is(ctx.Err(), context.Canceled):
 		return &Failure{KindCanceled, ctx.Err()}
-	}
-	if ctx.Err() != nil {
+	case ctx.Err() != nil, !time.Now().Before(deadline):
 		return &Failure{KindTimeout, errNoAnswer}
 	}
-	op, _ := errors.AsType[*net.OpError](err)
-	if op != nil && (op.Op == "proxyconnect" || op.Op == "socks connect") {
-		return &Failure{KindProxy, err}
+	if failure, ok := errors.AsType[*Failure](err); ok {
+		return failure
 	}
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
 		anonymous := *lookup
 		anonymous.Server = "" // customers read this, and the resolver's address is internal
 		return &Failure{KindDNS, &anonymous}
 	}
-	if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() {
+	switch op, _ := errors.AsType[*net.OpError](err); {
+	case op != nil && op.Timeout():
 		return &Failure{KindTimeout, err}
-	}
-	// net/http and crypto/tls export no types for most of the rest. Only text
-	// before the first quote is theirs: the receiver's bytes follow it, and
-	// those may echo the request line.
-	text, _, quotes := strings.Cut(err.Error(), `"`)
-	switch {
 	case op != nil && op.Op == "dial":
 		return &Failure{KindRefused, err}
-	case strings.Contains(text, "tls: "):
+	case isAlert(err):
 		return &Failure{KindTLS, err}
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET),
-		op != nil, strings.Contains(text, "server closed idle connection"):
+	case op != nil, errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return &Failure{KindReset, err}
-	case strings.Contains(text, "transport connection broken"), quotes && !strings.Contains(text, "invalid header field"):
-		return &Failure{KindOther, errNotHTTP}
 	}
 	return &Failure{KindOther, err}
+}
+
+// isAlert reports whether the other side has ended TLS with a reason. Under TLS
+// 1.3 that is how a client certificate is refused, after the handshake.
+func isAlert(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && op.Op == "remote error"
 }

@@ -1,59 +1,79 @@
 package egress
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
+	"encoding/base64"
 	"fmt"
-	"net"
 	"net/http"
-	"net/url"
+	"time"
 )
 
 func (c *Client) proxies(trust Trust) bool {
 	return c.policy.Proxy != nil && trust != Operator
 }
 
-// routeThroughProxy makes t connect to the proxy alone. The operator chose
-// its address, so the policy does not apply to it.
-func (c *Client) routeThroughProxy(t *http.Transport) {
-	proxy := *c.policy.Proxy
-	t.DialContext = c.dialer.DialContext
-	if proxy.Scheme == "https" {
-		// Left to net/http, this hop would use the endpoint's CA and certificate.
-		proxy.Scheme, proxy.Host = "http", net.JoinHostPort(proxy.Hostname(), cmp.Or(proxy.Port(), "443"))
-		t.DialContext = (&tls.Dialer{NetDialer: &c.dialer}).DialContext
-	}
-	t.Proxy = http.ProxyURL(&proxy)
-	t.OnProxyConnectResponse = func(_ context.Context, _ *url.URL, _ *http.Request, resp *http.Response) error {
-		if resp.StatusCode != http.StatusOK {
-			return proxyRefusal(resp.StatusCode)
-		}
+// checkName requires every address of a name to pass, since the proxy may pick any of them.
+func (c *Client) checkName(ctx context.Context, trust Trust, t target, deadline time.Time) error {
+	if t.addr.IsValid() {
 		return nil
 	}
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	addrs, err := c.dialer.Resolver.LookupNetIP(ctx, "ip", lookupName(t.url.Hostname()))
+	for i := 0; i < len(addrs) && err == nil; i++ {
+		err = c.policy.verdict(trust, t.plain, addrs[i])
+	}
+	return err
 }
 
-// postThroughProxy requires every address of the name to pass, since the proxy
-// may pick any of them.
-func (c *Client) postThroughProxy(ctx context.Context, p *pool, t target, r *Request) (*http.Response, error) {
-	if !t.addr.IsValid() {
-		addrs, err := c.dialer.Resolver.LookupNetIP(ctx, "ip", lookupName(t.url.Hostname()))
-		if err != nil {
-			return nil, err
-		}
-		for _, addr := range addrs {
-			if err := c.policy.verdict(r.Trust, t.plain, addr); err != nil {
-				return nil, err
-			}
+// dialProxy connects to the proxy, and for HTTPS has it open a tunnel to t. The
+// operator chose its address, so the policy does not apply to it.
+func (c *Client) dialProxy(ctx context.Context, way route, t target, deadline time.Time) (*conn, error) {
+	proxy := c.policy.Proxy
+	socket, err := c.dialer.DialContext(ctx, "tcp", address(proxy))
+	if err != nil {
+		return nil, &Failure{KindProxy, err}
+	}
+	conn := newConn(way, socket)
+	if proxy.Scheme == "https" {
+		if err := conn.secure(ctx, &tls.Config{MinVersion: tls.VersionTLS12, ServerName: proxy.Hostname()}); err != nil {
+			return nil, &Failure{KindProxy, err}
 		}
 	}
-	resp, err := p.post(ctx, t, r)
-	// Plain HTTP has no CONNECT, so a refusal comes in place of the answer.
-	if err == nil && t.plain && resp.StatusCode == http.StatusProxyAuthRequired {
-		_ = resp.Body.Close()
-		return nil, proxyRefusal(resp.StatusCode)
+	header := http.Header{}
+	if user := proxy.User; user != nil {
+		password, _ := user.Password()
+		header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)))
 	}
-	return resp, err
+	if way.plain {
+		conn.proxyHeader = header
+		return conn, nil
+	}
+	defer conn.bind(ctx, deadline)()
+	if err := conn.tunnel(address(t.url), header); err != nil {
+		conn.close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+func (c *conn) tunnel(address string, header http.Header) error {
+	request := fmt.Appendf(nil, "CONNECT %[1]s HTTP/1.1\r\nHost: %[1]s\r\n", address)
+	if _, err := c.stream.Write(append(appendHeader(request, header), "\r\n"...)); err != nil {
+		return &Failure{KindProxy, err}
+	}
+	c.in.N = maxHeaderBytes
+	resp, err := c.readHead(&http.Request{Method: http.MethodConnect}) //nolint:bodyclose // Closing it would read the tunnel.
+	switch {
+	case err != nil:
+		return &Failure{KindProxy, err}
+	case resp.StatusCode != http.StatusOK:
+		return proxyRefusal(resp.StatusCode)
+	case c.reader.Buffered() > 0:
+		return &Failure{KindProxy, errNotHTTP} // it would later be taken for what came over TLS
+	}
+	return nil
 }
 
 func proxyRefusal(status int) error {

@@ -94,12 +94,13 @@ func TestAnEndpointsCADoesNotVouchForTheProxy(t *testing.T) {
 	wantFailure(t, n.client(Policy{Allow: allowLoopback.Allow, Proxy: proxyURL}), r, KindProxy)
 }
 
-// net/http reads proxy variables once per process, so setting them here would
-// prove nothing. A transport without a Proxy function never reads them.
 func TestProxyVariablesAreIgnored(t *testing.T) {
+	n := &network{TB: t}
+	proxy := n.serve(nil, func(http.ResponseWriter, *http.Request) { t.Error("the proxy was used") })
+	t.Setenv("HTTP_PROXY", proxy.URL)
+	// By a name, as net/http would spare a loopback address anyway.
+	url := n.name(n.serve(nil, accept), "hooks.test", "127.0.0.1")
 	for _, trust := range []Trust{Customer, Operator} {
-		if p, _ := NewClient(Policy{}).pool(trust, false, TLS{}); p.kept.Proxy != nil || p.fresh.Proxy != nil {
-			t.Errorf("trust %d has a proxy", trust)
-		}
+		wantStatus(t, n.client(allowLoopback), event(trust, url), 200)
 	}
 }

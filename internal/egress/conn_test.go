@@ -89,7 +89,7 @@ func TestADeadKeptAliveConnectionCostsOneRepeatAndNoMore(t *testing.T) {
 		{"closed once", "{}", 1, 2},
 		{"closed once under a long request", strings.Repeat("x", 16<<20), 1, 2},
 		{"crashes every time", "{}", 100, 2},
-		{"crashes every time on an empty body", "", 100, 1},
+		{"crashes every time on an empty body", "", 100, 2},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			n := &network{TB: t}
@@ -117,18 +117,51 @@ func TestADeadKeptAliveConnectionCostsOneRepeatAndNoMore(t *testing.T) {
 	}
 }
 
-func TestTheLeastRecentlyUsedPoolMakesRoom(t *testing.T) {
-	c, ca := NewClient(Policy{}), newIdentity(t).Certificate
-	busy, _ := c.pool(Customer, false, TLS{})
-	for i := range 2 * maxPools {
-		if _, err := c.pool(Customer, false, TLS{CA: ca + strings.Repeat("\n", i)}); err != nil {
-			t.Fatal(err)
-		}
-		if p, _ := c.pool(Customer, false, TLS{}); p != busy {
-			t.Fatal("the busy pool was evicted")
-		}
+func TestIdleConnectionsStayWithinTheirLimit(t *testing.T) {
+	n := &network{TB: t}
+	var arrived sync.WaitGroup
+	server := n.serve(nil, func(http.ResponseWriter, *http.Request) { arrived.Done(); arrived.Wait() })
+	c := n.client(Policy{})
+	WithIdleLimit(3)(c)
+	burst(t, c, server.URL, &arrived, 10)
+	burst(t, c, server.URL, &arrived, 10)
+	wantCount(t, "connections", &n.dials, 17)
+}
+
+func TestWhatAReceiverSaysUnaskedIsNeverTakenForAnAnswer(t *testing.T) {
+	const ok = "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"
+	for _, together := range []bool{true, false} {
+		n := &network{TB: t}
+		answered, said := make(chan struct{}), make(chan struct{})
+		server := n.serve(nil, func(w http.ResponseWriter, r *http.Request) {
+			if !strings.HasPrefix(r.URL.Path, "/twice") {
+				w.WriteHeader(http.StatusInternalServerError)
+				return
+			}
+			conn, _, _ := http.NewResponseController(w).Hijack()
+			t.Cleanup(func() { _ = conn.Close() })
+			if together {
+				_, _ = io.WriteString(conn, ok+ok)
+			} else {
+				_, _ = io.WriteString(conn, ok)
+				<-answered
+				_, _ = io.WriteString(conn, ok)
+			}
+			close(said)
+		})
+		c := n.client(Policy{})
+		wantStatus(t, c, event(Operator, server.URL+"/twice"), 200)
+		close(answered)
+		<-said
+		wantStatus(t, c, event(Operator, server.URL), 500)
 	}
-	if len(c.pools) != maxPools {
-		t.Errorf("%d pools, want %d", len(c.pools), maxPools)
-	}
+}
+
+func TestAnAnswerCountsThoughTheReceiverLeavesTheBodyUnread(t *testing.T) {
+	n := &network{TB: t}
+	server := n.serve(nil, func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusEarlyHints)
+		w.WriteHeader(http.StatusRequestEntityTooLarge)
+	})
+	wantStatus(t, n.client(Policy{}), Request{Trust: Operator, URL: server.URL, Body: make([]byte, 16<<20)}, 413)
 }

@@ -1,0 +1,209 @@
+package e2e
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/belay/belay/internal/store/storetest"
+)
+
+// These trials take a size from -benchtime, as in -benchtime 100000x, and report
+// figures without judging them. docs/performance.md has the commands.
+
+func onEachStoreB(b *testing.B, trial func(b *testing.B, database string)) {
+	for _, name := range []string{"sqlite", "postgres"} {
+		b.Run(name, func(b *testing.B) {
+			if b.N == 1 {
+				return // the testing package's own first try
+			}
+			database := ""
+			if name == "postgres" {
+				database = storetest.Database(b)
+			}
+			trial(b, database)
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
+
+var peakResident = regexp.MustCompile(`VmHWM:\s*(\d+)`)
+
+func (n *node) peakMiB() float64 {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", n.pid()))
+	must(n.t, err)
+	kib, err := strconv.ParseFloat(string(peakResident.FindSubmatch(status)[1]), 64)
+	must(n.t, err)
+	return kib / 1024
+}
+
+// idleCPU returns the percentage of a core that the node uses over 20 seconds.
+func (n *node) idleCPU() float64 {
+	ticks := func() (sum float64) {
+		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", n.pid()))
+		must(n.t, err)
+		for _, field := range strings.Fields(string(stat))[13:15] {
+			hundredths, err := strconv.ParseFloat(field, 64)
+			must(n.t, err)
+			sum += hundredths
+		}
+		return sum
+	}
+	before := ticks()
+	time.Sleep(20 * time.Second)
+	return (ticks() - before) / 20
+}
+
+// A counter is a receiver that keeps nothing.
+type counter struct {
+	url   string
+	down  atomic.Bool
+	taken atomic.Int64
+}
+
+func newCounter(t testing.TB) *counter {
+	c := new(counter)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, err := io.Copy(io.Discard, r.Body); err != nil || c.down.Load() {
+			w.WriteHeader(http.StatusInternalServerError)
+			return
+		}
+		c.taken.Add(1)
+	}))
+	t.Cleanup(server.Close)
+	c.url = server.URL
+	return c
+}
+
+// until returns once the count has reached n, and fails if it stands still for a minute.
+func until(t testing.TB, n int, count func() int) {
+	for last, movedAt := 0, time.Now(); last < n; time.Sleep(5 * time.Millisecond) {
+		if now := count(); now > last {
+			last, movedAt = now, time.Now()
+		} else if time.Since(movedAt) > time.Minute {
+			t.Fatalf("stuck at %d of %d", last, n)
+		}
+	}
+}
+
+func (c *counter) until(t testing.TB, n int) { until(t, n, func() int { return int(c.taken.Load()) }) }
+
+// fill sends n events as fast as they are acknowledged.
+func (n *node) fill(events int) {
+	l := startLoad(n.t, 64, events, n.url+"/in/github")
+	l.senders.Wait()
+}
+
+// BenchmarkBesideHangingEndpoints gives a healthy destination b.N neighbours that
+// hang, each owed 100 of its events, and then sends 200 a second for longer than
+// their timeout.
+func BenchmarkBesideHangingEndpoints(b *testing.B) {
+	onEachStoreB(b, func(b *testing.B, database string) {
+		healthy, hanging := newReceiver(b, nil), newReceiver(b, hang)
+		config := githubConfig(healthy.url)
+		for i := range b.N {
+			config += fmt.Sprintf("\t\t\thang%d: {url: %q, events: [shared]}\n", i, hanging.url)
+		}
+		n := start(b, setup{database: database, config: config, plain: true})
+		p99 := func(name string, events int) float64 {
+			sent, tick := map[string]time.Time{}, time.NewTicker(5*time.Millisecond)
+			defer tick.Stop()
+			names := series(name, events)
+			for _, id := range names {
+				<-tick.C
+				sent[id] = time.Now()
+				n.accept("github", githubEvent(id, "push", loadBody(id)))
+			}
+			healthy.waitFor(names...)
+			var delays []time.Duration
+			for _, r := range healthy.all() {
+				if at, ok := sent[r.id()]; ok {
+					delays = append(delays, r.at.Sub(at))
+				}
+			}
+			slices.Sort(delays)
+			return delays[len(delays)*99/100].Seconds() * 1000
+		}
+
+		b.ReportMetric(p99("alone", 2000), "ms-p99-alone")
+		for _, id := range series("shared", 100) {
+			n.accept("github", githubEvent(id, "shared", loadBody(id)))
+		}
+		b.ReportMetric(p99("beside", 7000), "ms-p99-beside")
+		b.ReportMetric(n.peakMiB(), "MiB")
+		b.ReportMetric(float64(len(hanging.all())), "hung-requests")
+	})
+}
+
+// BenchmarkBacklogForADeadEndpoint piles up b.N deliveries, restarts, and drains them.
+func BenchmarkBacklogForADeadEndpoint(b *testing.B) {
+	onEachStoreB(b, func(b *testing.B, database string) {
+		const live = 50_000
+		app := newCounter(b)
+		n := start(b, setup{database: database, config: githubConfig(app.url), plain: true})
+		began := time.Now()
+		n.fill(live)
+		app.until(b, live)
+		b.ReportMetric(live/time.Since(began).Seconds(), "live/s")
+
+		app.down.Store(true)
+		n.fill(b.N)
+		b.ReportMetric(n.idleCPU(), "%-idle-CPU")
+		peak := n.peakMiB()
+		n.stop()
+		began = time.Now()
+		n.start()
+		equal(b, "readyz", n.api(http.MethodGet, "/readyz", "").status, http.StatusOK)
+		b.ReportMetric(time.Since(began).Seconds(), "s-to-ready")
+
+		app.down.Store(false)
+		app.until(b, live+1)
+		began = time.Now()
+		app.until(b, live+b.N)
+		b.ReportMetric(float64(b.N)/time.Since(began).Seconds(), "drained/s")
+		b.ReportMetric(max(peak, n.peakMiB()), "MiB")
+	})
+}
+
+// BenchmarkIdleEndpoints restarts with b.N endpoints that are owed nothing.
+func BenchmarkIdleEndpoints(b *testing.B) {
+	onEachStoreB(b, func(b *testing.B, database string) {
+		n := start(b, setup{database: database, config: loopbackEgress, plain: true})
+		g, url := target{node: n}, newCounter(b).url
+		for i := range b.N {
+			app := fmt.Sprint("/app/customer", i/100)
+			if i%100 == 0 {
+				g.want(http.StatusCreated, "PUT "+app, `{"name":"A customer"}`)
+			}
+			g.want(http.StatusCreated, "POST "+app+"/endpoint", fmt.Sprintf(`{"url":%q}`, url))
+		}
+		b.ReportMetric(n.idleCPU(), "%-idle-CPU")
+		n.signal(syscall.SIGQUIT)
+		n.wait()
+		b.ReportMetric(float64(strings.Count(n.output.String(), "\ngoroutine ")), "goroutines")
+	})
+}
+
+// BenchmarkOneOrderedKey drains b.N deliveries that must go one at a time.
+func BenchmarkOneOrderedKey(b *testing.B) {
+	onEachStoreB(b, func(b *testing.B, database string) {
+		app := newCounter(b)
+		g := declaredTarget(b, database, app.url, "order_by: type")
+		g.pause()
+		g.fill(b.N)
+		began := time.Now()
+		g.resume()
+		app.until(b, b.N)
+		b.ReportMetric(float64(b.N)/time.Since(began).Seconds(), "events/s")
+	})
+}

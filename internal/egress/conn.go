@@ -1,0 +1,175 @@
+package egress
+
+import (
+	"bufio"
+	"container/list"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+)
+
+const (
+	keptBodyBytes = 1 << 10
+	// Past this much body, a new connection is cheaper than reading on.
+	drainedBodyBytes = 64 << 10
+	maxHeaderBytes   = 64 << 10
+	// oneWrite is the longest body that is copied, so as to leave with its headers.
+	oneWrite = 32 << 10
+	// lastWord is how long an answer is awaited from a receiver that stopped reading.
+	lastWord = 50 * time.Millisecond
+)
+
+var (
+	errNotHTTP = errors.New("the answer is not valid HTTP, or its headers are too large")
+
+	asPost  = &http.Request{Method: http.MethodPost}
+	buffers = sync.Pool{New: func() any { return new([]byte) }}
+)
+
+// A route holds all that a connection was judged on or authenticated with, so
+// that no request rides on a connection that it could not have opened.
+type route struct {
+	trust Trust
+	plain bool
+	host  string
+	tls   TLS
+}
+
+// A conn is a connection that serves one request at a time.
+type conn struct {
+	route  route
+	socket net.Conn
+	stream net.Conn // the socket, or TLS over it
+	// proxyHeader is set if requests are addressed to a proxy, and goes with each.
+	proxyHeader http.Header
+
+	in     io.LimitedReader
+	reader *bufio.Reader
+	broken error // the first error in reading
+
+	idleAt time.Time
+	place  *list.Element
+}
+
+func newConn(way route, socket net.Conn) *conn {
+	c := &conn{route: way, socket: socket, stream: socket}
+	c.in.R = c
+	c.reader = bufio.NewReader(&c.in)
+	return c
+}
+
+func (c *conn) Read(p []byte) (int, error) {
+	n, err := c.stream.Read(p)
+	if c.broken == nil {
+		c.broken = err
+	}
+	return n, err
+}
+
+// close does not wait to say goodbye over TLS.
+func (c *conn) close() { _ = c.socket.Close() }
+
+// bind ends the connection's reads and writes at the deadline, or when ctx
+// ends. The result undoes the latter, and reports false if it came too late.
+func (c *conn) bind(ctx context.Context, deadline time.Time) (stop func() bool) {
+	_ = c.socket.SetDeadline(deadline) // it fails only if closed, as then does all else
+	return context.AfterFunc(ctx, c.close)
+}
+
+// answered reports whether any of a response came in the last exchange.
+func (c *conn) answered() bool { return c.in.N < maxHeaderBytes }
+
+func (c *conn) roundTrip(t target, r *Request) (_ Response, reusable bool, _ error) {
+	c.in.N = maxHeaderBytes
+	unsent := c.send(t, r)
+	if unsent != nil {
+		// A receiver may answer, with 413 for one, and hang up without reading it all.
+		_ = c.socket.SetReadDeadline(time.Now().Add(lastWord))
+	}
+	resp, err := c.readHead(asPost)
+	if err != nil && (unsent == nil || isAlert(err)) {
+		return Response{}, false, err
+	} else if err != nil {
+		return Response{}, false, unsent
+	}
+	c.in.N = 2 * drainedBodyBytes // with room for the framing of chunks
+	start, whole := readStart(resp)
+	return Response{Status: resp.StatusCode, Body: start, RetryAfter: resp.Header.Get("Retry-After")},
+		whole && unsent == nil && !resp.Close && c.broken == nil && c.in.N > 0 && c.reader.Buffered() == 0, nil
+}
+
+func (c *conn) send(t target, r *Request) error {
+	buffer := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	b := append((*buffer)[:0], "POST "...)
+	if c.proxyHeader != nil {
+		b = append(append(b, "http://"...), t.url.Host...)
+	}
+	b = append(append(b, t.url.RequestURI()...), " HTTP/1.1\r\nHost: "...)
+	b = append(append(b, t.url.Host...), "\r\nContent-Length: "...)
+	b = append(strconv.AppendInt(b, int64(len(r.Body)), 10), "\r\n"...)
+	b = append(appendHeader(appendHeader(b, c.proxyHeader), r.Header), "\r\n"...)
+
+	rest := r.Body
+	if len(rest) <= oneWrite {
+		b, rest = append(b, rest...), nil
+	}
+	*buffer = b
+	_, err := c.stream.Write(b)
+	if err == nil && len(rest) > 0 {
+		_, err = c.stream.Write(rest)
+	}
+	return err
+}
+
+func appendHeader(b []byte, header http.Header) []byte {
+	for name, values := range header {
+		switch name {
+		case "Host", "Content-Length", "Transfer-Encoding", "Trailer":
+			continue // the framing is ours
+		}
+		for _, value := range values {
+			b = append(append(append(append(b, name...), ": "...), value...), "\r\n"...)
+		}
+	}
+	return b
+}
+
+// readHead returns the first response that is not merely informational.
+func (c *conn) readHead(request *http.Request) (*http.Response, error) {
+	for {
+		resp, err := http.ReadResponse(c.reader, request)
+		switch {
+		case err != nil && c.broken != nil:
+			return nil, c.broken
+		case err != nil:
+			return nil, errNotHTTP // the parser's error quotes the receiver, who may echo the URL
+		case resp.StatusCode >= http.StatusOK || resp.StatusCode == http.StatusSwitchingProtocols:
+			return resp, nil
+		}
+	}
+}
+
+// readStart returns the start of the body, and reads on so that the connection
+// can be used again. Errors are dropped: the status is the answer.
+func readStart(resp *http.Response) (start []byte, whole bool) {
+	if resp.ContentLength == 0 {
+		return nil, resp.StatusCode != http.StatusSwitchingProtocols
+	}
+	size := int64(keptBodyBytes)
+	if resp.ContentLength > 0 {
+		size = min(size, resp.ContentLength)
+	}
+	start = make([]byte, size)
+	n, _ := io.ReadFull(resp.Body, start)
+	if resp.ContentLength > drainedBodyBytes {
+		return start[:n], false
+	}
+	_, err := io.CopyN(io.Discard, resp.Body, drainedBodyBytes)
+	return start[:n], errors.Is(err, io.EOF)
+}

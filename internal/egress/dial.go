@@ -1,0 +1,90 @@
+package egress
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"syscall"
+	"time"
+)
+
+// dial opens a connection that is ready for requests to t.
+func (c *Client) dial(ctx context.Context, way route, t target, deadline time.Time) (conn *conn, err error) {
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	var config *tls.Config
+	if !way.plain {
+		if config, err = way.tls.config(); err != nil {
+			return nil, &Failure{KindTLS, err}
+		}
+		config.ServerName = t.url.Hostname()
+	}
+	if c.proxies(way.trust) {
+		conn, err = c.dialProxy(ctx, way, t, deadline)
+	} else {
+		conn, err = c.dialDirect(ctx, way, t)
+	}
+	if err != nil || way.plain {
+		return conn, err
+	}
+	if err := conn.secure(ctx, config); err != nil {
+		return nil, &Failure{KindTLS, err}
+	}
+	return conn, nil
+}
+
+// dialDirect judges each address between the socket's creation and its
+// connect, which leaves no later look-up to give another answer.
+func (c *Client) dialDirect(ctx context.Context, way route, t target) (*conn, error) {
+	dialer := c.dialer
+	dialer.Control = func(network, address string, socket syscall.RawConn) error {
+		to, err := netip.ParseAddrPort(address)
+		if err != nil {
+			return fmt.Errorf("check the address: %w", err)
+		}
+		if err := c.policy.verdict(way.trust, way.plain, to.Addr()); err != nil {
+			return err
+		}
+		if c.dialer.Control != nil {
+			return c.dialer.Control(network, address, socket)
+		}
+		return nil
+	}
+	socket, err := dialer.DialContext(ctx, "tcp", address(t.url))
+	if err != nil {
+		return nil, err
+	}
+	return newConn(way, socket), nil
+}
+
+// secure starts TLS on the connection, and closes it if that fails.
+func (c *conn) secure(ctx context.Context, config *tls.Config) error {
+	stream := tls.Client(c.stream, config)
+	c.stream = stream
+	err := stream.HandshakeContext(ctx)
+	if err != nil {
+		c.close()
+	}
+	return err
+}
+
+// address returns a URL's host and port.
+func address(u *url.URL) string {
+	port := "443"
+	if u.Scheme == "http" {
+		port = "80"
+	}
+	return net.JoinHostPort(lookupName(u.Hostname()), cmp.Or(u.Port(), port))
+}
+
+// lookupName keeps names under localhost away from DNS, which may not know them.
+func lookupName(host string) string {
+	if isLocalhost(host) {
+		return "localhost"
+	}
+	return host
+}
