@@ -16,7 +16,7 @@ import (
 func (g *Gateway) registerAPI(ctx context.Context, in *intake.Intake) error {
 	cfg := g.config
 	manager := manage.New(g.store, in, manage.Options{
-		AdminToken: cfg.AdminToken, Egress: cfg.Egress, MaxPayload: cfg.MaxBody, Dispatcher: g.dispatcher,
+		AdminToken: cfg.AdminToken, Egress: cfg.Egress, MaxPayload: cfg.MaxBody, TLS: g.tls != nil, Dispatcher: g.dispatcher,
 	})
 	if cfg.AdminToken == "" {
 		if err := g.ensureAdminToken(ctx, manager); err != nil {

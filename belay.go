@@ -67,7 +67,7 @@ func (g *Gateway) open(ctx context.Context) (err error) {
 	}
 
 	committer := store.NewCommitter(g.store, g.log)
-	client := egress.NewClient(cfg.Egress, egress.WithSocketLimit(egressSockets()))
+	client := egress.NewClient(cfg.Egress, egress.WithIdleLimit(idleSockets()))
 	g.onClose(func() error {
 		committer.Close()
 		client.Close()
@@ -88,7 +88,7 @@ func (g *Gateway) open(ctx context.Context) (err error) {
 	in := intake.New(g.store, committer)
 	refused := refusals.New(g.store, g.log)
 	g.onClose(refused.Close)
-	ingress.New(in, g.log, ingress.Options{PublicURL: cfg.PublicURL, MaxBody: cfg.MaxBody, Refusals: refused}).Register(g.mux)
+	ingress.New(in, g.log, ingress.Options{PublicURL: cfg.PublicURL, MaxBody: cfg.MaxBody, Refusals: refused, TrustedProxies: cfg.TrustedProxies}).Register(g.mux)
 	g.registerHealth()
 	g.addRetention()
 	g.jobs = append(g.jobs, job{"replay", 250 * time.Millisecond, replay.New(g.store).Run})

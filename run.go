@@ -2,6 +2,7 @@ package belay
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
@@ -33,9 +34,12 @@ func (g *Gateway) Run(ctx context.Context) (err error) {
 	return err
 }
 
-// Serve is Run with the Handler served on listener. When ctx ends it first
-// finishes the requests that are under way.
+// Serve is Run with the Handler served on listener, over TLS if that is
+// configured. When ctx ends it first finishes the requests that are under way.
 func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
+	if g.tls != nil {
+		listener = tls.NewListener(listener, g.tls)
+	}
 	server := &http.Server{
 		Handler:           g.Handler(),
 		ReadHeaderTimeout: 10 * time.Second,

@@ -85,7 +85,7 @@ func (k *Keyring) verifyAdyenItem(wrapper gjson.Result) (Event, error) {
 	event := Event{Type: code, Key: k.matchText(strings.Join(signed, ":"), item["additionalData"].Get("hmacSignature").Str, encodingBase64)}
 	switch {
 	case event.Key < 0:
-		return Event{}, k.mismatch(ref{inJSON, "additionalData.hmacSignature"})
+		return Event{}, k.mismatch(ref{place: inJSON, name: "additionalData.hmacSignature"})
 	case reference == "":
 	case success == "true":
 		event.ID = reference + ":" + code

@@ -51,6 +51,7 @@ type plan struct {
 	handshake     handshake
 	verifyToken   string
 	paypal        PayPal
+	claims        claimsPlan
 }
 
 // asymmetric reports whether the secrets are public keys and nothing else.
@@ -102,7 +103,7 @@ func compile(s Scheme) (*plan, error) {
 	default:
 		err = badField("algorithm", "must be hmac-sha256, hmac-sha512, hmac-sha1, ed25519, ecdsa-p256, token, basic or none")
 	}
-	if err = cmp.Or(err, p.compileExchange(s), p.compilePayPal(s.PayPal)); err != nil {
+	if err = cmp.Or(err, p.compileExchange(s), p.compilePayPal(s.PayPal), p.compileClaims(s, &f)); err != nil {
 		return nil, err
 	}
 	// Ids and types are logged and stored, which a secret or signature must never be.
@@ -304,7 +305,7 @@ func (p *plan) compileUnsigned(s Scheme, f *family) (err error) {
 	if err := refuseIgnored(s); err != nil {
 		return err
 	}
-	authorization := ref{inHeader, "Authorization"}
+	authorization := ref{place: inHeader, name: "Authorization"}
 	switch {
 	case s.Algorithm == algorithmNone:
 	case s.Algorithm == algorithmBasic:

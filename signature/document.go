@@ -67,21 +67,23 @@ func validJSON(b []byte) bool {
 }
 
 // text returns the string or number at a path, or "".
-func (d document) text(path string) string {
+func (d document) text(path string) string { return scalar(d.find(path)) }
+
+func (d document) find(path string) gjson.Result {
 	if len(d) <= smallDocument {
-		return scalar(gjson.GetBytes(d, path))
+		return gjson.GetBytes(d, path)
 	}
 	// A value that touches the end of the head may have been cut short.
 	if v := gjson.GetBytes(d.head(), path); v.Exists() && v.Index+len(v.Raw) < documentEdge {
-		return scalar(v)
+		return v
 	}
 	if v := gjson.GetBytes(d.lastMembers(), path); v.Exists() {
-		return scalar(v)
+		return v
 	}
 	if d.lacks(path[strings.LastIndexByte(path, '.')+1:]) {
-		return ""
+		return gjson.Result{}
 	}
-	return scalar(gjson.GetBytes(d, path))
+	return gjson.GetBytes(d, path)
 }
 
 var plainKey = regexp.MustCompile(`^[A-Za-z_]+$`)

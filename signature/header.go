@@ -71,7 +71,7 @@ func (e *entry) signature() []byte { return e.buf[:e.size] }
 func (p *plan) parseNumbered(entries []entry, r Request, f *family) ([]entry, error) {
 	_, failure := f.signature.required(r)
 	for _, name := range p.numbered {
-		header, err := ref{inHeader, name}.optional(r)
+		header, err := ref{place: inHeader, name: name}.optional(r)
 		if err != nil {
 			return nil, err
 		}
@@ -104,7 +104,7 @@ func (p *plan) parseSignatures(entries []entry, header string, f *family) (_ []e
 		}
 		text = strings.TrimSpace(text)
 
-		if key, value, _ := strings.Cut(text, "="); f.timestamp == (ref{inSignature, key}) {
+		if key, value, _ := strings.Cut(text, "="); f.timestamp == (ref{place: inSignature, name: key}) {
 			if sawTimestamp {
 				return nil, "", refuse(RepeatedHeader, "%s holds more than one timestamp; send it once", f.signature)
 			}

@@ -25,7 +25,7 @@ func verifyMailgun(_ context.Context, q inquiry) (Event, error) {
 	// to the token and make a new one.
 	event := Event{Nonce: timestamp + field("token")}
 	if event.Key = q.matchText(event.Nonce, signature, encodingHex); event.Key < 0 {
-		return Event{}, q.mismatch(ref{inJSON, "signature"})
+		return Event{}, q.mismatch(ref{place: inJSON, name: "signature"})
 	}
 	return event, q.checkBodyTime(timestamp, q.now)
 }

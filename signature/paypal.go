@@ -65,7 +65,7 @@ type transmission struct {
 
 func readTransmission(k *Keyring, r Request, now time.Time) (t transmission, err error) {
 	for i, value := range []*string{&t.Algorithm, &t.Certificate, &t.ID, &t.Signature, &t.Time} {
-		if *value, err = (ref{inHeader, paypalHeaders[i]}).required(r); err != nil {
+		if *value, err = (ref{place: inHeader, name: paypalHeaders[i]}).required(r); err != nil {
 			return t, err
 		}
 	}
@@ -77,7 +77,7 @@ func readTransmission(k *Keyring, r Request, now time.Time) (t transmission, err
 	if match == nil || k.paypal.Environment != "" && (match[1] != "") != (k.paypal.Environment == "sandbox") {
 		return t, refuse(UntrustedURL, "the Paypal-Cert-Url header is not a certificate of PayPal's, or not of the source's paypal.environment")
 	}
-	return t, k.checkTimestamp(t.Time, ref{inHeader, paypalTime}, now)
+	return t, k.checkTimestamp(t.Time, ref{place: inHeader, name: paypalTime}, now)
 }
 
 func screenPayPal(k *Keyring, r Request, now time.Time) error {

@@ -11,7 +11,9 @@ import (
 var presets = []Scheme{
 	{
 		Name: "adyen", Algorithm: "adyen",
-		Reply: Reply{Body: "[accepted]"},
+		Type:    adyenItems + "eventCode",
+		Reply:   Reply{Body: "[accepted]"},
+		Account: adyenItems + "merchantAccountCode", Mode: Mode{From: "json:live", Live: "true", Test: "false"},
 	},
 	{
 		Name: "adyen-platform", Algorithm: hmacSHA256, Key: Key{Encoding: "hex"}, Message: "{body}",
@@ -35,6 +37,7 @@ var presets = []Scheme{
 		Timestamp: Timestamp{From: "header:X-Signature-Timestamp", Tolerance: NoTolerance},
 		Type:      "json:event.type",
 		Reply:     Reply{Status: 204, ContentType: jsonType}, Handshake: "discord",
+		Account: "json:application_id",
 	},
 	{
 		Name: "docusign", Algorithm: hmacSHA256, Message: "{body}",
@@ -53,6 +56,7 @@ var presets = []Scheme{
 		Signature: Signature{From: "header:X-Hub-Signature-256", Prefix: "sha256=", Encoding: "hex"},
 		Legacy:    Legacy{Algorithm: hmacSHA1, Header: "X-Hub-Signature", Prefix: "sha1="},
 		ID:        "header:X-GitHub-Delivery", Type: "header:X-GitHub-Event", Action: "json:action", JSONFormField: "payload",
+		Account: "json:repository.owner.login|json:organization.login|json:installation.account.login",
 	},
 	{
 		Name: "gitlab", Algorithm: algorithmToken,
@@ -64,13 +68,15 @@ var presets = []Scheme{
 		Name: "hubspot", Algorithm: hmacSHA256, Message: "{method}{decoded_url}{body}{timestamp}",
 		Signature: Signature{From: "header:X-HubSpot-Signature-v3", Encoding: "base64"},
 		Timestamp: Timestamp{From: "header:X-HubSpot-Request-Timestamp", Format: "ms", Tolerance: DefaultTolerance},
-		Type:      "json:0.subscriptionType",
+		Type:      "json:*.subscriptionType",
+		Account:   "json:*.portalId",
 	},
 	{
 		Name: "intercom", Algorithm: hmacSHA1, Message: "{body}",
 		Signature: Signature{From: "header:X-Hub-Signature", Prefix: "sha1="},
 		ID:        "json:id", Type: "json:topic",
 		Handshake: "head",
+		Account:   "json:app_id",
 	},
 	{
 		Name: "lemon-squeezy", Algorithm: hmacSHA256, Message: "{body}",
@@ -82,6 +88,7 @@ var presets = []Scheme{
 		Signature: Signature{From: "header:Linear-Signature"},
 		Timestamp: Timestamp{From: "json:webhookTimestamp", Format: "ms", Tolerance: DefaultTolerance},
 		ID:        "header:Linear-Delivery", Type: "json:type", Action: "json:action",
+		Account: "json:organizationId",
 	},
 	{
 		Name: "mailgun", Algorithm: "mailgun",
@@ -91,8 +98,9 @@ var presets = []Scheme{
 	{
 		Name: "meta", Algorithm: hmacSHA256, Message: "{body}",
 		Signature: Signature{From: "header:X-Hub-Signature-256", Prefix: "sha256="},
-		Type:      "json:object", Action: "json:entry.0.changes.0.field",
+		Type:      "json:object", Action: "json:entry.*.changes.*.field",
 		Handshake: "meta",
+		Account:   "json:entry.*.id",
 	},
 	with(standardWebhooks("openai", "webhook-"), func(s *Scheme) { s.Key.BareText = true }),
 	{
@@ -121,17 +129,19 @@ var presets = []Scheme{
 		Name: "sendgrid", Algorithm: algorithmECDSA, Key: Key{Encoding: "base64"}, Message: "{timestamp}{body}",
 		Signature: Signature{From: "header:X-Twilio-Email-Event-Webhook-Signature", Encoding: "base64"},
 		Timestamp: Timestamp{From: "header:X-Twilio-Email-Event-Webhook-Timestamp", Tolerance: NoTolerance},
-		Type:      "json:0.event",
+		Type:      "json:*.event",
 	},
 	{
 		Name: "sentry", Algorithm: hmacSHA256, Message: "{body}",
 		Signature: Signature{From: "header:Sentry-Hook-Signature"},
 		Type:      "header:Sentry-Hook-Resource", Action: "json:action",
+		Account: "json:installation.uuid",
 	},
 	{
 		Name: "shopify", Algorithm: hmacSHA256, Message: "{body}", HeaderFamilies: []string{"x-shopify-", "shopify-"},
 		Signature: Signature{From: "header:X-Shopify-Hmac-Sha256", Encoding: "base64"},
 		ID:        "header:X-Shopify-Webhook-Id", Type: "header:X-Shopify-Topic", Action: "header:Shopify-Action",
+		Account: "header:X-Shopify-Shop-Domain|header:Shopify-Shop-Domain",
 	},
 	{
 		Name: "slack", Algorithm: hmacSHA256, Message: "v0:{timestamp}:{body}",
@@ -139,11 +149,13 @@ var presets = []Scheme{
 		Timestamp: Timestamp{From: "header:X-Slack-Request-Timestamp", Tolerance: DefaultTolerance},
 		ID:        "json:event_id", Type: "json:event.type|json:type", JSONFormField: "payload",
 		Handshake: "slack",
+		Account:   "json:team_id|json:team.id|form:team_id",
 	},
 	{
 		Name: "square", Algorithm: hmacSHA256, Message: "{url}{body}",
 		Signature: Signature{From: "header:X-Square-HmacSha256-Signature", Encoding: "base64"},
 		ID:        "json:event_id", Type: "json:type",
+		Account: "json:merchant_id", Mode: Mode{From: "header:Square-Environment", Live: "Production", Test: "Sandbox"},
 	},
 	standardWebhooks("standard-webhooks", "webhook-", "svix-"),
 	{
@@ -151,6 +163,7 @@ var presets = []Scheme{
 		Signature: Signature{From: "header:Stripe-Signature", Separator: ",", Prefix: "v1=", Encoding: "hex"},
 		Timestamp: Timestamp{From: "signature:t", Format: "s", Tolerance: DefaultTolerance},
 		ID:        "json:id", Type: "json:type",
+		Account: "json:account|json:context", Mode: Mode{From: "json:livemode", Live: "true", Test: "false"},
 	},
 	standardWebhooks("svix", "svix-", "webhook-"),
 	{
@@ -188,13 +201,16 @@ var presets = []Scheme{
 	{
 		Name: "xero", Algorithm: hmacSHA256, Message: "{body}",
 		Signature: Signature{From: "header:X-Xero-Signature", Encoding: "base64"},
+		Type:      "json:events.*.eventType",
 		Reply:     Reply{EmptyErrors: true}, Handshake: "xero",
+		Account: "json:events.*.tenantId",
 	},
 	{
 		Name: "zendesk", Algorithm: hmacSHA256, Message: "{timestamp}{body}", Methods: []string{"POST", "GET", "PUT", "PATCH", "DELETE"},
 		Signature: Signature{From: "header:X-Zendesk-Webhook-Signature", Encoding: "base64"},
 		Timestamp: Timestamp{From: "header:X-Zendesk-Webhook-Signature-Timestamp", Format: "rfc3339", Tolerance: NoTolerance},
 		ID:        "header:X-Zendesk-Webhook-Invocation-Id", Type: "json:type",
+		Account: "header:X-Zendesk-Account-Id",
 	},
 	{
 		Name: "zoom", Algorithm: hmacSHA256, Message: "v0:{timestamp}:{body}",
@@ -202,6 +218,7 @@ var presets = []Scheme{
 		Timestamp: Timestamp{From: "header:X-Zm-Request-Timestamp", Tolerance: NoTolerance},
 		Type:      "json:event",
 		Handshake: "zoom",
+		Account:   "json:payload.account_id",
 	},
 
 	{Name: "hmac", Algorithm: hmacSHA256, Message: "{body}"},
@@ -210,7 +227,10 @@ var presets = []Scheme{
 	{Name: "none", Algorithm: algorithmNone},
 }
 
-const gitlabType = "json:object_kind|header:X-Gitlab-Event"
+const (
+	gitlabType = "json:object_kind|header:X-Gitlab-Event"
+	adyenItems = "json:notificationItems.*.NotificationRequestItem."
+)
 
 func with(s Scheme, change func(*Scheme)) Scheme {
 	change(&s)

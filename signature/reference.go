@@ -26,7 +26,11 @@ const (
 type ref struct {
 	place place
 	name  string // a canonical header name, an escaped gjson path, or as written
+	each  string // for every item of a batch: the paths around each *, joined by eachItem
 }
+
+// eachItem is in no path, since gjson.Escape escapes its star.
+const eachItem = ".*."
 
 var headerName = regexp.MustCompile("^[0-9A-Za-z!#$%&'*+.^_`|~-]+$")
 
@@ -36,7 +40,7 @@ func parseRef(field, text string, allowed ...place) (ref, error) {
 		return ref{}, nil
 	}
 	where, name, _ := strings.Cut(text, ":")
-	r := ref{place(strings.ToLower(where)), strings.TrimSpace(name)}
+	r := ref{place: place(strings.ToLower(where)), name: strings.TrimSpace(name)}
 	if r.name == "" || !slices.Contains(allowed, r.place) {
 		forms := make([]string, len(allowed))
 		for i, p := range allowed {
@@ -52,14 +56,23 @@ func parseRef(field, text string, allowed ...place) (ref, error) {
 	}
 	if r.place == inJSON {
 		keys := strings.Split(r.name, ".")
+		var paths []string
+		start := 0
 		for i, key := range keys {
+			if key == "*" && field != "timestamp.from" {
+				paths = append(paths, strings.Join(keys[start:i], "."))
+				keys[i], start = "0", i+1
+				continue
+			}
 			if key == "" || key == "$" || strings.ContainsAny(key, "[]*") {
 				return ref{}, badField(field, "must be keys and indexes joined by dots, such as json:data.items.0.id")
 			}
 			// Escaping keeps out gjson's queries and modifiers, whose cost a body could drive up.
 			keys[i] = gjson.Escape(key)
 		}
-		r.name = strings.Join(keys, ".")
+		if r.name = strings.Join(keys, "."); paths != nil {
+			r.each = strings.Join(append(paths, strings.Join(keys[start:], ".")), eachItem)
+		}
 	}
 	return r, nil
 }

@@ -25,6 +25,7 @@ import (
 //	header:NAME     a request header
 //	query:NAME      a query parameter
 //	json:a.b.0      a string or number in the JSON body, by keys and indexes
+//	json:a.*.b      the same in each item of a batch; an [Event] has the first
 //	form:NAME       a field of a URL-encoded body
 //	signature:KEY   the entry KEY=value in the signature header
 //	key_beside:KEY  the name of the JSON body's first key other than KEY
@@ -46,6 +47,9 @@ type Scheme struct {
 	ID     string `json:"id,omitempty"`
 	Type   string `json:"type,omitempty"`
 	Action string `json:"action,omitempty"`
+	// Account refers to the provider's account that an event belongs to.
+	Account string `json:"account,omitempty"`
+	Mode    Mode   `json:"mode,omitzero"`
 	// JSONFormField names the field that json references read when the body
 	// is a URL-encoded form.
 	JSONFormField string `json:"json_form_field,omitempty"`
@@ -70,6 +74,14 @@ type Scheme struct {
 func (s Scheme) Redacted() Scheme {
 	s.VerifyToken, s.PayPal.ClientSecret = "", ""
 	return s
+}
+
+// Mode says how an event tells whether it is live or a test.
+type Mode struct {
+	From string `json:"from,omitempty"` // a reference, which may be to true or false
+	// Live and Test are the values found there, in any letter case.
+	Live string `json:"live,omitempty"`
+	Test string `json:"test,omitempty"`
 }
 
 // A Reply is the answer that a provider takes for success.

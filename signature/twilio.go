@@ -25,7 +25,7 @@ func parseTwilioKey(secret string) (*key, error) {
 
 // twilioSize returns the size of the HMAC that the request's settings ask for.
 func twilioSize(r Request) (int, error) {
-	settings, err := ref{inHeader, twilioSettings}.optional(r)
+	settings, err := ref{place: inHeader, name: twilioSettings}.optional(r)
 	if err != nil || settings == "" {
 		return sha1.Size, err
 	}
@@ -53,7 +53,7 @@ func twilioSignature(r Request) (e entry, err error) {
 	if err != nil {
 		return e, err
 	}
-	from := ref{inHeader, twilioHeader}
+	from := ref{place: inHeader, name: twilioHeader}
 	text, err := from.required(r)
 	if err == nil && !e.decode(text, encodingBase64, size) {
 		err = refuse(MalformedHeader, "%s is not the base64 of %d bytes", from, size)
@@ -82,7 +82,7 @@ func verifyTwilio(_ context.Context, q inquiry) (Event, error) {
 			}
 		}
 	}
-	return Event{}, q.mismatch(ref{inHeader, twilioHeader})
+	return Event{}, q.mismatch(ref{place: inHeader, name: twilioHeader})
 }
 
 func signTwilio(k *Keyring, r Request) error {

@@ -26,6 +26,7 @@ type storyOut struct {
 	LastRepeat   *time.Time   `json:"lastRepeatAt"`
 	Recovered    bool         `json:"recovered" doc:"It came from the provider's log, having never arrived by itself"`
 	Withheld     *string      `json:"withheld" doc:"Why it was stored and not sent on"`
+	Hold         string       `json:"hold,omitzero" enum:"held,discarded" doc:"Set if it may be forged, and then nothing sends it"`
 
 	Endpoints []fateOut `json:"endpoints" nullable:"false"`
 	Truncated bool      `json:"truncated" doc:"It has over 2000 attempts or 4000 endpoints, and some are left out"`
@@ -101,7 +102,7 @@ func viewStory(s *model.Story) storyOut {
 		return out
 	}
 	out.Msg, out.Recovered, out.Withheld = new(Content{}.view(m)), m.Recovered, orNull(m.Withheld)
-	if m.SecretID != 0 {
+	if out.Hold = m.Hold.String(); m.SecretID != 0 {
 		out.VerifiedWith = &verifierOut{model.SecretPrefix.Format(m.SecretID), orNull(s.SecretPosition)}
 	}
 	for i, f := range s.Fates {
@@ -114,7 +115,7 @@ type refusalOut struct {
 	Timestamp time.Time `json:"timestamp"`
 	Count     int       `json:"count" doc:"This request, and those with its reason that were only counted"`
 	Status    int       `json:"status"`
-	Address   string    `json:"address" doc:"Of the connection, which may be a proxy's"`
+	Address   string    `json:"address" doc:"Of the nearest hop that is not among trusted_proxies"`
 	Reason    string    `json:"reason"`
 	Hint      string    `json:"hint"`
 }

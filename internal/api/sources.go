@@ -20,6 +20,7 @@ type sourceOut struct {
 	URL       string            `json:"url" doc:"Where the provider sends"`
 	Provider  string            `json:"provider"`
 	Scheme    json.RawMessage   `json:"scheme" doc:"Without its credentials"`
+	Contract  manage.Contract   `json:"contract"`
 	Origin    string            `json:"origin" enum:"managed,declared,retired"`
 	Metadata  map[string]string `json:"metadata"`
 	CreatedAt time.Time         `json:"createdAt"`
@@ -34,7 +35,7 @@ func (h *Handler) viewSource(a *model.Application) sourceOut {
 	return sourceOut{
 		Name: s.Name, ID: a.PublicID(), UID: a.UID, URL: s.URL(h.options.PublicURL, ""), Provider: s.Scheme.Name, Scheme: scheme,
 		Origin: viewOrigin(s.Origin), Metadata: a.Metadata, CreatedAt: a.ID.Time(), UpdatedAt: a.UpdatedAt,
-		ThrottleRate: orNull(a.ThrottleRate),
+		ThrottleRate: orNull(a.ThrottleRate), Contract: manage.ContractOf(s),
 	}
 }
 

@@ -18,7 +18,7 @@ import (
 // printBanner says where the server is, what it will do, and what to do next.
 func printBanner(out io.Writer, cfg *config.Config, addr net.Addr, tokenFile, signIn string, sources []belay.Source) {
 	var b bytes.Buffer
-	fmt.Fprintf(&b, "Belay is listening on http://%s\n", addr)
+	fmt.Fprintf(&b, "Belay is listening on %s%s\n", urlScheme(cfg), addr)
 	if cfg.File != "" {
 		fmt.Fprintf(&b, "  Configuration: %s\n", cfg.File)
 	}
@@ -52,7 +52,7 @@ func printBanner(out io.Writer, cfg *config.Config, addr net.Addr, tokenFile, si
 	case open == 0:
 		b.WriteString("\nNext: there is no source yet. Declare some in belay.yaml, or start with one:\n" +
 			"  belay serve --provider stripe --secret-env STRIPE_WEBHOOK_SECRET --forward http://localhost:3000/hooks\n")
-	case cfg.PublicURL == localURL(addr):
+	case cfg.PublicURL == localURL(cfg, addr):
 		b.WriteString("\nNext: give each source's URL to its provider. To be reached from the internet, put a\n" +
 			"reverse proxy or a tunnel in front, and set public_url to its address.\n")
 	default:
@@ -65,7 +65,7 @@ func printBanner(out io.Writer, cfg *config.Config, addr net.Addr, tokenFile, si
 // can reach the server.
 func mayShowLink(out io.Writer, cfg *config.Config, addr net.Addr) bool {
 	file, ok := out.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd())) || addr.(*net.TCPAddr).IP.IsLoopback() && cfg.PublicURL == localURL(addr)
+	return ok && term.IsTerminal(int(file.Fd())) || addr.(*net.TCPAddr).IP.IsLoopback() && cfg.PublicURL == localURL(cfg, addr)
 }
 
 func printSource(b *bytes.Buffer, cfg *config.Config, s belay.Source) {

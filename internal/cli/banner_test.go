@@ -3,6 +3,8 @@ package cli
 import (
 	"net"
 	"testing"
+
+	"github.com/belay/belay/internal/config"
 )
 
 func TestTheBannerShowsNoPartOfAURLThatMayHoldAToken(t *testing.T) {
@@ -20,7 +22,7 @@ func TestTheBannerShowsNoPartOfAURLThatMayHoldAToken(t *testing.T) {
 
 func TestAListenerOnEveryAddressIsShownAsLoopback(t *testing.T) {
 	for ip, want := range map[string]string{"::": "http://127.0.0.1:80", "0.0.0.0": "http://127.0.0.1:80", "::1": "http://[::1]:80"} {
-		if got := localURL(&net.TCPAddr{IP: net.ParseIP(ip), Port: 80}); got != want {
+		if got := localURL(new(config.Config), &net.TCPAddr{IP: net.ParseIP(ip), Port: 80}); got != want {
 			t.Errorf("%s is shown as %s, want %s", ip, got, want)
 		}
 	}

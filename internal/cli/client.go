@@ -45,7 +45,7 @@ func newClient(flags config.Flags) (*client, error) {
 		if err != nil {
 			return nil, err
 		}
-		c.url, c.token = cmp.Or(c.url, listenURL(cfg.Listen)), cmp.Or(c.token, cfg.AdminToken)
+		c.url, c.token = cmp.Or(c.url, listenURL(cfg)), cmp.Or(c.token, cfg.AdminToken)
 		if dir := datadir.Dir(cfg.DataDir); c.token == "" {
 			if c.token, err = dir.Secret(datadir.AdminToken); errors.Is(err, fs.ErrNotExist) {
 				return nil, fmt.Errorf("there is no token in %s; set BELAY_TOKEN, or give the server's --data-dir", dir.Path(datadir.AdminToken))
@@ -61,13 +61,16 @@ func newClient(flags config.Flags) (*client, error) {
 	return c, nil
 }
 
-// listenURL returns a URL by which this machine reaches a listen address.
-func listenURL(listen string) string {
-	host, port, _ := net.SplitHostPort(listen) // config has checked it
+// listenURL returns a URL by which this machine reaches the server.
+func listenURL(cfg *config.Config) string {
+	if cfg.TLS.CertFile != "" && cfg.PublicURL != "" {
+		return cfg.PublicURL // the name in the certificate
+	}
+	host, port, _ := net.SplitHostPort(cfg.Listen) // config has checked it
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		host = "127.0.0.1"
 	}
-	return "http://" + net.JoinHostPort(host, port)
+	return urlScheme(cfg) + net.JoinHostPort(host, port)
 }
 
 // errUnavailable means that the same call may succeed later.

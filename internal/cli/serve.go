@@ -64,7 +64,7 @@ func serve(ctx context.Context, cfg *config.Config, log *slog.Logger, out io.Wri
 	}
 	defer listener.Close()
 	if cfg.PublicURL == "" {
-		cfg.PublicURL = localURL(listener.Addr())
+		cfg.PublicURL = localURL(cfg, listener.Addr())
 	}
 
 	gateway, err := belay.Open(ctx, cfg, log)
@@ -83,10 +83,17 @@ func serve(ctx context.Context, cfg *config.Config, log *slog.Logger, out io.Wri
 }
 
 // localURL returns a URL by which this machine reaches a listener.
-func localURL(addr net.Addr) string {
+func localURL(cfg *config.Config, addr net.Addr) string {
 	tcp := *addr.(*net.TCPAddr)
 	if tcp.IP.IsUnspecified() {
 		tcp.IP = net.IPv4(127, 0, 0, 1)
 	}
-	return "http://" + tcp.String()
+	return urlScheme(cfg) + tcp.String()
+}
+
+func urlScheme(cfg *config.Config) string {
+	if cfg.TLS.CertFile != "" {
+		return "https://"
+	}
+	return "http://"
 }

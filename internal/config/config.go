@@ -5,6 +5,7 @@ package config
 
 import (
 	"log/slog"
+	"net/netip"
 	"time"
 
 	"github.com/belay/belay/internal/egress"
@@ -29,6 +30,9 @@ type Config struct {
 	AdminToken  string
 	MasterKey   []byte
 
+	TLS            TLS
+	TrustedProxies []netip.Prefix
+
 	Retention        time.Duration
 	PayloadRetention time.Duration // 0 is as long as Retention
 	MinFreeDisk      int64         // in bytes; 0 goes by the disk's size, and below 0 is no limit
@@ -41,6 +45,9 @@ type Config struct {
 	// They and their destinations have the origin [model.Declared].
 	Sources []model.Declaration
 }
+
+// TLS names the pair with which the server speaks HTTPS. It is zero for plain HTTP.
+type TLS struct{ CertFile, KeyFile string }
 
 // Outbox says where an application leaves messages for Belay.
 type Outbox struct {

@@ -37,6 +37,7 @@ func Load(flags Flags, lookupEnv func(string) (string, bool)) (*Config, error) {
 // checkTogether finds settings that are each sound, and do not fit each other.
 func (l *loader) checkTogether() {
 	c := &l.config
+	l.checkTLS()
 	if c.Outbox.Table != nil && c.Outbox.DatabaseURL == "" {
 		l.failAt("outbox.table", errors.New("names a table in no database; set outbox.database_url too, even if it is the same as database_url"))
 	}

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"log/slog"
 	"strings"
+
+	"github.com/belay/belay/internal/model"
 )
 
 // A setting is one server setting, wherever it is given.
@@ -31,6 +33,23 @@ var settings = []setting{
 		key: "public_url", doc: "URL at which providers reach this server",
 		set:  func(c *Config, s string) (err error) { c.PublicURL, err = parsePublicURL(s); return },
 		flag: func(f Flags) string { return f.PublicURL },
+	},
+	{
+		key: "tls.cert_file", doc: "Certificate chain in PEM with which to serve HTTPS; read again when it is renewed", path: true,
+		set: func(c *Config, s string) error { c.TLS.CertFile = s; return checkPath(s) },
+	},
+	{
+		key: "tls.key_file", doc: "Its private key, in PEM", path: true,
+		set: func(c *Config, s string) error { c.TLS.KeyFile = s; return checkPath(s) },
+	},
+	{
+		key: "trusted_proxies", doc: "Ranges or addresses of the proxies whose X-Forwarded-For is believed",
+		reset: func(c *Config) { c.TrustedProxies = nil },
+		set: func(c *Config, s string) error {
+			prefix, err := model.ParseRange(s)
+			c.TrustedProxies = append(c.TrustedProxies, prefix)
+			return err
+		},
 	},
 	{
 		key: "data_dir", doc: "Directory for the SQLite database and generated keys", path: true,
@@ -63,7 +82,7 @@ var settings = []setting{
 		key: "egress.allow", doc: "Ranges or addresses that applications' endpoints may reach, plain HTTP included",
 		reset: func(c *Config) { c.Egress.Allow = nil },
 		set: func(c *Config, s string) error {
-			prefix, err := parseRange(s)
+			prefix, err := model.ParseRange(s)
 			c.Egress.Allow = append(c.Egress.Allow, prefix)
 			return err
 		},

@@ -47,7 +47,7 @@ func (l *loader) source(e entry) model.Declaration {
 		"provider": func(n node) {
 			l.scalar(n, func(text string) (err error) { *scheme, err = lookupProvider(text); return })
 		},
-		"secrets": keep, "scheme": keep, "tolerance": keep,
+		"secrets": keep, "scheme": keep, "tolerance": keep, "contract": keep,
 		"throttle_rate": func(n node) { d.ThrottleRate = l.throttleRate(n) },
 		"max_backlog": func(n node) {
 			l.scalar(n, func(text string) (err error) { d.MaxBacklog, err = parseCountOrOff(text, maxCount); return })
@@ -60,6 +60,9 @@ func (l *loader) source(e entry) model.Declaration {
 	}
 	usable := scheme.Name != "" && l.adjustScheme(scheme, n, given)
 
+	if contract, ok := given["contract"]; ok {
+		d.Source.Contract = l.contract(contract, scheme, usable)
+	}
 	if secrets, ok := given["secrets"]; ok {
 		d.Source.Secrets = l.sourceSecrets(secrets, *scheme, usable)
 	} else if scheme.Name != "" && scheme.Name != unverified && n.lacks("secrets") {
@@ -90,8 +93,11 @@ func (l *loader) alerts(n node) (a model.Alerts) {
 func (l *loader) sourceSecrets(n node, scheme signature.Scheme, usable bool) model.Secrets {
 	items, ok := l.list(n)
 	var values []string
+	var secrets model.Secrets
 	for _, item := range items {
-		l.secret(item, func(text string) error { values = append(values, text); return nil })
+		if secret := l.sourceSecret(item); secret.Value != "" {
+			secrets, values = append(secrets, secret), append(values, secret.Value)
+		}
 	}
 	if ok && usable && len(values) == len(items) {
 		_, err := signature.New(scheme, values...)
@@ -100,7 +106,7 @@ func (l *loader) sourceSecrets(n node, scheme signature.Scheme, usable bool) mod
 		}
 		l.check(n, err)
 	}
-	return model.NewSecrets(values...)
+	return secrets
 }
 
 // adjustScheme applies a source's scheme and tolerance to its provider's

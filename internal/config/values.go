@@ -7,7 +7,6 @@ import (
 	"maps"
 	"net"
 	"net/mail"
-	"net/netip"
 	"net/url"
 	"regexp"
 	"slices"
@@ -166,21 +165,6 @@ func parseEmail(text string) (string, error) {
 		return "", errors.New("is not one e-mail address; write it like ops@example.com")
 	}
 	return address.Address, nil
-}
-
-func parseRange(text string) (netip.Prefix, error) {
-	if addr, err := netip.ParseAddr(text); err == nil {
-		addr = addr.Unmap()
-		return netip.PrefixFrom(addr, addr.BitLen()), nil
-	}
-	prefix, err := netip.ParsePrefix(text)
-	switch {
-	case err != nil, prefix.Addr().Is4In6():
-		return prefix, errors.New("is not a range or an address; write it like 10.2.0.0/16 or 10.2.0.7 (host names cannot be listed)")
-	case prefix != prefix.Masked():
-		return prefix, fmt.Errorf("%s is ambiguous; write %s for the range, or %s for the one address", prefix, prefix.Masked(), prefix.Addr())
-	}
-	return prefix, nil
 }
 
 var daysPattern = regexp.MustCompile(`^(\d{1,4}(?:\.\d+)?)d`)

@@ -11,44 +11,19 @@ import (
 	"github.com/belay/belay/signature"
 )
 
-// draft turns a verified request into a message. An event without an id has no
-// key: two real events may have the same body.
-func draft(app model.ID, keys *model.Keys, r *http.Request, body []byte, event signature.Event) intake.Draft {
-	d := intake.Draft{Message: &model.Message{
-		EventID: event.ID, EventType: clip(event.Type), Action: clip(event.Action),
-		Payload: &model.Payload{
-			Headers: keptHeaders(r.Header, keys),
-			Query:   keys.MaskQuery(keys.StripQuery(r.URL.RawQuery)),
-			Body:    body,
-		},
-	}}
-	// A Standard Webhooks id is sent on as the webhook-id, so it must stay whole.
-	if !keys.StandardWebhooks() {
-		d.Message.EventID = clip(event.ID)
-	}
-	if event.ID != "" {
-		d.Keys = []model.Key{model.NewKey(app, model.EventKey, event.ID)}
-	}
-	if event.Nonce != "" {
-		d.Bind = new(model.NewKey(app, model.NonceKey, event.Nonce))
-	}
+// draft turns a verified request into a message.
+func (v *visit) draft(snapshot *model.Snapshot, verified signature.Request) intake.Draft {
+	r, keys := v.request, v.keys
+	payload := &model.Payload{Headers: keptHeaders(r.Header, keys), Query: keys.MaskQuery(keys.StripQuery(r.URL.RawQuery)), Body: verified.Body}
 	if endsInSlash(r) && keys.SignsURL() {
-		d.Message.Payload.Headers += model.TrailingSlashHeader + ":true\n"
+		payload.Headers += model.TrailingSlashHeader + ":true\n"
 	}
+	d := intake.VerifiedDraft(snapshot, keys, verified, v.event, payload)
+	d.Message.SecretID = keys.SecretID(v.event)
 	return d
 }
 
 func endsInSlash(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/") }
-
-// clip shortens a provider's text to what is worth storing, logging and sending
-// in a header. Dedupe uses the whole.
-func clip(text string) string {
-	const limit = 1024
-	if len(text) > limit {
-		return strings.Clone(text[:limit])
-	}
-	return text
-}
 
 // keptHeaders returns the provider's own headers: not credentials, not those
 // of the connection or of proxies on the way, and not those we set ourselves.

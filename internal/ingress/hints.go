@@ -1,7 +1,6 @@
 package ingress
 
 import (
-	"net"
 	"strings"
 
 	"github.com/belay/belay/internal/model"
@@ -25,6 +24,9 @@ var advice = map[signature.Reason]string{
 	signature.FutureTimestamp: "Check this server's clock.",
 	signature.Mismatch:        "Check that the secret is that of this very webhook, that no proxy changes the body and, if the provider signs the URL, that public_url is right.",
 
+	"address":              "If this is a proxy's address, add it to trusted_proxies. If it is the provider's, add it to the contract.",
+	"client_certificate":   "Check the contract's CA and names, and that no proxy in front decrypts.",
+	"no_secret":            "Give the source a new secret.",
 	"reused_signature":     "Someone may have captured a request and changed its body.",
 	"provider_unavailable": "Check that this server can reach the provider, through HTTPS_PROXY if need be.",
 	"unknown_source":       "The source is no longer in belay.yaml: declare it again, or remove the webhook at the provider.",
@@ -41,12 +43,8 @@ func (h *Handler) record(v *visit, answer refusal) {
 	if v.app == 0 || h.options.Refusals == nil {
 		return
 	}
-	address := v.request.RemoteAddr
-	if host, _, err := net.SplitHostPort(address); err == nil {
-		address = host
-	}
 	h.options.Refusals.Record(v.app, model.Refusal{
-		Status: answer.status, Address: address, Reason: answer.reason,
+		Status: answer.status, Address: v.address(), Reason: answer.reason,
 		Hint: strings.TrimSpace(answer.text + ". " + advice[signature.Reason(answer.reason)]),
 	})
 }

@@ -4,11 +4,13 @@
 package ingress
 
 import (
+	"crypto/x509"
 	"errors"
 	"io"
 	"log/slog"
 	"maps"
 	"net/http"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -22,6 +24,8 @@ type Options struct {
 	PublicURL string // without a trailing slash
 	MaxBody   int64
 	Refusals  Recorder // may be nil
+
+	TrustedProxies []netip.Prefix
 }
 
 // A Handler serves the sources' URLs.
@@ -47,6 +51,7 @@ func (h *Handler) Register(mux *http.ServeMux) {
 // A visit is one request, and what has been learnt of it so far.
 type visit struct {
 	*upload
+	from    netip.Addr  // invalid if a proxy has named no address
 	app     model.ID    // zero until the source is known
 	keys    *model.Keys // nil until the source is known
 	event   signature.Event
@@ -54,7 +59,7 @@ type visit struct {
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	v := visit{upload: h.budget.begin(w, r, h.options.MaxBody)}
+	v := visit{upload: h.budget.begin(w, r, h.options.MaxBody), from: senderAddress(r, h.options.TrustedProxies)}
 	if err := h.receive(&v); err != nil {
 		h.refuse(w, &v, err)
 		return
@@ -66,8 +71,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if h.log.Enabled(r.Context(), slog.LevelDebug) {
 		attrs := []slog.Attr{
-			slog.String("source", r.PathValue("source")), slog.String("event_id", clip(v.event.ID)),
-			slog.String("type", clip(v.event.Type)), slog.Int("status", reply.Status),
+			slog.String("source", r.PathValue("source")), slog.String("event_id", intake.Clip(v.event.ID)),
+			slog.String("type", intake.Clip(v.event.Type)), slog.Int("status", reply.Status),
 		}
 		if v.receipt.Message != nil {
 			text = "accepted"
@@ -93,7 +98,7 @@ func (h *Handler) receive(v *visit) error {
 		return err
 	}
 	v.app = snapshot.ID
-	if v.keys, err = door(snapshot, arrived); err != nil {
+	if err := v.pass(snapshot, arrived); err != nil {
 		return err
 	}
 	request := signature.Request{Method: r.Method, URL: snapshot.Source.SignedURL(h.options.PublicURL, endsInSlash(r), r.URL.RawQuery), Header: r.Header}
@@ -114,7 +119,7 @@ func (h *Handler) receive(v *visit) error {
 	}
 
 	v.receipt, err = h.intake.Accept(r.Context(), app, func(snapshot *model.Snapshot) (_ intake.Draft, err error) {
-		if v.keys, err = door(snapshot, arrived); err != nil {
+		if err := v.pass(snapshot, arrived); err != nil {
 			return intake.Draft{}, err
 		}
 		if v.event, err = v.keys.VerifyWith(r.Context(), h.remote, request, arrived); err != nil {
@@ -123,9 +128,7 @@ func (h *Handler) receive(v *visit) error {
 		if v.event.Handshake != nil {
 			return intake.Draft{}, errHandshake
 		}
-		d := draft(snapshot.ID, v.keys, r, request.Body, v.event)
-		d.Message.SecretID = snapshot.Source.Secrets.ActiveID(arrived, v.event.Key)
-		return d, nil
+		return v.draft(snapshot, request), nil
 	})
 	if errors.Is(err, errHandshake) {
 		return h.remote.Confirm(r.Context(), v.event.Handshake)
@@ -145,15 +148,26 @@ func (v *visit) greet(request signature.Request) (err error) {
 	return err
 }
 
-// door returns the keys of a source that takes requests.
-func door(snapshot *model.Snapshot, now time.Time) (*model.Keys, error) {
+// pass takes the source's keys, and reports whether its door is open to this sender.
+func (v *visit) pass(snapshot *model.Snapshot, now time.Time) (err error) {
 	if snapshot.Source == nil || snapshot.Source.Origin == model.Retired {
-		return nil, intake.ErrNotFound
+		return intake.ErrNotFound
 	}
-	return snapshot.SourceKeys(now)
+	if v.keys, err = snapshot.SourceKeys(now); err != nil {
+		return err
+	}
+	var chain []*x509.Certificate
+	if state := v.request.TLS; state != nil {
+		chain = state.PeerCertificates
+	}
+	if err = snapshot.CheckSender(v.from, chain, now); err == nil && v.keys.Lapsed() {
+		return errLapsed
+	}
+	return err
 }
 
 var (
 	errMethod    = errors.New("this source does not take this method")
+	errLapsed    = errors.New("every secret of this source has expired or been revoked")
 	errHandshake = errors.New("a handshake is not stored")
 )

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay/internal/intake"
+	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/signature"
 )
 
@@ -26,6 +27,12 @@ func (h *Handler) classify(err error) refusal {
 		return refusal{http.StatusUnauthorized, string(invalid.Reason), invalid.Message}
 	}
 	switch {
+	case errors.Is(err, model.ErrAddress):
+		return refusal{http.StatusForbidden, "address", err.Error()}
+	case errors.Is(err, model.ErrCertificate):
+		return refusal{http.StatusUnauthorized, "client_certificate", err.Error()}
+	case errors.Is(err, errLapsed):
+		return refusal{http.StatusUnauthorized, "no_secret", err.Error()}
 	case errors.Is(err, intake.ErrBoundElsewhere):
 		return refusal{http.StatusUnauthorized, "reused_signature", intake.ErrBoundElsewhere.Error()}
 	case errors.Is(err, signature.ErrUnavailable):
@@ -49,8 +56,8 @@ func (h *Handler) classify(err error) refusal {
 func (h *Handler) refuse(w http.ResponseWriter, v *visit, err error) {
 	r, answer := v.request, h.classify(err)
 	attrs := []slog.Attr{
-		slog.String("source", clip(r.PathValue("source"))), slog.Int("status", answer.status),
-		slog.String("reason", answer.reason), slog.String("error", err.Error()), slog.String("from", r.RemoteAddr),
+		slog.String("source", intake.Clip(r.PathValue("source"))), slog.Int("status", answer.status),
+		slog.String("reason", answer.reason), slog.String("error", err.Error()), slog.String("from", v.address()),
 	}
 	level, text := slog.LevelWarn, "request refused"
 	switch answer.status {
@@ -59,7 +66,7 @@ func (h *Handler) refuse(w http.ResponseWriter, v *visit, err error) {
 	case http.StatusServiceUnavailable:
 		w.Header().Set("Retry-After", "5")
 		level, text = slog.LevelError, "event not stored"
-		attrs = append(attrs, slog.String("event_id", clip(v.event.ID)), slog.String("type", clip(v.event.Type)))
+		attrs = append(attrs, slog.String("event_id", intake.Clip(v.event.ID)), slog.String("type", intake.Clip(v.event.Type)))
 	}
 	h.log.LogAttrs(r.Context(), level, text, attrs...)
 	h.record(v, answer)

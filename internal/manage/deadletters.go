@@ -66,6 +66,9 @@ func (c *Caller) RetryDeadLetters(ctx context.Context, ref EndpointRef, in DeadL
 	}
 	var deliveries []model.Delivery
 	tally, err := c.eachDeadLetter(ctx, e, in, func(f *model.Fate) (string, error) {
+		if f.Message.Hold != model.NotHeld {
+			return f.Message.Hold.Reason(), nil
+		}
 		// Each payload is dropped before the next is read.
 		m := *f.Message
 		if err := c.db.LoadPayloads(ctx, &m); err != nil || m.Payload == nil {

@@ -54,11 +54,11 @@ func declareSource(ctx context.Context, c *store.Change, d model.Declaration) er
 	} else if err != nil {
 		return err
 	}
+	var stored model.Secrets
 	if app.Source != nil {
-		d.Source.Secrets = inheritSecrets(d.Source.Secrets, app.Source.Secrets)
-	} else {
-		d.Source.Secrets = slices.Clone(d.Source.Secrets)
+		stored = app.Source.Secrets
 	}
+	d.Source.Secrets = d.Source.Secrets.Replacing(stored)
 	if !reflect.DeepEqual(app.Source, &d.Source) || app.ThrottleRate != d.ThrottleRate || app.MaxBacklog != d.MaxBacklog {
 		app.Source, app.ThrottleRate, app.MaxBacklog = &d.Source, d.ThrottleRate, d.MaxBacklog
 		if err := c.PutApplication(ctx, app); err != nil {
@@ -109,15 +109,4 @@ func inherit(e, old *model.Endpoint) {
 	if len(e.Secrets) == 0 {
 		e.Secrets = old.Secrets
 	}
-}
-
-// inheritSecrets returns a source's declared secrets under the IDs that they already have.
-func inheritSecrets(declared, stored model.Secrets) model.Secrets {
-	secrets := slices.Clone(declared)
-	for i := range secrets {
-		if at := slices.IndexFunc(stored, func(s model.Secret) bool { return s.Value == secrets[i].Value }); at >= 0 {
-			secrets[i].ID = stored[at].ID
-		}
-	}
-	return secrets
 }

@@ -65,6 +65,9 @@ func (c *Caller) Resend(ctx context.Context, ref MessageRef, endpoint string) er
 		if e.Origin == model.Retired {
 			return editable(e.Origin, e.Label())
 		}
+		if m.Hold != model.NotHeld {
+			return refuse(Conflict, "%s cannot be sent: %s", m.PublicID(), m.Hold.Reason())
+		}
 		switch err := tx.Resend(ctx, e, m.ID); {
 		case errors.Is(err, store.ErrNotFound):
 			return refuse(Conflict, "the content of %s has been erased, so it cannot be sent again", m.PublicID())

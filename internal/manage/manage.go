@@ -21,6 +21,7 @@ type Options struct {
 	AdminToken string // works beside the stored tokens; may be empty
 	Egress     egress.Policy
 	MaxPayload int64
+	TLS        bool                 // the server terminates it, and so sees client certificates
 	Dispatcher *delivery.Dispatcher // serves pull endpoints
 }
 

@@ -24,8 +24,9 @@ const (
 // SourceInput creates or changes a source.
 type SourceInput struct {
 	Provider Optional[string]            `json:"provider,omitzero" doc:"Required, except in a patch"`
-	Scheme   Optional[json.RawMessage]   `json:"scheme,omitzero" doc:"Overrides parts of the provider's scheme, as in belay.yaml. Giving provider or scheme drops earlier overrides"`
+	Scheme   Optional[json.RawMessage]   `json:"scheme,omitzero" doc:"Overrides parts of the provider's scheme, as in belay.yaml. Giving provider or scheme drops earlier overrides, other than credentials"`
 	Secrets  Optional[[]string]          `json:"secrets,omitzero" writeOnly:"true" doc:"The provider's secrets, the current one first"`
+	Contract Optional[Contract]          `json:"contract,omitzero" doc:"Replaces the whole contract"`
 	Metadata Optional[map[string]string] `json:"metadata,omitzero"`
 
 	ThrottleRate Optional[int] `json:"throttleRate,omitzero" doc:"The most requests a second, over all destinations"`
@@ -60,7 +61,7 @@ func (c *Caller) CreateSource(ctx context.Context, name string, in SourceInput) 
 	source := &model.Source{Name: name}
 	app := &model.Application{UID: source.UID(), Source: source, ApplicationSettings: model.ApplicationSettings{Name: name}}
 	in.Provider.Given = true
-	if err := in.apply(app); err != nil {
+	if err := c.applySource(app, in); err != nil {
 		return nil, err
 	}
 	return app, c.change(ctx, func(c *Caller) error {
@@ -74,15 +75,7 @@ func (c *Caller) CreateSource(ctx context.Context, name string, in SourceInput) 
 
 // PatchSource changes the settings that are given.
 func (c *Caller) PatchSource(ctx context.Context, name string, in SourceInput) (*model.Application, error) {
-	return c.editSource(ctx, name, in.apply)
-}
-
-// RotateSourceSecret brings in the provider's new secret.
-func (c *Caller) RotateSourceSecret(ctx context.Context, name string, in Rotation) error {
-	_, err := c.editSource(ctx, name, func(app *model.Application) error {
-		return cmp.Or(checkRequired("key", in.Key, maxSecret), in.apply(&app.Source.Secrets), checkSourceSecrets("key", app.Source))
-	})
-	return err
+	return c.editSource(ctx, name, func(app *model.Application) error { return c.applySource(app, in) })
 }
 
 func (c *Caller) editSource(ctx context.Context, name string, edit func(*model.Application) error) (*model.Application, error) {
@@ -112,35 +105,48 @@ func (c *Caller) DeleteSource(ctx context.Context, name string) error {
 	})
 }
 
-func (in SourceInput) apply(app *model.Application) (err error) {
+func (c *Caller) applySource(app *model.Application, in SourceInput) (err error) {
 	source := app.Source
 	if in.Provider.Given || in.Scheme.Given {
 		provider := source.Scheme.Name
 		in.Provider.into(&provider)
-		if source.Scheme, err = adjustedScheme(provider, in.Scheme); err != nil {
+		if source.Scheme, err = adjustedScheme(provider, in.Scheme, &source.Scheme); err != nil {
 			return err
 		}
 	}
 	if in.Secrets.Given {
-		source.Secrets = inheritSecrets(model.NewSecrets(in.Secrets.Value...), source.Secrets)
+		if err := setSourceSecrets("secrets", source, model.NewSecrets(in.Secrets.Value...)); err != nil {
+			return err
+		}
 	}
 	in.Metadata.into(&app.Metadata)
 	in.ThrottleRate.into(&app.ThrottleRate)
 	return cmp.Or(checkText("secrets", strings.Join(in.Secrets.Value, ""), maxSecret),
-		checkSourceSecrets("secrets", source), checkMetadata(app.Metadata), checkAppThrottle(app, in.ThrottleRate))
+		checkSourceSecrets(source), c.setContract(source, in.Contract), checkMetadata(app.Metadata), checkAppThrottle(app, in.ThrottleRate))
 }
 
-func adjustedScheme(provider string, overrides Optional[json.RawMessage]) (signature.Scheme, error) {
+// adjustedScheme keeps the old scheme's credentials while they have a use, since a
+// scheme that was read back lacks them.
+func adjustedScheme(provider string, overrides Optional[json.RawMessage], old *signature.Scheme) (signature.Scheme, error) {
 	scheme, ok := signature.Lookup(provider)
 	if !ok {
 		return scheme, invalid("provider", "must be one of %s", strings.Join(signature.Providers(), ", "))
 	}
-	if provider = scheme.Name; overrides.HasValue() {
+	if provider = scheme.Name; provider == old.Name {
+		scheme.VerifyToken, scheme.PayPal.ClientSecret = old.VerifyToken, old.PayPal.ClientSecret
+	}
+	if overrides.HasValue() {
 		decoder := json.NewDecoder(bytes.NewReader(overrides.Value))
 		decoder.DisallowUnknownFields()
 		if err := cmp.Or(checkText("scheme", string(overrides.Value), maxScheme), blame("scheme", decoder.Decode(&scheme))); err != nil {
 			return scheme, err
 		}
+	}
+	if scheme.VerifyToken == old.VerifyToken && !strings.EqualFold(scheme.Handshake, old.Handshake) {
+		scheme.VerifyToken = ""
+	}
+	if scheme.PayPal.ClientSecret == old.PayPal.ClientSecret && scheme.PayPal.ClientID != old.PayPal.ClientID {
+		scheme.PayPal.ClientSecret = ""
 	}
 	switch {
 	case scheme.Name != provider:
@@ -155,8 +161,9 @@ func adjustedScheme(provider string, overrides Optional[json.RawMessage]) (signa
 	return scheme, blame("scheme", err)
 }
 
-func checkSourceSecrets(field string, source *model.Source) error {
-	values, _ := source.Secrets.Active(time.Now())
-	_, err := signature.New(source.Scheme, values...)
-	return blame(field, err)
+// checkSourceSecrets tries the secrets that the scheme, which may have changed, will be given.
+func checkSourceSecrets(source *model.Source) error {
+	snapshot := model.Snapshot{Application: model.Application{UID: source.UID(), Source: source}}
+	_, err := snapshot.SourceKeys(time.Now())
+	return blame("secrets", errors.Unwrap(err))
 }

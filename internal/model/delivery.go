@@ -64,8 +64,8 @@ type Delivery struct {
 // Never is the due time of a delivery that waits behind another with its key.
 var Never = time.Date(9999, time.December, 31, 23, 59, 59, 999_999_000, time.UTC)
 
-// Blocked reports whether the delivery waits behind another with its key.
-func (d *Delivery) Blocked() bool { return d.DueAt.Equal(Never) }
+// Blocked reports whether the delivery waits behind another with its key, or is held.
+func (d *Delivery) Blocked() bool { return !d.DueAt.Before(Never) }
 
 // Manual reports whether the delivery is a resend.
 func (d *Delivery) Manual() bool { return d.ResendID != 0 }

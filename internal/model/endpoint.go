@@ -118,7 +118,5 @@ func (e *Endpoint) Subscribes(m *Message) bool {
 	if len(e.Channels) > 0 && !slices.ContainsFunc(m.Channels, func(c string) bool { return slices.Contains(e.Channels, c) }) {
 		return false
 	}
-	return len(e.EventTypes) == 0 || slices.ContainsFunc(e.EventTypes, func(pattern string) bool {
-		return matchEvent(pattern, m.EventType, m.Action)
-	})
+	return len(e.EventTypes) == 0 || m.IsAnyOf(e.EventTypes)
 }

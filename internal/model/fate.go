@@ -71,6 +71,8 @@ func (f *Fate) Reason(now time.Time) string {
 		return f.whyNotOwed()
 	case f.abandoned():
 		return ReasonDeleted
+	case d.State == Pending && f.Message.Hold != NotHeld:
+		return f.Message.Hold.Reason()
 	case d.State == Pending:
 		return f.whyWaiting(now)
 	default:
@@ -113,6 +115,8 @@ func (f *Fate) whyWaiting(now time.Time) string {
 		return "the endpoint is paused; it waits until it is resumed"
 	case d.Blocked() && f.Ahead == nil:
 		return ReasonBlocked
+	case d.Blocked() && f.Ahead.Hold == Held:
+		return ReasonBlocked + ": " + f.Ahead.PublicID() + " is held until it is released or discarded"
 	case d.Blocked() && f.Held:
 		return ReasonBlocked + ": the dead letter " + f.Ahead.PublicID() + " holds the key until it is retried or discarded"
 	case d.Blocked():

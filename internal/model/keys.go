@@ -17,7 +17,22 @@ type Keys struct {
 	secrets []string
 	headers []string
 	until   time.Time
+	ids     []ID // of the secrets in force
+	lapsed  bool
 }
+
+// SecretID returns the ID of the secret that verified an event, or zero if it took none.
+func (k *Keys) SecretID(event signature.Event) ID {
+	if len(k.ids) == 0 {
+		return 0
+	}
+	return k.ids[event.Key]
+}
+
+// Lapsed reports whether every secret has expired or been revoked. The keys must
+// then verify nothing. They still sign, with the first secret, so that what is
+// waiting goes out in a form that its handler knows.
+func (k *Keys) Lapsed() bool { return k.lapsed }
 
 func newKeys(keyring *signature.Keyring, secrets []string, until time.Time) *Keys {
 	if !keyring.Confidential() {
@@ -40,11 +55,15 @@ func (s *Source) SignedURL(publicURL string, trailingSlash bool, query string) s
 	return url
 }
 
-var standardWebhooks, _ = signature.Lookup("standard-webhooks")
+var (
+	standardWebhooks, _ = signature.Lookup("standard-webhooks")
+	// signer is what every endpoint's keyring is made from.
+	signer, _ = signature.New(standardWebhooks, signature.NewSecret())
+)
 
 // CheckSigningSecret reports whether an endpoint can sign with secret.
 func CheckSigningSecret(secret string) error {
-	keyring, err := signature.New(standardWebhooks, secret)
+	keyring, err := signer.WithSecrets(secret)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,10 @@
 package model
 
-import "time"
+import (
+	"time"
+
+	"github.com/belay/belay/signature"
+)
 
 // Limits on the size of a body.
 const (
@@ -11,7 +15,7 @@ const (
 )
 
 // A Message is one event, as it was accepted. It never changes, except that
-// its payload can be erased.
+// its payload can be erased and it can be held.
 type Message struct {
 	ID ID
 	// Nonce makes the public id unique among installations, since receivers
@@ -25,6 +29,7 @@ type Message struct {
 	Action    string // refines the type, at providers that have one
 
 	SecretID ID // the source's secret that verified it, or zero
+	Hold     Hold
 
 	MessageOptions
 	// EraseAt is when the sender wants the payload gone; zero leaves it to retention.
@@ -45,12 +50,18 @@ type MessageOptions struct {
 	Withheld string `json:"withheld,omitempty"`
 	// Recovered is set if it came from the provider's log, having never arrived by itself.
 	Recovered bool `json:"recovered,omitempty"`
+	// Kinds has each kind of event in a batch of more than one. Motley stands in for
+	// a list too long to keep, and matches every pattern.
+	Kinds  []signature.Kind `json:"kinds,omitempty"`
+	Motley bool             `json:"motley,omitempty"`
+	// OtherKeys has the hashes of those dedupe keys that EventID does not lead to.
+	OtherKeys [][]byte `json:"other_keys,omitempty"`
 }
 
 // IsZero reports whether no option is set.
 func (o *MessageOptions) IsZero() bool {
 	return len(o.Channels) == 0 && len(o.Tags) == 0 && o.DeliverAt.IsZero() && o.OrderingKey == "" &&
-		o.Only == 0 && o.Withheld == "" && !o.Recovered
+		o.Only == 0 && o.Withheld == "" && !o.Recovered && len(o.Kinds) == 0 && !o.Motley && len(o.OtherKeys) == 0
 }
 
 // PublicID returns the id that users and receivers see.

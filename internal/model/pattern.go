@@ -2,7 +2,10 @@ package model
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+
+	"github.com/belay/belay/signature"
 )
 
 // CheckPattern reports whether pattern can select event types.
@@ -11,6 +14,26 @@ func CheckPattern(pattern string) error {
 		return fmt.Errorf("%q is not an event type: write one type to an entry, such as invoice.paid or \"invoice.*\"", pattern)
 	}
 	return nil
+}
+
+// SetKinds gives a message the kinds of event that it is a batch of.
+func (m *Message) SetKinds(kinds []signature.Kind) {
+	const most, longest = 100, 256
+	switch {
+	case len(kinds) == 0, len(kinds) == 1 && kinds[0] == signature.Kind{Type: m.EventType, Action: m.Action}:
+	case len(kinds) > most, slices.ContainsFunc(kinds, func(k signature.Kind) bool { return len(k.Type)+len(k.Action) > longest }):
+		m.Motley = true
+	default:
+		m.Kinds = kinds
+	}
+}
+
+// IsAnyOf reports whether one of the patterns matches the message or, if that is a batch, any of its items.
+func (m *Message) IsAnyOf(patterns []string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		return m.Motley || matchEvent(pattern, m.EventType, m.Action) ||
+			slices.ContainsFunc(m.Kinds, func(k signature.Kind) bool { return matchEvent(pattern, k.Type, k.Action) })
+	})
 }
 
 // matchEvent tries the type alone and, where the provider refines it with an

@@ -8,10 +8,13 @@ type Secret struct {
 	ID        ID        `json:"id,omitempty"`
 	Value     string    `json:"value"`
 	ExpiresAt time.Time `json:"expires_at,omitzero"` // zero is never
+	RevokedAt time.Time `json:"revoked_at,omitzero"` // only a source's can be
 }
 
-// InForce reports whether the secret has yet to expire.
-func (s Secret) InForce(now time.Time) bool { return s.ExpiresAt.IsZero() || s.ExpiresAt.After(now) }
+// InForce reports whether the secret has neither expired nor been revoked.
+func (s Secret) InForce(now time.Time) bool {
+	return !s.Revoked() && (s.ExpiresAt.IsZero() || s.ExpiresAt.After(now))
+}
 
 // Secrets lists the current secret first.
 type Secrets []Secret
@@ -35,16 +38,4 @@ func (s Secrets) Active(now time.Time) (values []string, until time.Time) {
 		}
 	}
 	return values, until
-}
-
-// ActiveID returns the ID of the secret that Active puts at index, or zero.
-func (s Secrets) ActiveID(now time.Time, index int) ID {
-	for _, secret := range s {
-		if secret.InForce(now) {
-			if index--; index < 0 {
-				return secret.ID
-			}
-		}
-	}
-	return 0
 }

@@ -2,9 +2,11 @@ package model
 
 import (
 	"cmp"
+	"crypto/x509"
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/belay/belay/signature"
@@ -16,7 +18,8 @@ type Snapshot struct {
 	Application
 	Endpoints []*Endpoint // in order of ID
 
-	keys sync.Map // the ID of an endpoint, or of the application for its source, to *Keys
+	keys   sync.Map                      // the ID of an endpoint, or of the application for its source, to *Keys
+	caPool atomic.Pointer[x509.CertPool] // of the source's contract
 }
 
 // Endpoint returns the endpoint with this ID, or nil if it has been deleted.
@@ -44,11 +47,21 @@ func (s *Snapshot) activeKeys(owner ID, scheme *signature.Scheme, secrets Secret
 		return keys, nil
 	}
 	values, until := secrets.Active(now)
+	lapsed := owner == s.ID && len(values) == 0 && len(secrets) > 0 && scheme.Algorithm != "none"
+	if lapsed {
+		values = []string{secrets[0].Value}
+	}
 	keyring, err := signature.New(*scheme, values...)
 	if err != nil {
 		return nil, fmt.Errorf("secrets of %s: %w", s.Label(), err)
 	}
 	keys := newKeys(keyring, values, until)
+	keys.lapsed = lapsed
+	for _, secret := range secrets {
+		if secret.InForce(now) {
+			keys.ids = append(keys.ids, secret.ID)
+		}
+	}
 	s.keys.Store(owner, keys)
 	return keys, nil
 }

@@ -14,11 +14,12 @@ const SourceUIDPrefix = "source."
 // A Source is a verified door for one provider account. It is stored sealed,
 // as one JSON document.
 type Source struct {
-	Name    string           `json:"name"`
-	Scheme  signature.Scheme `json:"scheme"`
-	Secrets Secrets          `json:"secrets"`
-	Alerts  Alerts           `json:"alerts,omitzero"`
-	Origin  Origin           `json:"origin,omitempty"`
+	Name     string           `json:"name"`
+	Scheme   signature.Scheme `json:"scheme"`
+	Secrets  Secrets          `json:"secrets"`
+	Contract Contract         `json:"contract,omitzero"`
+	Alerts   Alerts           `json:"alerts,omitzero"`
+	Origin   Origin           `json:"origin,omitempty"`
 
 	Reconcile *Reconcile `json:"reconcile,omitempty"` // nil is off
 }

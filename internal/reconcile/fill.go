@@ -105,9 +105,11 @@ func (j *job) admit(ctx context.Context, gaps []model.Gap) error {
 			return err
 		}
 		receipt, err := j.intake.Accept(ctx, j.source.PublicID(), func(snapshot *model.Snapshot) (intake.Draft, error) {
-			d := intake.SourceDraft(snapshot, g.EventID, g.EventType, &model.Payload{Headers: recoveredHeaders, Body: g.Body})
-			d.Message.Recovered = true
-			return d, nil
+			d, err := intake.SourceDraft(snapshot, g.EventID, g.EventType, &model.Payload{Headers: recoveredHeaders, Body: g.Body})
+			if err == nil {
+				d.Message.Recovered = true
+			}
+			return d, err
 		})
 		if err != nil {
 			return fmt.Errorf("store the event %q: %w", g.EventID, err)

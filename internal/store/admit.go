@@ -86,6 +86,7 @@ func (s *Store) admit(b Batch, arrivals []*Arrival) ([]*Arrival, error) {
 	b.Exec(`DELETE FROM belay.dedupe_keys WHERE hash = $1 AND message_id = $2`, &unused, nil)
 	b.Exec(`INSERT INTO belay.repeats (message_id, count, last_at) VALUES ($1, $2, $3)
 		ON CONFLICT (message_id) DO UPDATE SET count = repeats.count + excluded.count, last_at = excluded.last_at`, &repeats, nil)
+	s.writeUses(b, arrivals)
 	return accepted, nil
 }
 

@@ -53,6 +53,7 @@ var (
 		table: "applications", key: "id", among: `deleted = 1`,
 		over: `updated_at < $2` + unused("endpoints", "app_id", "applications.id") + unused("messages", "app_id", "applications.id") +
 			unused("tokens", "app_id", "applications.id") + unused("refusals", "app_id", "applications.id"),
+		with: `DELETE FROM belay.secret_uses WHERE app_id = $1`,
 	}
 
 	// A key past its lifetime still finds its message, unless it is an idempotency

@@ -75,6 +75,14 @@ func (c *Change) Discard(ctx context.Context, e *model.Endpoint, message model.I
 
 // ErasePayload erases a message's payload, and cancels what still waits for it.
 func (c *Change) ErasePayload(ctx context.Context, m *model.Message) error {
+	if err := c.cancel(ctx, m, model.ReasonErased); err != nil {
+		return err
+	}
+	return c.exec(ctx, `DELETE FROM belay.payloads WHERE message_id = $1`, m.ID)
+}
+
+// cancel ends a message's waiting deliveries, and frees the ordering keys that it holds.
+func (c *Change) cancel(ctx context.Context, m *model.Message, reason string) error {
 	const ofApp = ` endpoint_id IN (SELECT id FROM belay.endpoints WHERE app_id = $2)`
 	const waiting = ` FROM belay.pending WHERE message_id = $1 AND` + ofApp
 
@@ -91,7 +99,7 @@ func (c *Change) ErasePayload(ctx context.Context, m *model.Message) error {
 	}
 	err = c.exec(ctx, `INSERT INTO belay.deliveries (endpoint_id, message_id, app_id, state, reason, dead_id)
 		SELECT DISTINCT endpoint_id, message_id, app_id, CAST($3 AS BIGINT), CAST($4 AS TEXT), 0`+waiting+keepSuccess,
-		m.ID, m.AppID, int64(model.Canceled), model.ReasonErased)
+		m.ID, m.AppID, int64(model.Canceled), reason)
 	if err != nil {
 		return err
 	}
@@ -103,9 +111,6 @@ func (c *Change) ErasePayload(ctx context.Context, m *model.Message) error {
 			return err
 		}
 		c.owed = append(c.owed, Backlog{AppID: m.AppID, EndpointID: key.endpoint, DueAt: c.now})
-	}
-	if err := c.exec(ctx, `DELETE FROM belay.payloads WHERE message_id = $1`, m.ID); err != nil {
-		return err
 	}
 	return c.touch(ctx, m.AppID) // lanes may hold a copy
 }

@@ -8,14 +8,14 @@ import (
 	"github.com/belay/belay/internal/model"
 )
 
-const messageColumns = `m.id, m.app_id, m.nonce, m.event_id, m.event_type, m.action, m.options, m.erase_at, m.secret_id`
+const messageColumns = `m.id, m.app_id, m.nonce, m.event_id, m.event_type, m.action, m.options, m.erase_at, m.secret_id, m.hold`
 
 // scanMessage reads messageColumns, and any further columns into more.
 func scanMessage(row scanner, more ...any) (*model.Message, error) {
 	var m model.Message
 	var options string
 	var eraseAt int64
-	columns := []any{&m.ID, &m.AppID, &m.Nonce, &m.EventID, &m.EventType, &m.Action, &options, &eraseAt, &m.SecretID}
+	columns := []any{&m.ID, &m.AppID, &m.Nonce, &m.EventID, &m.EventType, &m.Action, &options, &eraseAt, &m.SecretID, &m.Hold}
 	if err := row.Scan(append(columns, more...)...); err != nil {
 		return nil, err
 	}

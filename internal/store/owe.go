@@ -10,7 +10,7 @@ import (
 
 // Owe gives an endpoint deliveries afresh, each with the whole retry schedule,
 // in place of any that have ended. It passes over those that are still waiting
-// and those whose payload is gone, and returns how many are now owed.
+// or held or discarded or without a payload, and returns how many are now owed.
 //
 // A delivery that comes in a final state is stored in that state.
 func (s *Store) Owe(ctx context.Context, e *model.Endpoint, deliveries []model.Delivery) (owed int, err error) {
@@ -22,6 +22,7 @@ func (s *Store) owe(ctx context.Context, e *model.Endpoint, deliveries []model.D
 	ctx, cancel := context.WithTimeout(ctx, batchTimeout)
 	defer cancel()
 	err := s.backend.Batch(ctx, func(b Batch) error {
+		takeTurn(b) // with holds
 		fresh, err := freshen(b, deliveries)
 		if err != nil {
 			return err
@@ -49,6 +50,7 @@ func freshen(b Batch, deliveries []model.Delivery) ([]model.Delivery, error) {
 	deliveries = slices.Clone(deliveries)
 	possible := make([]bool, len(deliveries))
 	b.Query(`SELECT $3, length(headers) + length(query) + length(body) FROM belay.payloads WHERE message_id = $2
+		AND (SELECT hold FROM belay.messages WHERE id = $2) = 0
 		AND NOT EXISTS (SELECT 1 FROM belay.pending WHERE endpoint_id = $1 AND message_id = $2 AND resend_id = 0)`, &rows, func(v []int64) {
 		possible[v[0]], deliveries[v[0]].Size = true, v[1]
 	})

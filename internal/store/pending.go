@@ -77,7 +77,7 @@ func (s *Store) BringForward(ctx context.Context, endpoint model.ID, since, now 
 		return tx.exec(ctx, `UPDATE belay.pending SET planned_at = due_at, failed_at = 0, due_at = failed.turn
 			FROM (SELECT message_id AS id, $3 + $4 * (row_number() OVER (ORDER BY message_id) - 1) AS turn FROM belay.pending
 				WHERE endpoint_id = $1 AND due_at > $3 AND due_at < $5 AND failed_at >= $2) failed
-			WHERE endpoint_id = $1 AND message_id = failed.id AND resend_id = 0 AND due_at > failed.turn`,
+			WHERE endpoint_id = $1 AND message_id = failed.id AND resend_id = 0 AND due_at > failed.turn AND due_at < $5`,
 			endpoint, micros(since), micros(now), gap.Microseconds(), micros(model.Never))
 	})
 }

@@ -121,7 +121,7 @@ func takeTurn(b Batch) {
 const inRange = ` WHERE endpoint_id = $1 AND message_id >= $2 AND message_id <= $3`
 
 // survey takes as many of found as the budget allows, and finds those that a
-// waiting delivery or a source's dead letter needs.
+// waiting delivery or a source's dead letter needs, or that are held.
 func (p *pruning) survey(b Batch, found []candidate, budget int) error {
 	type endpoint struct {
 		id       model.ID
@@ -160,8 +160,11 @@ func (p *pruning) survey(b Batch, found []candidate, budget int) error {
 		}
 		open[c.app].last = c.id
 	}
-	var destinations Rows
+	var destinations, ofSources Rows
 	for _, s := range spans {
+		if sources[int64(s.app)] {
+			ofSources.Add().Int(int64(s.app)).Int(int64(s.first)).Int(int64(s.last))
+		}
 		for _, e := range endpoints[s.app] {
 			p.ranges.Add().Int(int64(e.id)).Int(int64(s.first)).Int(int64(s.last))
 			if e.keepDead {
@@ -177,6 +180,7 @@ func (p *pruning) survey(b Batch, found []candidate, budget int) error {
 	b.Query(`SELECT message_id FROM belay.pending`+inRange, &p.ranges, need)
 	b.Query(`SELECT message_id FROM belay.deliveries`+inRange+` AND state <> 1 AND state = 2`, &destinations, need)
 	b.Query(`SELECT message_id FROM belay.pending`+inRange, &destinations, need)
+	b.Query(`SELECT id FROM belay.messages WHERE hold = 1 AND app_id = $1 AND id >= $2 AND id <= $3`, &ofSources, need)
 	return b.Flush()
 }
 

@@ -41,6 +41,7 @@ type Store struct {
 	listener  Listener
 	probe     probe
 	tally     tally
+	uses      recentUses
 	refreshed int64 // the revision up to which Refresh has seen changes
 }
 
@@ -50,7 +51,7 @@ type KeyFunc func(isNew bool) ([]byte, error)
 // Open starts on a migrated backend, which Close closes. If the master key is
 // not the installation's own, the error is [vault.ErrWrongKey].
 func Open(ctx context.Context, backend Backend, masterKey KeyFunc) (*Store, error) {
-	s := &Store{session: session{backend: backend, db: backend.Reader()}}
+	s := &Store{session: session{backend: backend, db: backend.Reader()}, uses: recentUses{}}
 	err := s.write(ctx, func(tx session) error {
 		var check []byte
 		var starts int64

@@ -1,0 +1,90 @@
+package api
+
+import (
+	"time"
+
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/model"
+)
+
+type sourceSecretOut struct {
+	ID         string     `json:"id"`
+	Status     string     `json:"status" enum:"active,expired,revoked,removed"`
+	CreatedAt  time.Time  `json:"createdAt"`
+	ExpiresAt  *time.Time `json:"expiresAt"`
+	RevokedAt  *time.Time `json:"revokedAt"`
+	LastUsedAt *time.Time `json:"lastUsedAt" doc:"When it last verified an event, up to 3 seconds early"`
+}
+
+func viewSourceSecret(u model.SecretUse) sourceSecretOut {
+	return sourceSecretOut{
+		ID: model.SecretPrefix.Format(u.ID), Status: u.Status(time.Now()), CreatedAt: u.ID.Time(),
+		ExpiresAt: orNull(u.ExpiresAt), RevokedAt: orNull(u.RevokedAt), LastUsedAt: orNull(u.LastUsed),
+	}
+}
+
+type admittedOut struct {
+	MessageOut
+	Hold string `json:"hold,omitzero" enum:"held,discarded"`
+}
+
+func viewAdmitted(e *model.Entry) admittedOut {
+	return admittedOut{Content{}.view(e.Message), e.Message.Hold.String()}
+}
+
+type periodQuery struct {
+	Paging
+	After  time.Time `query:"after"`
+	Before time.Time `query:"before"`
+}
+
+func (q *periodQuery) page() model.Page {
+	p := q.descending()
+	p.After, p.Before = q.After, q.Before
+	return p
+}
+
+func (h *Handler) rotationRoutes() {
+	const secrets, held = "/source/{source_name}/secret", "/source/{source_name}/held"
+	const one = secrets + "/{secret_id}"
+	name := func(c *call) string { return c.path("source_name") }
+	secret := func(c *call) manage.SecretRef { return manage.SecretRef{Source: name(c), Secret: c.path("secret_id")} }
+
+	route(h, operation{"source.list-secrets", "GET " + secrets, 200, manage.Survey, "List a source's secrets, without their values"},
+		func(c *call, _, _ *none) (page[sourceSecretOut], error) {
+			uses, err := c.SourceSecrets(c.ctx, name(c))
+			return showPage(viewSourceSecret, model.List[model.SecretUse]{Items: uses, Done: true}, err)
+		})
+	route(h, operation{"source.expire-secret", "POST " + one + "/expire", 200, manage.Administer, "Set when a secret stops verifying"},
+		func(c *call, _ *none, in *manage.SecretExpiry) (sourceSecretOut, error) {
+			use, err := c.ExpireSourceSecret(c.ctx, secret(c), *in)
+			return show(viewSourceSecret, use, err)
+		})
+	route(h, operation{"source.revoke-secret", "POST " + one + "/revoke", 200, manage.Administer, "End a secret now and for good"},
+		func(c *call, _, _ *none) (sourceSecretOut, error) {
+			use, err := c.RevokeSourceSecret(c.ctx, secret(c))
+			return show(viewSourceSecret, use, err)
+		})
+	route(h, operation{"source.list-admitted", "GET " + one + "/msg", 200, manage.Survey, "List the messages that a secret verified"},
+		func(c *call, q *periodQuery, _ *none) (page[admittedOut], error) {
+			list, err := c.ListAdmitted(c.ctx, secret(c), q.page())
+			return showPage(viewAdmitted, list, err)
+		})
+	route(h, operation{"source.hold", "POST " + one + "/hold", 200, manage.Administer, "Hold what a secret verified and is not yet delivered"},
+		func(c *call, _ *none, in *manage.Suspicion) (manage.Sweep, error) {
+			return c.HoldAdmitted(c.ctx, secret(c), *in)
+		})
+	route(h, operation{"source.list-held", "GET " + held, 200, manage.Survey, "List a source's held messages"},
+		func(c *call, q *periodQuery, _ *none) (page[admittedOut], error) {
+			list, err := c.ListHeld(c.ctx, name(c), q.page())
+			return showPage(viewAdmitted, list, err)
+		})
+	route(h, operation{"source.release-held", "POST " + held + "/release", 200, manage.Administer, "Let held messages go out"},
+		func(c *call, _ *none, in *manage.HeldSelection) (manage.Sweep, error) {
+			return c.ReleaseHeld(c.ctx, name(c), *in)
+		})
+	route(h, operation{"source.discard-held", "POST " + held + "/discard", 200, manage.Administer, "Give messages up as forged, and free their ids"},
+		func(c *call, _ *none, in *manage.HeldSelection) (manage.Sweep, error) {
+			return c.DiscardHeld(c.ctx, name(c), *in)
+		})
+}

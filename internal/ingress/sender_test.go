@@ -1,0 +1,31 @@
+package ingress
+
+import (
+	"net/http"
+	"net/netip"
+	"testing"
+)
+
+func TestTheSenderIsTheRightmostHopThatIsNotATrustedProxy(t *testing.T) {
+	proxies := []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}
+	for _, c := range []struct {
+		peer      string
+		forwarded []string
+		want      string
+	}{
+		{"192.0.2.1:1", []string{"192.0.2.9"}, "192.0.2.1"},
+		{"10.0.0.1:1", nil, "10.0.0.1"},
+		{"10.0.0.1:1", []string{"192.0.2.9, 192.0.2.1,10.0.0.2"}, "192.0.2.1"},
+		{"10.0.0.1:1", []string{"192.0.2.9", "192.0.2.1", "10.0.0.2, "}, "192.0.2.1"},
+		{"10.0.0.1:1", []string{"10.0.0.3, 10.0.0.2"}, "10.0.0.3"},
+		{"[::ffff:10.0.0.1]:1", []string{"192.0.2.1:5000"}, "192.0.2.1"},
+		{"10.0.0.1:1", []string{"[2001:db8::1]:5000"}, "2001:db8::1"},
+		{"10.0.0.1:1", []string{"2001:db8::1%eth0"}, "2001:db8::1"},
+		{"10.0.0.1:1", []string{"192.0.2.9, _hidden"}, "unknown"},
+	} {
+		v := visit{from: senderAddress(&http.Request{RemoteAddr: c.peer, Header: http.Header{"X-Forwarded-For": c.forwarded}}, proxies)}
+		if got := v.address(); got != c.want {
+			t.Errorf("%s forwarding %q: got %s, want %s", c.peer, c.forwarded, got, c.want)
+		}
+	}
+}

@@ -1,0 +1,168 @@
+package manage
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+)
+
+// sweepTime is how long one call goes on beginning transactions.
+const sweepTime = 4 * time.Second
+
+// A Suspicion is the period in which a secret may have been in other hands.
+type Suspicion struct {
+	Since    time.Time `json:"since,omitzero" doc:"From the first by default"`
+	Until    time.Time `json:"until,omitzero" doc:"To the last by default"`
+	Iterator string    `json:"iterator,omitzero" doc:"From an answer that was not done"`
+}
+
+// A HeldSelection names some of a source's held messages, or all.
+type HeldSelection struct {
+	Messages []string `json:"msgIds,omitzero" doc:"Up to 250, by our ids or the provider's. By our id, one that is not held can be discarded too"`
+	All      bool     `json:"all,omitzero" doc:"Every held message, in place of msgIds"`
+}
+
+// A Sweep says how far one call has come.
+type Sweep struct {
+	Count      int          `json:"count" doc:"The messages that this call held, released or discarded"`
+	PassedOver []PassedOver `json:"passedOver,omitzero"`
+	Done       bool         `json:"done" doc:"Until this is true, call again: with the iterator, if there is one"`
+	Iterator   string       `json:"iterator,omitzero"`
+}
+
+// ListAdmitted returns a page of the messages that a secret verified.
+func (c *Caller) ListAdmitted(ctx context.Context, ref SecretRef, p model.Page) (History, error) {
+	app, secret, err := c.sourceSecret(ctx, Survey, ref)
+	if err != nil {
+		return History{}, err
+	}
+	return listed(c.db.ListAdmitted(ctx, app.ID, secret.ID, p))
+}
+
+// ListHeld returns a page of a source's held messages.
+func (c *Caller) ListHeld(ctx context.Context, source string, p model.Page) (History, error) {
+	app, err := c.source(ctx, Survey, source)
+	if err != nil {
+		return History{}, err
+	}
+	return listed(c.db.ListHeld(ctx, app.ID, p))
+}
+
+// HoldAdmitted holds what a secret verified in a period and is not yet delivered, oldest first.
+func (c *Caller) HoldAdmitted(ctx context.Context, ref SecretRef, in Suspicion) (Sweep, error) {
+	app, secret, err := c.sourceSecret(ctx, Administer, ref)
+	if err != nil {
+		return Sweep{}, err
+	}
+	if !in.Until.IsZero() && !in.Until.After(in.Since) {
+		return Sweep{}, invalid("until", "must be after since")
+	}
+	page := model.Page{Limit: model.MaxPageLimit, After: in.Since, Before: in.Until, Iterator: in.Iterator}
+	return c.sweep(func(s *Sweep) error {
+		list, err := listed(c.db.ListAdmitted(ctx, app.ID, secret.ID, page))
+		if page.Iterator, s.Done, s.Iterator = list.Next, list.Done, ""; !s.Done {
+			s.Iterator = list.Next
+		}
+		if err != nil || len(list.Items) == 0 {
+			return err
+		}
+		return c.change(ctx, func(c *Caller) error {
+			held, err := c.tx.Hold(ctx, app.ID, idsOf(messagesOf(list)))
+			s.Count += held
+			return err
+		})
+	})
+}
+
+// ReleaseHeld lets held messages go on from where they were.
+func (c *Caller) ReleaseHeld(ctx context.Context, source string, in HeldSelection) (Sweep, error) {
+	return c.settleHeld(ctx, source, in, false, func(c *Caller, app model.ID, messages []*model.Message) error {
+		return c.tx.Release(ctx, app, idsOf(messages))
+	})
+}
+
+// DiscardHeld gives messages up as forged, and frees their ids for the real events.
+func (c *Caller) DiscardHeld(ctx context.Context, source string, in HeldSelection) (Sweep, error) {
+	return c.settleHeld(ctx, source, in, true, func(c *Caller, app model.ID, messages []*model.Message) error {
+		return c.tx.DiscardForged(ctx, app, messages)
+	})
+}
+
+func (c *Caller) settleHeld(ctx context.Context, source string, in HeldSelection, unheldToo bool, settle func(*Caller, model.ID, []*model.Message) error) (Sweep, error) {
+	app, err := c.source(ctx, Administer, source)
+	if err != nil {
+		return Sweep{}, err
+	}
+	if in.All == (len(in.Messages) > 0) || len(in.Messages) > model.MaxPageLimit {
+		return Sweep{}, invalid("msgIds", "must name 1 to %d messages, or be left out with all: true", model.MaxPageLimit)
+	}
+	return c.sweep(func(s *Sweep) error {
+		return c.change(ctx, func(c *Caller) (err error) {
+			var messages []*model.Message
+			if in.All {
+				var list History
+				list, err = c.db.ListHeld(ctx, app.ID, model.Page{Limit: model.MaxPageLimit})
+				messages, s.Done = messagesOf(list), list.Done
+			} else {
+				messages, s.PassedOver, err = c.namedHeld(ctx, app.ID, in.Messages, unheldToo)
+				s.Done = true
+			}
+			if s.Count += len(messages); err != nil || len(messages) == 0 {
+				return err
+			}
+			return settle(c, app.ID, messages)
+		})
+	})
+}
+
+// namedHeld takes a message that is not held only by our own id: after a
+// discard, the provider's id names the real event.
+func (c *Caller) namedHeld(ctx context.Context, app model.ID, refs []string, unheldToo bool) (messages []*model.Message, passed []PassedOver, _ error) {
+	for _, ref := range refs {
+		switch m, err := c.db.Message(ctx, app, ref); {
+		case errors.Is(err, store.ErrNotFound):
+			passed = append(passed, PassedOver{ref, "there is no such message"})
+		case err != nil:
+			return nil, nil, err
+		case m.Hold == model.Discarded:
+			passed = append(passed, PassedOver{ref, model.ReasonForged})
+		case m.Hold == model.NotHeld && (!unheldToo || ref != m.PublicID()):
+			passed = append(passed, PassedOver{ref, "it is not held"})
+		case slices.ContainsFunc(messages, func(other *model.Message) bool { return other.ID == m.ID }):
+			passed = append(passed, PassedOver{ref, "it is named twice"})
+		default:
+			messages = append(messages, m)
+		}
+	}
+	return messages, passed, nil
+}
+
+// sweep takes steps, each of which may be a transaction, until it is done or its
+// time is up. Inside a change it takes one, so that the change stays small.
+func (c *Caller) sweep(step func(*Sweep) error) (s Sweep, _ error) {
+	for began := time.Now(); ; {
+		if err := step(&s); err != nil || s.Done || c.tx != nil || time.Since(began) > sweepTime {
+			return s, err
+		}
+	}
+}
+
+func messagesOf(list History) []*model.Message {
+	messages := make([]*model.Message, len(list.Items))
+	for i, entry := range list.Items {
+		messages[i] = entry.Message
+	}
+	return messages
+}
+
+func idsOf(messages []*model.Message) []model.ID {
+	ids := make([]model.ID, len(messages))
+	for i, m := range messages {
+		ids[i] = m.ID
+	}
+	return ids
+}

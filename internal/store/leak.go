@@ -1,0 +1,139 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// A held message's waiting deliveries stay in pending, due model.WhileHeld. They
+// keep their retry schedule and their place behind an ordering key, and those
+// after them wait, as they would behind a dead letter.
+
+var whileHeld = strconv.FormatInt(micros(model.WhileHeld), 10)
+
+// ListAdmitted returns a page of the messages that one of a source's secrets verified.
+func (s session) ListAdmitted(ctx context.Context, app, secret model.ID, p model.Page) (model.List[*model.Entry], error) {
+	return listing[*model.Entry, model.ID]{
+		query: `SELECT ` + entryColumns + ` FROM belay.messages m WHERE m.app_id = $4 AND {m.id}`, args: []any{app},
+		keys: idRange(model.MessagePrefix, p), scan: scanEntry, iterator: messageIterator,
+		keep: func(e *model.Entry) bool { return e.Message.SecretID == secret },
+	}.page(ctx, s, p)
+}
+
+// ListHeld returns a page of a source's held messages.
+func (s session) ListHeld(ctx context.Context, app model.ID, p model.Page) (model.List[*model.Entry], error) {
+	return listing[*model.Entry, model.ID]{
+		query: `SELECT ` + entryColumns + ` FROM belay.messages m WHERE m.hold = 1 AND m.app_id = $4 AND {m.id}`, args: []any{app},
+		keys: idRange(model.MessagePrefix, p), scan: scanEntry, iterator: messageIterator,
+	}.page(ctx, s, p)
+}
+
+// A selection is up to a page of one application's messages, as SQL.
+type selection struct {
+	ids        string // the list of their IDs
+	endpoints  string // the condition that a row is of one of the application's endpoints
+	deliveries string // the condition that a row is a delivery of one of the messages
+	args       []any
+}
+
+func selectMessages(app model.ID, ids []model.ID) selection {
+	list, args := inList(ids)
+	endpoints := fmt.Sprintf(`endpoint_id IN (SELECT id FROM belay.endpoints WHERE app_id = $%d)`, len(args)+1)
+	return selection{list, endpoints, endpoints + ` AND message_id IN ` + list, append(args, app)}
+}
+
+// Hold holds those of up to a page of messages that have reached no endpoint, or
+// have yet to reach some, and returns how many. An attempt under way goes on.
+func (c *Change) Hold(ctx context.Context, app model.ID, ids []model.ID) (int, error) {
+	s := selectMessages(app, ids)
+	ofMessage := ` WHERE ` + s.endpoints + ` AND message_id = messages.id`
+	held, err := collect(ctx, c.session, scanValue[model.ID], `UPDATE belay.messages SET hold = 1 WHERE id IN `+s.ids+` AND hold = 0
+		AND (EXISTS (SELECT 1 FROM belay.pending`+ofMessage+`) OR EXISTS (SELECT 1 FROM belay.deliveries`+ofMessage+` AND state + 0 = 2)
+			OR NOT EXISTS (SELECT 1 FROM belay.deliveries`+ofMessage+` AND state = 1)) RETURNING id`, s.args...)
+	if err != nil || len(held) == 0 {
+		return 0, err
+	}
+	s = selectMessages(app, held)
+	if _, err := c.lockKeys(ctx, s); err != nil {
+		return 0, err
+	}
+	if err := c.exec(ctx, `UPDATE belay.pending SET due_at = `+whileHeld+` WHERE `+s.deliveries, s.args...); err != nil {
+		return 0, err
+	}
+	return len(held), c.touch(ctx, app) // lanes may hold copies
+}
+
+// Release puts up to a page of held messages back where they were.
+func (c *Change) Release(ctx context.Context, app model.ID, ids []model.ID) error {
+	s := selectMessages(app, ids)
+	keys, err := c.lockKeys(ctx, s)
+	if err != nil {
+		return err
+	}
+	if err := c.exec(ctx, `UPDATE belay.messages SET hold = 0 WHERE id IN `+s.ids, s.args[:len(s.args)-1]...); err != nil {
+		return err
+	}
+	endpoints, err := collect(ctx, c.session, scanValue[model.ID], fmt.Sprintf(`UPDATE belay.pending
+		SET due_at = CASE WHEN order_key = 0 THEN $%d ELSE %s END WHERE %s RETURNING endpoint_id`, len(s.args)+1, never, s.deliveries),
+		append(s.args, micros(c.now))...)
+	if err != nil {
+		return err
+	}
+	woken := map[model.ID]bool{}
+	for _, endpoint := range endpoints {
+		if !woken[endpoint] {
+			woken[endpoint], c.owed = true, append(c.owed, Backlog{AppID: app, EndpointID: endpoint, DueAt: c.now})
+		}
+	}
+	for _, key := range keys {
+		if err := c.passTurn(ctx, key.endpoint, key.hash); err != nil {
+			return err
+		}
+	}
+	return c.touch(ctx, app)
+}
+
+// DiscardForged gives up to a page of messages up for good, and frees their
+// dedupe keys. Their payloads stay, as evidence, for as long as any others.
+func (c *Change) DiscardForged(ctx context.Context, app model.ID, messages []*model.Message) error {
+	ids := make([]model.ID, len(messages))
+	for i, m := range messages {
+		ids[i] = m.ID
+		event := model.NewKey(app, model.EventKey, m.EventID)
+		for _, hash := range append([][]byte{event.Hash[:]}, m.OtherKeys...) {
+			if err := c.exec(ctx, `DELETE FROM belay.dedupe_keys WHERE hash = $1 AND message_id = $2`, hash, m.ID); err != nil {
+				return err
+			}
+		}
+	}
+	s := selectMessages(app, ids)
+	if _, err := c.lockKeys(ctx, s); err != nil {
+		return err
+	}
+	for _, m := range messages {
+		if err := c.cancel(ctx, m, model.ReasonForged); err != nil {
+			return err
+		}
+	}
+	err := c.exec(ctx, fmt.Sprintf(`UPDATE belay.deliveries SET state = %d, reason = $%d WHERE %s AND state + 0 = 2`,
+		model.Canceled, len(s.args)+1, s.deliveries), append(s.args, model.ReasonForged)...)
+	if err != nil {
+		return err
+	}
+	return c.exec(ctx, `UPDATE belay.messages SET hold = 2 WHERE id IN `+s.ids, s.args[:len(s.args)-1]...)
+}
+
+// lockKeys locks the ordering keys that messages wait for, in the committer's order.
+func (c *Change) lockKeys(ctx context.Context, s selection) ([]turnKey, error) {
+	keys, err := collect(ctx, c.session, func(row scanner) (key turnKey, err error) {
+		err = row.Scan(&key.endpoint, &key.hash)
+		return key, err
+	}, `SELECT DISTINCT endpoint_id, order_key FROM belay.pending WHERE `+s.deliveries+` AND order_key + 0 <> 0 ORDER BY 1, 2`, s.args...)
+	for i := 0; err == nil && i < len(keys); i++ {
+		err = c.exec(ctx, `UPDATE belay.order_keys SET last_seq = last_seq`+whereKey, keys[i].endpoint, keys[i].hash)
+	}
+	return keys, err
+}

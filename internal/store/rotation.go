@@ -1,0 +1,56 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// useEvery is how far the stored time of a secret's last use may trail. A use is
+// written that seldom, and in its event's own commit, so no crash loses it.
+const useEvery = 3 * time.Second
+
+// recentUses has when this node last wrote of each secret. Only the committer touches it.
+type recentUses map[model.ID]time.Time
+
+// writeUses notes the secrets that verified arrivals, repeats among them.
+func (s *Store) writeUses(b Batch, arrivals []*Arrival) {
+	now := time.Now()
+	var used []*model.Message
+	for _, a := range arrivals {
+		if m := a.Message; m.SecretID != 0 && !a.stale && now.Sub(s.uses[m.SecretID]) >= useEvery {
+			s.uses[m.SecretID], used = now, append(used, m)
+		}
+	}
+	// Nodes that lock rows in one order cannot deadlock.
+	slices.SortFunc(used, func(a, b *model.Message) int { return cmp.Compare(a.SecretID, b.SecretID) })
+	var rows Rows
+	for _, m := range used {
+		rows.Add().Int(int64(m.AppID)).Int(int64(m.SecretID)).Int(micros(now))
+	}
+	b.Exec(`INSERT INTO belay.secret_uses (app_id, secret_id, used_at) VALUES ($1, $2, $3)
+		ON CONFLICT (app_id, secret_id) DO UPDATE SET used_at = excluded.used_at WHERE secret_uses.used_at < excluded.used_at`, &rows, nil)
+}
+
+// SecretUses returns a source's secrets in their order, and then, newest first,
+// those that have verified events and are no longer listed.
+func (s session) SecretUses(ctx context.Context, app *model.Application) ([]model.SecretUse, error) {
+	stored, err := collect(ctx, s, func(row scanner) (u model.SecretUse, err error) {
+		var usedAt int64
+		err = row.Scan(&u.ID, &usedAt)
+		u.LastUsed, u.Removed = fromMicros(usedAt), true
+		return u, err
+	}, `SELECT secret_id, used_at FROM belay.secret_uses WHERE app_id = $1 ORDER BY secret_id DESC`, app.ID)
+	var uses []model.SecretUse
+	for _, secret := range app.Source.Secrets {
+		use := model.SecretUse{ID: secret.ID, ExpiresAt: secret.ExpiresAt, RevokedAt: secret.RevokedAt}
+		if i := slices.IndexFunc(stored, func(u model.SecretUse) bool { return u.ID == secret.ID }); i >= 0 {
+			use.LastUsed, stored = stored[i].LastUsed, slices.Delete(stored, i, i+1)
+		}
+		uses = append(uses, use)
+	}
+	return append(uses, stored...), err
+}

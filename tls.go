@@ -1,0 +1,80 @@
+package belay
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/belay/belay/internal/config"
+)
+
+// certificateCheck is how often, at most, the server's pair is read again.
+const certificateCheck = time.Second
+
+// A certificate is the server's pair, as its files last held a whole one.
+type certificate struct {
+	files config.TLS
+	log   *slog.Logger
+
+	mu        sync.Mutex
+	pair      *tls.Certificate
+	checkedAt time.Time
+	failing   bool
+}
+
+// newServerTLS returns nil if the server is to speak plain HTTP.
+func newServerTLS(files config.TLS, log *slog.Logger) (*tls.Config, error) {
+	if files.CertFile == "" {
+		return nil, nil
+	}
+	c := &certificate{files: files, log: log, checkedAt: time.Now()}
+	var err error
+	if c.pair, err = c.load(); err != nil {
+		return nil, err
+	}
+	return &tls.Config{
+		MinVersion: tls.VersionTLS12, GetCertificate: c.get, NextProtos: []string{"http/1.1"},
+		// The handshake comes before the path, so each source's contract judges the certificate.
+		ClientAuth: tls.RequestClientCert,
+	}, nil
+}
+
+func (c *certificate) load() (*tls.Certificate, error) {
+	chain, err1 := os.ReadFile(c.files.CertFile)
+	key, err2 := os.ReadFile(c.files.KeyFile)
+	pair, err := tls.X509KeyPair(chain, key)
+	if err == nil && bytes.Count(chain, []byte("-----BEGIN ")) != bytes.Count(chain, []byte("-----END ")) {
+		err = errors.New("the chain is cut short") // which X509KeyPair passes over
+	}
+	err = cmp.Or(err1, err2, err)
+	if err != nil {
+		return nil, fmt.Errorf("read tls.cert_file and tls.key_file, which must be a pair in PEM: %w", err)
+	}
+	return &pair, nil
+}
+
+// get reads the files rather than their times, which a swapped link or a copy can leave unchanged.
+func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.checkedAt) < certificateCheck {
+		return c.pair, nil
+	}
+	pair, err := c.load()
+	switch {
+	case err != nil && !c.failing:
+		c.log.Warn("keeping the old TLS certificate", "error", err)
+	case err == nil && !pair.Leaf.Equal(c.pair.Leaf):
+		c.log.Info("serving a renewed TLS certificate", "expires", pair.Leaf.NotAfter)
+	}
+	if c.checkedAt, c.failing = time.Now(), err != nil; err == nil {
+		c.pair = pair
+	}
+	return c.pair, nil
+}
