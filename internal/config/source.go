@@ -47,7 +47,7 @@ func (l *loader) source(e entry) model.Declaration {
 		"provider": func(n node) {
 			l.scalar(n, func(text string) (err error) { *scheme, err = lookupProvider(text); return })
 		},
-		"secrets": keep, "scheme": keep, "tolerance": keep, "contract": keep,
+		"secrets": keep, "scheme": keep, "tolerance": keep, "reconcile": keep, "contract": keep,
 		"throttle_rate": func(n node) { d.ThrottleRate = l.throttleRate(n) },
 		"max_backlog": func(n node) {
 			l.scalar(n, func(text string) (err error) { d.MaxBacklog, err = parseCountOrOff(text, maxCount); return })
@@ -67,6 +67,9 @@ func (l *loader) source(e entry) model.Declaration {
 		d.Source.Secrets = l.sourceSecrets(secrets, *scheme, usable)
 	} else if scheme.Name != "" && scheme.Name != unverified && n.lacks("secrets") {
 		l.failf(n, `has no secrets; add secrets: ["${NAME}"], with the variable that holds the provider's secret`)
+	}
+	if settings, ok := given["reconcile"]; ok {
+		l.reconcile(settings, &d.Source, usable && len(d.Source.Secrets) > 0)
 	}
 	return d
 }
