@@ -92,6 +92,7 @@ func (g *Gateway) open(ctx context.Context) (err error) {
 	g.registerHealth()
 	g.addRetention()
 	g.jobs = append(g.jobs, job{"replay", 250 * time.Millisecond, replay.New(g.store).Run})
+	g.addReconciliation(in)
 	if err := g.addNotices(ctx, in); err != nil {
 		return err
 	}
