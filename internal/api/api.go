@@ -52,6 +52,7 @@ func New(m *manage.Manager, log *slog.Logger, options Options) *Handler {
 	h.messageRoutes()
 	h.attemptRoutes()
 	h.sourceRoutes()
+	h.reconcileRoutes()
 	h.rotationRoutes()
 	h.endpointRoutes("destination", "/source/{source_name}/destination")
 	h.lookupRoutes()

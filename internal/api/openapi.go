@@ -28,6 +28,7 @@ func newDocument(publicURL string) *huma.OpenAPI {
 	describeAs[map[string]string, map[string]string](schemas)
 	describeAs[json.RawMessage, json.RawMessage](schemas)
 	describeAs[manage.Contract, manage.Contract](schemas)
+	describeAs[manage.ReconcileInput, manage.ReconcileInput](schemas)
 	describeAs[manage.TLSInput, manage.TLSInput](schemas)
 	document := &huma.OpenAPI{
 		Info: &huma.Info{Title: "Belay", Version: "1", Description: "Svix's API, and Belay's own routes for sources, tokens, lookup, dead letters, the flow of deliveries and pull."},

@@ -26,7 +26,8 @@ type sourceOut struct {
 	CreatedAt time.Time         `json:"createdAt"`
 	UpdatedAt time.Time         `json:"updatedAt"`
 
-	ThrottleRate *int `json:"throttleRate"`
+	ThrottleRate *int                      `json:"throttleRate"`
+	Reconcile    *manage.ReconcileSettings `json:"reconcile,omitzero" doc:"Without its credentials"`
 }
 
 func (h *Handler) viewSource(a *model.Application) sourceOut {
@@ -35,7 +36,7 @@ func (h *Handler) viewSource(a *model.Application) sourceOut {
 	return sourceOut{
 		Name: s.Name, ID: a.PublicID(), UID: a.UID, URL: s.URL(h.options.PublicURL, ""), Provider: s.Scheme.Name, Scheme: scheme,
 		Origin: viewOrigin(s.Origin), Metadata: a.Metadata, CreatedAt: a.ID.Time(), UpdatedAt: a.UpdatedAt,
-		ThrottleRate: orNull(a.ThrottleRate), Contract: manage.ContractOf(s),
+		ThrottleRate: orNull(a.ThrottleRate), Reconcile: manage.ShowReconcile(s.Reconcile), Contract: manage.ContractOf(s),
 	}
 }
 

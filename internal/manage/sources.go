@@ -30,6 +30,8 @@ type SourceInput struct {
 	Metadata Optional[map[string]string] `json:"metadata,omitzero"`
 
 	ThrottleRate Optional[int] `json:"throttleRate,omitzero" doc:"The most requests a second, over all destinations"`
+
+	Reconcile Optional[ReconcileInput] `json:"reconcile,omitzero" doc:"Replaced whole, credentials included; null turns it off"`
 }
 
 // ListSources returns a page of the sources' applications.
@@ -122,7 +124,7 @@ func (c *Caller) applySource(app *model.Application, in SourceInput) (err error)
 	in.Metadata.into(&app.Metadata)
 	in.ThrottleRate.into(&app.ThrottleRate)
 	return cmp.Or(checkText("secrets", strings.Join(in.Secrets.Value, ""), maxSecret),
-		checkSourceSecrets(source), c.setContract(source, in.Contract), checkMetadata(app.Metadata), checkAppThrottle(app, in.ThrottleRate))
+		checkSourceSecrets(source), c.setContract(source, in.Contract), applyReconcile(source, in.Reconcile), checkMetadata(app.Metadata), checkAppThrottle(app, in.ThrottleRate))
 }
 
 // adjustedScheme keeps the old scheme's credentials while they have a use, since a

@@ -1,0 +1,57 @@
+package api
+
+import (
+	"time"
+
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/model"
+)
+
+type reconciliationOut struct {
+	Request int64            `json:"request" doc:"The number of the latest request. It is answered once lastRun.request has reached it"`
+	Running *reconcileRunOut `json:"running,omitzero" doc:"The run under way, so far"`
+	LastRun *reconcileRunOut `json:"lastRun,omitzero"`
+}
+
+type reconcileRunOut struct {
+	Request    int64      `json:"request"`
+	StartedAt  time.Time  `json:"startedAt"`
+	FinishedAt *time.Time `json:"finishedAt"`
+	From       time.Time  `json:"from" doc:"After until, if no event can be old enough to compare yet"`
+	Until      time.Time  `json:"until"`
+	Truncated  bool       `json:"truncated" doc:"From is later than was wanted, as the provider remembers no more"`
+	Checked    int        `json:"checked" doc:"Entries in the provider's log"`
+	Gaps       int        `json:"gaps" doc:"Missing events that this run found"`
+	Recovered  int        `json:"recovered" doc:"Missing events that came in, whichever run found them"`
+	Waiting    int        `json:"waiting" doc:"Events that are still missing, and will be tried again"`
+	GivenUp    int        `json:"givenUp" doc:"Events that are still missing, and will not be asked for again"`
+	Error      *string    `json:"error"`
+}
+
+func viewReconciliation(r *model.Reconciliation) reconciliationOut {
+	return reconciliationOut{Request: r.Requests, Running: viewReconcileRun(r.Current), LastRun: viewReconcileRun(r.Last)}
+}
+
+func viewReconcileRun(r *model.ReconcileRun) *reconcileRunOut {
+	if r == nil {
+		return nil
+	}
+	return &reconcileRunOut{
+		Request: r.Request, StartedAt: r.StartedAt, FinishedAt: orNull(r.FinishedAt), From: r.From, Until: r.Until, Truncated: r.Truncated,
+		Checked: r.Checked, Gaps: r.Gaps, Recovered: r.Recovered, Waiting: r.Waiting, GivenUp: r.GivenUp, Error: orNull(r.Error),
+	}
+}
+
+func (h *Handler) reconcileRoutes() {
+	const path = "/source/{source_name}/reconcile"
+	route(h, operation{"source.reconcile", "POST " + path, 202, manage.Administer, "Compare a source with its provider's log now, and fill the gaps"},
+		func(c *call, _ *none, in *manage.ReconcileRequest) (reconciliationOut, error) {
+			state, err := c.Reconcile(c.ctx, c.path("source_name"), *in)
+			return show(viewReconciliation, state, err)
+		})
+	route(h, operation{"source.get-reconciliation", "GET " + path, 200, manage.Survey, "Get a source's last reconciliation, and the one under way"},
+		func(c *call, _, _ *none) (reconciliationOut, error) {
+			state, err := c.Reconciliation(c.ctx, c.path("source_name"))
+			return show(viewReconciliation, state, err)
+		})
+}
