@@ -72,6 +72,8 @@ func New(s *store.Store, policy Policy, now func() time.Time) *Retention {
 	expire(store.OldRefusals, later, policy.Messages)
 	expire(store.StrayRepeats, seldom, policy.Messages)
 	expire(store.StrayAttempts, seldom, policy.Messages)
+	expire(store.ExpiredGaps, seldom, 0)
+	expire(store.StrayReconciliations, often, 0)
 	expire(store.DeletedEndpoints, seldom, grace)
 	expire(store.DeletedApplications, seldom, grace)
 	return r

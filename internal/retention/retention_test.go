@@ -243,31 +243,47 @@ func TestAStintIsShorterTheLargerOrWiderItsMessages(t *testing.T) {
 	})
 }
 
+func TestOldGapsAndThoseOfDeletedSourcesGo(t *testing.T) {
+	eachRig(t, standard, func(r *rig) {
+		kept, deleted := &model.Application{UID: "kept"}, &model.Application{UID: "deleted"}
+		for _, app := range []*model.Application{kept, deleted} {
+			r.change(func(c *store.Change) error { return c.PutApplication(r.Context(), app) })
+			state := &model.Reconciliation{AppID: app.ID, ReconcileProgress: model.ReconcileProgress{Current: new(model.ReconcileRun)}}
+			r.must(r.store.SaveReconciliation(r.Context(), state, []model.Gap{{EventID: "missing"}}))
+		}
+		r.change(func(c *store.Change) error { return c.DeleteApplication(r.Context(), deleted.ID) })
+		r.sweepAt(34 * day)
+		r.has(1, "gaps", "reconciliations")
+		r.sweepAt(36 * day)
+		r.has(0, "gaps")
+		r.has(1, "reconciliations")
+	})
+}
+
 // pruned are the tables that the tests above see emptied.
 var pruned = []string{
 	"messages", "payloads", "deliveries", "attempts", "repeats", "dedupe_keys", "answers", "tokens", "tasks", "refusals", "endpoints", "applications",
+	"gaps", "reconciliations",
 }
 
 // bounded says of each other table why it does not grow with time.
 var bounded = map[string]string{
-	"installation":    "one row",
-	"migrations":      "a row for each migration",
-	"shards":          "a fixed number",
-	"nodes":           "a row goes with its lease",
-	"probes":          "emptied by the transaction that fills it",
-	"pending":         "a row goes when its delivery ends",
-	"order_keys":      "a row goes when nothing waits for or holds its key",
-	"health":          "a row at most for each endpoint",
-	"secret_uses":     "a row at most for each secret that the operator has given a source, which goes with it",
-	"event_types":     "the operator's own",
-	"notices":         "a row goes once announced",
-	"mails":           "a row goes once sent or given up",
-	"alarms":          "a few rows at most for each endpoint and source",
-	"quotas":          "a row goes when its period ends",
-	"rollups":         "each write deletes rows past their lifetime",
-	"ended_sessions":  "each write deletes expired rows",
-	"reconciliations": "a row at most for each source",
-	"gaps":            "the reconciler deletes rows that are filled or have expired",
+	"installation":   "one row",
+	"migrations":     "a row for each migration",
+	"shards":         "a fixed number",
+	"nodes":          "a row goes with its lease",
+	"probes":         "emptied by the transaction that fills it",
+	"pending":        "a row goes when its delivery ends",
+	"order_keys":     "a row goes when nothing waits for or holds its key",
+	"health":         "a row at most for each endpoint",
+	"secret_uses":    "a row at most for each secret that the operator has given a source, which goes with it",
+	"event_types":    "the operator's own",
+	"notices":        "a row goes once announced",
+	"mails":          "a row goes once sent or given up",
+	"alarms":         "a few rows at most for each endpoint and source",
+	"quotas":         "a row goes when its period ends",
+	"rollups":        "each write deletes rows past their lifetime",
+	"ended_sessions": "each write deletes expired rows",
 }
 
 func TestEveryTableIsPrunedOrBounded(t *testing.T) {

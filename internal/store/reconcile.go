@@ -148,17 +148,13 @@ func (c *Change) MarkRecovered(ctx context.Context, app, message model.ID) error
 	return c.exec(ctx, `UPDATE belay.messages SET options = $2 WHERE id = $1`, message, string(options))
 }
 
-// PruneGaps deletes up to limit gaps that have expired by now or whose source has
-// been deleted, and says how many. A deleted source's progress goes with them.
-func (s *Store) PruneGaps(ctx context.Context, now time.Time, limit int) (pruned int, _ error) {
-	const sources = `(SELECT id FROM belay.applications WHERE source IS NOT NULL)`
-	err := s.write(ctx, func(tx session) error {
-		rows, err := collect(ctx, tx, scanValue[int], `DELETE FROM belay.gaps WHERE hash IN
-			(SELECT hash FROM belay.gaps WHERE expires_at <= $1 OR app_id NOT IN `+sources+` LIMIT $2) RETURNING 1`, micros(now), limit)
-		if pruned = len(rows); err != nil {
-			return err
-		}
-		return tx.exec(ctx, `DELETE FROM belay.reconciliations WHERE app_id NOT IN `+sources)
-	})
-	return pruned, err
-}
+// What [Store.Expire] deletes of reconciliation.
+var (
+	ExpiredGaps = Expiry{table: "gaps", key: "expires_at", among: `expires_at <= $2`, over: `expires_at <= $2`}
+	// StrayReconciliations are those of sources that have been deleted.
+	StrayReconciliations = Expiry{
+		table: "reconciliations", key: "app_id", among: `app_id < $2`, byID: true,
+		over: `app_id < $2 AND (SELECT 1 FROM belay.applications WHERE id = reconciliations.app_id AND deleted = 0) IS NULL`,
+		with: `DELETE FROM belay.gaps WHERE app_id = $1`,
+	}
+)

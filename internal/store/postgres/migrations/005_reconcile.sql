@@ -25,3 +25,4 @@ CREATE TABLE belay.gaps (
     body       BYTEA NOT NULL  -- or else the event itself
 );
 CREATE INDEX gaps_in_order ON belay.gaps (app_id, event_at, seq);
+CREATE INDEX gaps_by_expiry ON belay.gaps (expires_at);

@@ -25,3 +25,4 @@ CREATE TABLE gaps (
     body       BLOB NOT NULL  -- or else the event itself
 ) STRICT;
 CREATE INDEX gaps_in_order ON gaps (app_id, event_at, seq);
+CREATE INDEX gaps_by_expiry ON gaps (expires_at);
