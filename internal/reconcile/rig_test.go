@@ -138,7 +138,7 @@ func (s *source) emit(count int, like standin.Event) (events []standin.Event) {
 
 func (s *source) arrive(e standin.Event) {
 	_, err := s.intake.Accept(s.Context(), s.app.UID, func(snapshot *model.Snapshot) (intake.Draft, error) {
-		return intake.SourceDraft(snapshot, e.ID, e.Type, &model.Payload{}), nil
+		return intake.SourceDraft(snapshot, e.ID, e.Type, &model.Payload{})
 	})
 	if err != nil {
 		s.Error(err)
