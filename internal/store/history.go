@@ -117,8 +117,9 @@ type standing struct {
 }
 
 // standingColumns selects a standing, given the expressions for its endpoint and message.
+// The + 0 keeps SQLite from seeking the minimum through all of an endpoint's backlog.
 func standingColumns(endpoint, message string) string {
-	return fmt.Sprintf(`(SELECT min(due_at) FROM belay.pending %[1]s), (SELECT max(attempts) FROM belay.pending %[1]s),
+	return fmt.Sprintf(`(SELECT min(due_at + 0) FROM belay.pending %[1]s), (SELECT max(attempts) FROM belay.pending %[1]s),
 		(SELECT max(lease_id) FROM belay.pending %[1]s), (SELECT state FROM belay.deliveries %[1]s), (SELECT reason FROM belay.deliveries %[1]s)`,
 		`WHERE endpoint_id = `+endpoint+` AND message_id = `+message)
 }
