@@ -161,13 +161,12 @@ func (v *visit) pass(snapshot *model.Snapshot, now time.Time) (err error) {
 		chain = state.PeerCertificates
 	}
 	if err = snapshot.CheckSender(v.from, chain, now); err == nil && v.keys.Lapsed() {
-		return errLapsed
+		return model.ErrLapsed
 	}
 	return err
 }
 
 var (
 	errMethod    = errors.New("this source does not take this method")
-	errLapsed    = errors.New("every secret of this source has expired or been revoked")
 	errHandshake = errors.New("a handshake is not stored")
 )

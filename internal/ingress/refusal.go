@@ -31,7 +31,7 @@ func (h *Handler) classify(err error) refusal {
 		return refusal{http.StatusForbidden, "address", err.Error()}
 	case errors.Is(err, model.ErrCertificate):
 		return refusal{http.StatusUnauthorized, "client_certificate", err.Error()}
-	case errors.Is(err, errLapsed):
+	case errors.Is(err, model.ErrLapsed):
 		return refusal{http.StatusUnauthorized, "no_secret", err.Error()}
 	case errors.Is(err, intake.ErrBoundElsewhere):
 		return refusal{http.StatusUnauthorized, "reused_signature", intake.ErrBoundElsewhere.Error()}

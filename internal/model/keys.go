@@ -1,6 +1,7 @@
 package model
 
 import (
+	"context"
 	"errors"
 	"net/url"
 	"slices"
@@ -29,10 +30,26 @@ func (k *Keys) SecretID(event signature.Event) ID {
 	return k.ids[event.Key]
 }
 
-// Lapsed reports whether every secret has expired or been revoked. The keys must
+// Lapsed reports whether every secret has expired or been revoked. The keys
 // then verify nothing. They still sign, with the first secret, so that what is
 // waiting goes out in a form that its handler knows.
 func (k *Keys) Lapsed() bool { return k.lapsed }
+
+// ErrLapsed is the answer of lapsed keys to any request.
+var ErrLapsed = errors.New("every secret of this source has expired or been revoked")
+
+// Verify is VerifyWith for a scheme that needs no network.
+func (k *Keys) Verify(r signature.Request, now time.Time) (signature.Event, error) {
+	return k.VerifyWith(context.Background(), nil, r, now)
+}
+
+// VerifyWith is the keyring's, unless the keys have lapsed.
+func (k *Keys) VerifyWith(ctx context.Context, remote *signature.Remote, r signature.Request, now time.Time) (signature.Event, error) {
+	if k.lapsed {
+		return signature.Event{}, ErrLapsed
+	}
+	return k.Keyring.VerifyWith(ctx, remote, r, now)
+}
 
 func newKeys(keyring *signature.Keyring, secrets []string, until time.Time) *Keys {
 	if !keyring.Confidential() {

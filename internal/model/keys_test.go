@@ -1,6 +1,7 @@
 package model
 
 import (
+	"errors"
 	"net/http"
 	"strings"
 	"testing"
@@ -61,7 +62,10 @@ func TestASecretStopsVerifyingWhenItExpires(t *testing.T) {
 
 func TestASourceWhoseSecretsHaveAllExpiredIsNotOpen(t *testing.T) {
 	now := time.Now()
-	if _, err := tokenSource(Secrets{{Value: "old", ExpiresAt: now}}).SourceKeys(now); err == nil {
-		t.Error("it has keys")
+	for _, secret := range []Secret{{Value: "old", ExpiresAt: now}, {Value: "old", RevokedAt: now}} {
+		r := signature.Request{Header: http.Header{"Authorization": {"Bearer old"}}}
+		if _, err := sourceKeys(t, tokenSource(Secrets{secret}), now).Verify(r, now); !errors.Is(err, ErrLapsed) {
+			t.Errorf("%+v: got %v", secret, err)
+		}
 	}
 }

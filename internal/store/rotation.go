@@ -48,7 +48,8 @@ func (s session) SecretUses(ctx context.Context, app *model.Application) ([]mode
 	for _, secret := range app.Source.Secrets {
 		use := model.SecretUse{ID: secret.ID, ExpiresAt: secret.ExpiresAt, RevokedAt: secret.RevokedAt}
 		if i := slices.IndexFunc(stored, func(u model.SecretUse) bool { return u.ID == secret.ID }); i >= 0 {
-			use.LastUsed, stored = stored[i].LastUsed, slices.Delete(stored, i, i+1)
+			use.LastUsed = stored[i].LastUsed
+			stored = slices.Delete(stored, i, i+1)
 		}
 		uses = append(uses, use)
 	}
