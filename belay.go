@@ -86,10 +86,11 @@ func (g *Gateway) open(ctx context.Context) (err error) {
 	}
 
 	in := intake.New(g.store, committer)
+	in.KeepFree(cfg.MinFreeDisk)
 	refused := refusals.New(g.store, g.log)
 	g.onClose(refused.Close)
 	ingress.New(in, g.log, ingress.Options{PublicURL: cfg.PublicURL, MaxBody: cfg.MaxBody, Refusals: refused, TrustedProxies: cfg.TrustedProxies}).Register(g.mux)
-	g.registerHealth()
+	g.registerHealth(in)
 	g.addRetention()
 	g.jobs = append(g.jobs, job{"replay", 250 * time.Millisecond, replay.New(g.store).Run})
 	g.addReconciliation(in)

@@ -49,3 +49,25 @@ func TestABacklogLimitAnswers503UntilTheBacklogShrinks(t *testing.T) {
 		app.waitFor("1", "2")
 	})
 }
+
+func TestANearlyFullDiskAnswers503WhileDeliveryAndPruningGoOn(t *testing.T) {
+	t.Parallel()
+	app := newReceiver(t, failFirst)
+	n := start(t, setup{config: "retention: 1s\n" + githubConfig(app.url, "retry: [2s]")})
+	n.accept("github", push("1"))
+	equal(t, "creating", n.api(http.MethodPost, "/api/v1/app", `{"name":"a","uid":"a"}`).status, http.StatusCreated)
+	n.config = "min_free_disk: 1000TiB\n" + n.config
+	n.restart()
+
+	for _, a := range []answer{n.send("github", push("2")), n.api(http.MethodPost, "/api/v1/app/a/msg", `{"eventType":"a","payload":{}}`)} {
+		equal(t, "status", a.status, http.StatusServiceUnavailable)
+		equal(t, "Retry-After", a.header.Get("Retry-After"), "5")
+	}
+	ready := n.api(http.MethodGet, "/readyz", "")
+	equal(t, "/readyz", ready.status, http.StatusServiceUnavailable)
+	contains(t, ready.body, "nearly full")
+	app.wait(2)
+	eventually(t, "pruning", func() bool {
+		return n.api(http.MethodGet, "/api/v1/app/source.github/msg/1", "").status == http.StatusNotFound
+	})
+}

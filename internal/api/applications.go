@@ -33,6 +33,7 @@ type applicationOut struct {
 	UID          *string           `json:"uid"`
 	Name         string            `json:"name"`
 	ThrottleRate *int              `json:"throttleRate"`
+	MaxBacklog   int               `json:"maxBacklog,omitzero"`
 	RateLimit    *int              `json:"rateLimit" deprecated:"true"`
 	Metadata     map[string]string `json:"metadata"`
 	CreatedAt    time.Time         `json:"createdAt"`
@@ -41,7 +42,7 @@ type applicationOut struct {
 
 func viewApplication(a *model.Application) applicationOut {
 	return applicationOut{
-		ID: a.PublicID(), UID: orNull(a.UID), Name: a.Name, ThrottleRate: orNull(a.ThrottleRate), RateLimit: orNull(a.ThrottleRate),
+		ID: a.PublicID(), UID: orNull(a.UID), Name: a.Name, ThrottleRate: orNull(a.ThrottleRate), MaxBacklog: a.MaxBacklog, RateLimit: orNull(a.ThrottleRate),
 		Metadata: a.Metadata, CreatedAt: a.ID.Time(), UpdatedAt: a.UpdatedAt,
 	}
 }

@@ -27,6 +27,7 @@ type sourceOut struct {
 	UpdatedAt time.Time         `json:"updatedAt"`
 
 	ThrottleRate *int                      `json:"throttleRate"`
+	MaxBacklog   int                       `json:"maxBacklog,omitzero"`
 	Reconcile    *manage.ReconcileSettings `json:"reconcile,omitzero" doc:"Without its credentials"`
 }
 
@@ -36,7 +37,7 @@ func (h *Handler) viewSource(a *model.Application) sourceOut {
 	return sourceOut{
 		Name: s.Name, ID: a.PublicID(), UID: a.UID, URL: s.URL(h.options.PublicURL, ""), Provider: s.Scheme.Name, Scheme: scheme,
 		Origin: viewOrigin(s.Origin), Metadata: a.Metadata, CreatedAt: a.ID.Time(), UpdatedAt: a.UpdatedAt,
-		ThrottleRate: orNull(a.ThrottleRate), Reconcile: manage.ShowReconcile(s.Reconcile), Contract: manage.ContractOf(s),
+		ThrottleRate: orNull(a.ThrottleRate), MaxBacklog: a.MaxBacklog, Reconcile: manage.ShowReconcile(s.Reconcile), Contract: manage.ContractOf(s),
 	}
 }
 

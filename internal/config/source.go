@@ -50,7 +50,7 @@ func (l *loader) source(e entry) model.Declaration {
 		"secrets": keep, "scheme": keep, "tolerance": keep, "reconcile": keep, "contract": keep,
 		"throttle_rate": func(n node) { d.ThrottleRate = l.throttleRate(n) },
 		"max_backlog": func(n node) {
-			l.scalar(n, func(text string) (err error) { d.MaxBacklog, err = parseCountOrOff(text, maxCount); return })
+			l.scalar(n, func(text string) (err error) { d.MaxBacklog, err = parseCountOrOff(text, model.BacklogCeiling); return })
 		},
 		"alerts":       func(n node) { d.Source.Alerts = l.alerts(n) },
 		"destinations": func(n node) { d.Destinations = l.destinations(n) },

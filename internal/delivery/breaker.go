@@ -33,10 +33,12 @@ type breaker struct {
 	model.Health
 	saved model.Health
 
-	failed   map[model.ID]struct{} // the messages in the present run of failures
-	flaps    int
-	closedAt time.Time
-	probedAt time.Time
+	failed      map[model.ID]struct{} // the messages in the present run of failures
+	flaps       int
+	closedAt    time.Time
+	probedAt    time.Time
+	slowedAt    time.Time // when SlowedUntil was last set
+	throttledAt time.Time // when the receiver last asked outright for fewer requests
 
 	triedNext bool      // the last probe was an untried delivery
 	sweep     bool      // a probe has failed, and some deliveries may have waited too long
@@ -108,6 +110,7 @@ func (b *breaker) unsaved() *model.Health {
 // long as the rest of its schedule would have lasted.
 func (b *breaker) expired(d model.Delivery, e *model.Endpoint, now time.Time) bool {
 	since := model.Latest(model.Latest(d.DueAt, d.PlannedAt), model.Latest(b.OpenedAt, e.ResumedAt))
+	since = model.Latest(since, b.throttledAt) // a receiver that asks for patience is not down
 	// One that fell due after the last probe might itself be the one that succeeds.
 	return !d.Manual() && since.Before(b.probedAt) && now.Sub(since) > max(e.RetrySchedule().Remaining(d.Failures), minParked)
 }
@@ -133,6 +136,7 @@ func (l *lane) learn(snapshot *model.Snapshot, e *model.Endpoint, j *job, r resu
 		b.fail(&j.Delivery, r.began, now)
 		l.slowDown(r, now)
 	}
+	l.setFailing(!r.Succeeded())
 	l.window.observe(r, e.MaxInFlight(), now)
 	if !b.outage.IsZero() || b.sweep {
 		l.expect(now)
@@ -150,7 +154,8 @@ func (l *lane) learn(snapshot *model.Snapshot, e *model.Endpoint, j *job, r resu
 
 // inherit takes over what an earlier owner had learnt of the endpoint.
 func (l *lane) inherit(health model.Health, now time.Time) {
-	l.breaker.Health, l.breaker.saved, l.window.failing = health, health, true
+	l.breaker.Health, l.breaker.saved, l.breaker.slowedAt = health, health, now
+	l.setFailing(true)
 	if health.Open() {
 		l.window.size = 1
 		l.reset(now)
@@ -171,8 +176,7 @@ func (l *lane) readsWhileOpen(now time.Time) bool {
 }
 
 // pickWhileOpen ends what has waited too long, and takes one probe if it is
-// time. The page has the first deliveries to fall due and, if that is not all of
-// them, lastDue has the latest.
+// time. The page has the first deliveries to fall due, and lastDue the latest.
 func (r *read) pickWhileOpen(page, lastDue []model.Delivery, now time.Time) {
 	b := &r.breaker
 	if len(page) > r.limit {

@@ -229,3 +229,25 @@ func TestAQuickLaneGoesOnWhileItsShardWaitsForAHangingOne(t *testing.T) {
 		equal(r, "to the hanging one", len(r.seen("hangs")), 1)
 	})
 }
+
+func TestBusyNeighboursDoNotKeepAnEndpointFromRecovering(t *testing.T) {
+	eachRig(t, func(r *rig) {
+		r.sockets = 64
+		r.restart()
+		r.respond(func(req *request) answer {
+			if req.body == "fails" {
+				return answer{status: 500}
+			}
+			return answer{status: 200, after: time.Second}
+		})
+		victim := r.endpoint(nil, settings{URL: "victim"})
+		r.send(victim, "fails", options{})
+		for range 6 {
+			r.flood(r.endpoint(nil, settings{URL: "busy"}), 150)
+		}
+		time.Sleep(4 * time.Second)
+		r.send(victim, "good", options{})
+		time.Sleep(100 * time.Millisecond)
+		equal(r, "requests to the victim", len(r.seen("victim")), 2)
+	})
+}

@@ -55,6 +55,9 @@ type slot struct {
 // inPace reports whether an attempt may start now, as far as the endpoint's
 // rate, the application's rate and the receiver's own wishes go.
 func (l *lane) inPace(now time.Time) bool {
+	if l.endpoint.UpdatedAt.After(l.breaker.slowedAt) {
+		l.breaker.SlowedUntil = time.Time{} // it may be another receiver now
+	}
 	at := model.Latest(l.breaker.SlowedUntil, l.throttle.next(l.endpoint.ThrottleRate))
 	if rate := l.snapshot.ThrottleRate; rate > 0 && !at.After(now) {
 		// Turns that were missed would all be used at once.
@@ -81,7 +84,11 @@ func (l *lane) slowDown(r result, now time.Time) {
 	if wait == 0 && r.strained && r.Status != 0 && l.window.size == 1 {
 		wait = strainPause
 	}
+	if r.retryAfter > 0 || r.Status == http.StatusTooManyRequests {
+		l.breaker.throttledAt = now.Add(wait)
+	}
 	if wait > 0 {
+		l.breaker.slowedAt = now
 		l.breaker.SlowedUntil = model.Latest(l.breaker.SlowedUntil, now.Add(wait))
 	}
 }

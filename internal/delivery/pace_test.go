@@ -90,3 +90,29 @@ func TestSignsOfStrainShrinkTheWindow(t *testing.T) {
 		})
 	}
 }
+
+func TestTimeHeldByRetryAfterMakesNoDeadLetters(t *testing.T) {
+	eachRig(t, func(r *rig) {
+		r.respond(func(*request) answer { return answer{status: 429, retryAfter: "120", after: time.Millisecond} })
+		e := r.endpoint(nil, settings{URL: "e", Retry: model.Schedule{time.Minute, 5 * time.Minute}})
+		r.flood(e, 200)
+		time.Sleep(30 * time.Minute)
+		r.respond(status(200))
+		time.Sleep(30 * time.Minute)
+		// The few that served as probes may have spent their attempts.
+		within(r, "succeeded", r.count(e, model.Succeeded), 194, 200)
+	})
+}
+
+func TestRetryAfterDoesNotBindANewURL(t *testing.T) {
+	eachRig(t, func(r *rig) {
+		r.respond(func(*request) answer { return answer{status: 503, retryAfter: "3600"} })
+		e := r.endpoint(nil, settings{URL: "old"})
+		r.send(e, "x", options{})
+		time.Sleep(time.Second)
+		e.URL = "new"
+		r.put(e)
+		r.send(e, "y", options{})
+		equal(r, "requests to the new URL", len(r.seen("new")), 1)
+	})
+}

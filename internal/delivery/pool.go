@@ -19,7 +19,10 @@ const (
 )
 
 // A pool is sockets or memory, shared by all lanes.
-type pool struct{ size, used int64 }
+type pool struct {
+	size, used int64
+	ailing     int64 // used by lanes whose last attempt failed
+}
 
 // admits reports whether a lane may take n more, given what it and its
 // application have already.
@@ -33,6 +36,11 @@ func (p *pool) admits(n, laneHas, appHas int64, s standing) bool {
 	if laneHas > 0 {
 		reserved = reservedFromMore[s]
 	}
+	// Failing lanes together get half. Measuring that against all that is used would
+	// let busy neighbours keep one from the attempt that could clear it.
+	if s == failing && p.ailing+n+n/2 > p.size/2 {
+		return false
+	}
 	free := int64(float64(p.size)*(1-reserved)) - p.used
 	// A lane may have about as much as it leaves free, and an application eight times that.
 	return laneHas+n+n/2 <= free && appHas+n <= 8*free
@@ -41,9 +49,24 @@ func (p *pool) admits(n, laneHas, appHas int64, s standing) bool {
 // The part of a pool that a lane must leave alone, when it has nothing and when
 // it has something already.
 var (
-	reservedFromFirst = [...]float64{responsive: 0, unproven: 0.125, failing: 0.5}
+	reservedFromFirst = [...]float64{responsive: 0, unproven: 0.125, failing: 0.125}
 	reservedFromMore  = [...]float64{responsive: 0.25, unproven: 0.75, failing: 0.75}
 )
+
+func (p *pool) use(n int64, ailing bool) {
+	if p.used += n; ailing {
+		p.ailing += n
+	}
+}
+
+// setFailing notes how the lane's last attempt went, and accounts for what it holds accordingly.
+func (l *lane) setFailing(failing bool) {
+	l.d.sockets.use(-l.inFlight, l.window.failing)
+	l.d.memory.use(-l.memory, l.window.failing)
+	l.window.failing = failing
+	l.d.sockets.use(l.inFlight, failing)
+	l.d.memory.use(l.memory, failing)
+}
 
 func (l *lane) hasMemory(n int64, now time.Time) bool {
 	return l.d.memory.admits(n, l.memory, l.app.memory, l.window.standing(now))
@@ -52,7 +75,7 @@ func (l *lane) hasMemory(n int64, now time.Time) bool {
 func (l *lane) useMemory(n int64) {
 	l.memory += n
 	l.app.memory += n
-	l.d.memory.used += n
+	l.d.memory.use(n, l.window.failing)
 	if n < 0 {
 		l.d.feedStarved()
 	}
@@ -77,7 +100,7 @@ func (l *lane) takeSocket(now time.Time) bool {
 func (l *lane) useSockets(n int64) {
 	l.inFlight += n
 	l.app.sockets += n
-	l.d.sockets.used += n
+	l.d.sockets.use(n, l.window.failing)
 	if n < 0 {
 		l.d.feedStarved()
 	}

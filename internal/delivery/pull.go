@@ -73,13 +73,13 @@ func (d *Dispatcher) EndPulls() { close(d.pullsEnded) }
 
 // pullOnce leases what is due. If nothing is, it returns when to look again.
 func (d *Dispatcher) pullOnce(ctx context.Context, r PullRequest) (_ []Pulled, next time.Time, _ error) {
-	_, e, err := d.pullEndpoint(ctx, r.App, r.Endpoint)
-	if err != nil || e.OnHold() {
-		return nil, model.Never, err
-	}
 	// A look through the read pool spares the writer those who find nothing.
-	first, err := d.store.Pending(ctx, e.ID, model.Never, 1)
-	if err != nil || len(first) == 0 {
+	first, snapshot, err := d.store.Work(ctx, r.App, r.Endpoint, model.Never, 1)
+	if err != nil {
+		return nil, next, err
+	}
+	e, err := pullEndpoint(snapshot, r.Endpoint)
+	if err != nil || e.OnHold() || len(first) == 0 {
 		return nil, model.Never, err
 	}
 	if next = first[0].DueAt; next.After(time.Now()) {
@@ -115,7 +115,7 @@ func (d *Dispatcher) pullOnce(ctx context.Context, r PullRequest) (_ []Pulled, n
 // load reads and signs what has been leased.
 func (d *Dispatcher) load(ctx context.Context, r PullRequest, leased []model.Delivery) ([]Pulled, error) {
 	// The secrets are read again, so that they are at least as new as the deliveries.
-	snapshot, e, err := d.pullEndpoint(ctx, r.App, r.Endpoint)
+	snapshot, e, err := d.findPullEndpoint(ctx, r.App, r.Endpoint)
 	if err != nil {
 		return nil, err
 	}
@@ -145,19 +145,23 @@ func (d *Dispatcher) load(ctx context.Context, r PullRequest, leased []model.Del
 	return pulled, nil
 }
 
-func (d *Dispatcher) pullEndpoint(ctx context.Context, app, endpoint model.ID) (*model.Snapshot, *model.Endpoint, error) {
+func (d *Dispatcher) findPullEndpoint(ctx context.Context, app, endpoint model.ID) (*model.Snapshot, *model.Endpoint, error) {
 	snapshot, err := d.store.CurrentSnapshot(ctx, app)
 	if err != nil {
 		return nil, nil, err
 	}
-	switch e := snapshot.Endpoint(endpoint); {
-	case e == nil:
-		return nil, nil, store.ErrNotFound
-	case !e.Pull:
-		return nil, nil, ErrNotPull
-	default:
-		return snapshot, e, nil
+	e, err := pullEndpoint(snapshot, endpoint)
+	return snapshot, e, err
+}
+
+func pullEndpoint(snapshot *model.Snapshot, endpoint model.ID) (*model.Endpoint, error) {
+	switch {
+	case snapshot == nil || snapshot.Endpoint(endpoint) == nil:
+		return nil, store.ErrNotFound
+	case !snapshot.Endpoint(endpoint).Pull:
+		return nil, ErrNotPull
 	}
+	return snapshot.Endpoint(endpoint), nil
 }
 
 // endLease returns the outcome of the attempt that a lease stands for.

@@ -2,7 +2,6 @@ package delivery
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/belay/belay/internal/model"
@@ -34,8 +33,8 @@ type read struct {
 
 // startRead begins a read once the queue has room for a worthwhile page.
 func (l *lane) startRead(now time.Time) {
-	room := l.window.readAhead() - len(l.queue)
-	if room < l.window.readAhead()/2 || len(l.held)-len(l.queue)-int(l.inFlight) > maxUnrecorded {
+	room := l.readAhead() - len(l.queue)
+	if room < l.readAhead()/2 || len(l.held)-len(l.queue)-int(l.inFlight) > maxUnrecorded {
 		return
 	}
 	if l.breaker.Open() && l.snapshot != nil && !l.readsWhileOpen(now) {
@@ -85,22 +84,18 @@ func (r *read) load(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	// One row more than can be taken tells when to read again.
-	page, err := r.d.store.Pending(ctx, r.id, r.before, r.limit+1)
-	if err != nil {
-		return err
-	}
-	var lastDue []model.Delivery
-	if r.open && len(page) > r.limit {
+	var page, lastDue []model.Delivery
+	if r.open {
 		if lastDue, err = r.d.store.LastDue(ctx, r.id, time.Now(), maxPage); err != nil {
 			return err
 		}
 	}
-	// The settings are read second, so they are at least as new as the deliveries.
-	if r.snapshot, err = r.d.store.CurrentSnapshot(ctx, r.app.id); err == nil {
-		r.endpoint = r.snapshot.Endpoint(r.id)
-	} else if !errors.Is(err, store.ErrNotFound) {
+	// One row more than can be taken tells when to read again.
+	if page, r.snapshot, err = r.d.store.Work(ctx, r.app.id, r.id, r.before, r.limit+1); err != nil {
 		return err
+	}
+	if r.snapshot != nil {
+		r.endpoint = r.snapshot.Endpoint(r.id)
 	}
 	if r.endpoint != nil && !pushable(r.endpoint) {
 		return nil

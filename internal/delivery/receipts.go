@@ -42,7 +42,7 @@ func Extend(lease time.Duration) Verdict {
 // Answer applies a verdict to each receipt whose lease still runs, and returns
 // once that is on disk. It reports which receipts it took.
 func (d *Dispatcher) Answer(ctx context.Context, app, endpoint model.ID, receipts []model.Receipt, verdict Verdict) (map[model.Receipt]bool, error) {
-	_, e, err := d.pullEndpoint(ctx, app, endpoint)
+	_, e, err := d.findPullEndpoint(ctx, app, endpoint)
 	if err != nil {
 		return nil, err
 	}

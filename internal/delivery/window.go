@@ -34,15 +34,25 @@ func newWindow() window { return window{size: initialWindow} }
 func (w *window) limit(concurrency int) int64 { return int64(min(w.size, concurrency)) }
 
 // readAhead is how many jobs are worth keeping in memory behind those under way.
-func (w *window) readAhead() int { return min(16*w.size, 2*maxPage) }
+func (l *lane) readAhead() int {
+	jobs := min(16*l.window.size, 2*maxPage)
+	if l.endpoint != nil {
+		for _, rate := range [...]int{l.endpoint.ThrottleRate, l.snapshot.ThrottleRate} {
+			if rate > 0 {
+				jobs = min(jobs, 2*rate+2)
+			}
+		}
+	}
+	return jobs
+}
 
 // observe adjusts the window to an attempt's result.
 func (w *window) observe(r result, concurrency int, now time.Time) {
 	if w.quickAt = now; r.Duration > quickTime {
 		w.quickAt = time.Time{}
 	}
-	switch w.failing = !r.Succeeded(); {
-	case !w.failing:
+	switch {
+	case r.Succeeded():
 		w.succeededAt = now
 		if w.successes++; w.size >= w.wary || w.successes >= w.size {
 			w.size, w.successes = min(w.size+1, max(concurrency, initialWindow)), 0

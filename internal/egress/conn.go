@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"strconv"
 	"sync"
 	"time"
@@ -100,7 +101,22 @@ func (c *conn) roundTrip(t target, r *Request) (_ Response, reusable bool, _ err
 	c.in.N = 2 * drainedBodyBytes // with room for the framing of chunks
 	start, whole := readStart(resp)
 	return Response{Status: resp.StatusCode, Body: start, RetryAfter: resp.Header.Get("Retry-After")},
-		whole && unsent == nil && !resp.Close && c.broken == nil && c.in.N > 0 && c.reader.Buffered() == 0, nil
+		whole && unsent == nil && !resp.Close && c.broken == nil && c.in.N > 0 && c.spent(), nil
+}
+
+// spent reports whether all that has been received is read. Anything left would
+// be taken for the answer to the next request.
+func (c *conn) spent() bool {
+	if c.reader.Buffered() > 0 {
+		return false
+	}
+	if c.stream == c.socket {
+		return true
+	}
+	// TLS has a buffer of its own, and gives what is in that even past the deadline.
+	_ = c.socket.SetReadDeadline(time.Unix(1, 0))
+	n, err := c.stream.Read(make([]byte, 1))
+	return n == 0 && errors.Is(err, os.ErrDeadlineExceeded)
 }
 
 func (c *conn) send(t target, r *Request) error {

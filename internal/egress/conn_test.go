@@ -1,8 +1,13 @@
 package egress
 
 import (
+	"bufio"
+	"bytes"
 	"crypto/tls"
+	"encoding/pem"
+	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"sync"
@@ -164,4 +169,53 @@ func TestAnAnswerCountsThoughTheReceiverLeavesTheBodyUnread(t *testing.T) {
 		w.WriteHeader(http.StatusRequestEntityTooLarge)
 	})
 	wantStatus(t, n.client(Policy{}), Request{Trust: Operator, URL: server.URL, Body: make([]byte, 16<<20)}, 413)
+}
+
+// A corked connection holds back what is written to it.
+type corked struct {
+	net.Conn
+	held *bytes.Buffer
+}
+
+func (c *corked) Write(p []byte) (int, error) {
+	if c.held != nil {
+		return c.held.Write(p)
+	}
+	return c.Conn.Write(p)
+}
+
+func TestAnAnswerLeftInTLSsBufferIsNotTakenForTheNext(t *testing.T) {
+	n := &network{TB: t}
+	server := n.serve(&tls.Config{}, accept)
+	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	n.opened.Store(listener.Addr().String(), true)
+	go func() {
+		for _, status := range []string{"200 OK", "500 No"} {
+			socket, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			defer socket.Close()
+			under := &corked{Conn: socket}
+			stream := tls.Server(under, server.TLS)
+			if request, err := http.ReadRequest(bufio.NewReader(stream)); err == nil {
+				_, _ = io.Copy(io.Discard, request.Body)
+			}
+			under.held = new(bytes.Buffer)
+			for range 2 {
+				fmt.Fprintf(stream, "HTTP/1.1 %s\r\nContent-Length: 0\r\n\r\n", status)
+			}
+			_, _ = under.held.WriteTo(socket)
+		}
+	}()
+
+	c, r := n.client(Policy{}), event(Operator, "https://"+listener.Addr().String())
+	r.TLS.CA = string(ca)
+	wantStatus(t, c, r, 200)
+	wantStatus(t, c, r, 500)
 }

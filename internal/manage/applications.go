@@ -13,6 +13,7 @@ type ApplicationInput struct {
 	Name         Optional[string]            `json:"name,omitzero" doc:"Required, except in a patch"`
 	UID          Optional[string]            `json:"uid,omitzero" doc:"Your own id, which serves wherever ours does"`
 	ThrottleRate Optional[int]               `json:"throttleRate,omitzero" doc:"The most requests a second, over all endpoints"`
+	MaxBacklog   Optional[int]               `json:"maxBacklog,omitzero" doc:"How many waiting deliveries close it to new messages. Null is no limit"`
 	Metadata     Optional[map[string]string] `json:"metadata,omitzero"`
 }
 
@@ -111,6 +112,10 @@ func (c *Caller) customer(ctx context.Context, ref string) (*model.Application, 
 	return app, customerOnly(app, "it is managed as a source, and has no portal")
 }
 
+func checkBacklog(limit Optional[int]) error {
+	return checkRange("maxBacklog", limit, 1, model.BacklogCeiling)
+}
+
 func checkAppThrottle(app *model.Application, rate Optional[int]) error {
 	if app.ID == 0 {
 		return checkThrottle(rate, 1) // 0 lifts a limit, and a new application has none to lift
@@ -123,9 +128,10 @@ func (c *Caller) saveApplication(ctx context.Context, app *model.Application, in
 	in.Name.into(&app.Name)
 	in.UID.into(&app.UID)
 	in.ThrottleRate.into(&app.ThrottleRate)
+	in.MaxBacklog.into(&app.MaxBacklog)
 	in.Metadata.into(&app.Metadata)
 	err := cmp.Or(checkRequired("name", app.Name, maxName), checkUID("uid", in.UID, model.ApplicationPrefix),
-		checkAppThrottle(app, in.ThrottleRate), checkMetadata(app.Metadata))
+		checkAppThrottle(app, in.ThrottleRate), checkBacklog(in.MaxBacklog), checkMetadata(app.Metadata))
 	switch {
 	case err != nil:
 		return err

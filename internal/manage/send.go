@@ -136,7 +136,9 @@ func (c *Caller) accept(ctx context.Context, app string, m *model.Message, key s
 		return nil, refuse(Conflict, "a message with the eventId %q exists already", m.EventID)
 	}
 	original, err := c.db.MessageByID(ctx, m.AppID, receipt.Original)
-	if err != nil {
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, refuse(Conflict, "a message was accepted under this idempotency key, and retention has since removed it")
+	} else if err != nil {
 		return nil, err
 	}
 	return original, c.db.LoadPayloads(ctx, original)

@@ -30,6 +30,7 @@ type SourceInput struct {
 	Metadata Optional[map[string]string] `json:"metadata,omitzero"`
 
 	ThrottleRate Optional[int] `json:"throttleRate,omitzero" doc:"The most requests a second, over all destinations"`
+	MaxBacklog   Optional[int] `json:"maxBacklog,omitzero" doc:"How many waiting deliveries close it to new messages. Null is no limit"`
 
 	Reconcile Optional[ReconcileInput] `json:"reconcile,omitzero" doc:"Replaced whole, credentials included; null turns it off"`
 }
@@ -123,8 +124,9 @@ func (c *Caller) applySource(app *model.Application, in SourceInput) (err error)
 	}
 	in.Metadata.into(&app.Metadata)
 	in.ThrottleRate.into(&app.ThrottleRate)
+	in.MaxBacklog.into(&app.MaxBacklog)
 	return cmp.Or(checkText("secrets", strings.Join(in.Secrets.Value, ""), maxSecret),
-		checkSourceSecrets(source), c.setContract(source, in.Contract), applyReconcile(source, in.Reconcile), checkMetadata(app.Metadata), checkAppThrottle(app, in.ThrottleRate))
+		checkSourceSecrets(source), c.setContract(source, in.Contract), applyReconcile(source, in.Reconcile), checkMetadata(app.Metadata), checkAppThrottle(app, in.ThrottleRate), checkBacklog(in.MaxBacklog))
 }
 
 // adjustedScheme keeps the old scheme's credentials while they have a use, since a

@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// BacklogCeiling is the highest MaxBacklog that can be set.
+const BacklogCeiling = 10_000_000
+
 // An Application is a mailbox with endpoints: one of the operator's customers,
 // or what stands behind a source.
 type Application struct {

@@ -51,7 +51,11 @@ func (s *Snapshot) activeKeys(owner ID, scheme *signature.Scheme, secrets Secret
 	if lapsed {
 		values = []string{secrets[0].Value}
 	}
-	keyring, err := signature.New(*scheme, values...)
+	bind := signer.WithSecrets
+	if scheme != &standardWebhooks {
+		bind = func(secrets ...string) (*signature.Keyring, error) { return signature.New(*scheme, secrets...) }
+	}
+	keyring, err := bind(values...)
 	if err != nil {
 		return nil, fmt.Errorf("secrets of %s: %w", s.Label(), err)
 	}

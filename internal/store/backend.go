@@ -17,8 +17,8 @@ type Backend interface {
 	Begin(ctx context.Context) (*sql.Tx, error)
 	// Batch runs write in a transaction, and returns nil once that is on disk.
 	Batch(ctx context.Context, write func(Batch) error) error
-	// Look runs the queries of read, each on what is committed by then, and by its
-	// index whatever the planner believes of the table.
+	// Look runs the queries of read, none on an older state than the one before,
+	// and each by its index whatever the planner believes of the table.
 	Look(ctx context.Context, read func(Batch)) error
 	// DataFault reports whether the data in a batch may have caused err, so that
 	// a part of the batch could still succeed.
@@ -54,6 +54,9 @@ type Batch interface {
 	Exec(statement string, rows *Rows, changed *int)
 	// Query runs statement, which selects integers only, for each row.
 	Query(statement string, rows *Rows, found func(values []int64))
+	// Load is Query for a statement that selects text or bytes too. Those come
+	// apart from the integers, and are the caller's to keep.
+	Load(statement string, rows *Rows, found func(values []int64, blobs [][]byte))
 	// Flush waits for the results of the statements so far.
 	Flush() error
 }

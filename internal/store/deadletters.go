@@ -21,7 +21,7 @@ func (s *Store) ListDeadLetters(ctx context.Context, app, endpoint model.ID, f m
 		query: `SELECT ` + entryColumns + `, d.dead_id, d.endpoint_id, d.reason,
 				(SELECT deleted FROM belay.endpoints WHERE id = d.endpoint_id) +
 				(SELECT count(*) FROM belay.pending WHERE endpoint_id = d.endpoint_id AND message_id = d.message_id)
-			FROM belay.deliveries d JOIN belay.messages m ON m.id = d.message_id WHERE d.state = 2 AND ` + scope + `{d.dead_id}`,
+			FROM belay.deliveries d JOIN belay.messages m ON m.id = d.message_id WHERE d.state = 2 AND d.dead_id > 0 AND ` + scope + `{d.dead_id}`,
 		args: args, keys: idRange(model.DeadLetterPrefix, p), scan: scanDeadLetter,
 		iterator: func(l *model.DeadLetter) string { return model.DeadLetterPrefix.Format(l.ID) },
 		keep:     func(l *model.DeadLetter) bool { return l.Delivery != nil && f.Selects(&l.Entry) },

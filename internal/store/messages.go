@@ -53,21 +53,22 @@ func (s session) WholeMessages(ctx context.Context, ids []model.ID) (map[model.I
 	if len(ids) == 0 {
 		return nil, nil
 	}
-	list, args := inList(ids)
-	messages, err := collect(ctx, s, func(row scanner) (*model.Message, error) {
-		var headers string
-		var p model.Payload
-		m, err := scanMessage(row, &headers, &p.Query, &p.Body)
-		if err == nil {
-			p.Headers, m.Payload = model.Headers(headers), &p
-		}
-		return m, err
-	}, `SELECT `+messageColumns+`, p.headers, p.query, p.body
-		FROM belay.payloads p JOIN belay.messages m ON m.id = p.message_id WHERE p.message_id IN `+list, args...)
-
-	byID := make(map[model.ID]*model.Message, len(messages))
-	for _, m := range messages {
-		byID[m.ID] = m
+	var rows Rows
+	for _, id := range ids {
+		rows.Add().Int(int64(id))
 	}
-	return byID, err
+	byID := make(map[model.ID]*model.Message, len(ids))
+	var unreadable error
+	err := s.backend.Look(ctx, func(b Batch) {
+		b.Load(`SELECT `+messageColumns+`, p.headers, p.query, p.body
+			FROM belay.payloads p JOIN belay.messages m ON m.id = p.message_id WHERE p.message_id = $1`, &rows, func(v []int64, blobs [][]byte) {
+			var headers string
+			var p model.Payload
+			m, err := scanMessage(loaded{v, blobs}, &headers, &p.Query, &p.Body)
+			if unreadable = errors.Join(unreadable, err); err == nil {
+				p.Headers, m.Payload, byID[m.ID] = model.Headers(headers), &p, m
+			}
+		})
+	})
+	return byID, errors.Join(err, unreadable)
 }

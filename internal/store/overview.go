@@ -9,9 +9,10 @@ import (
 
 // Outstanding counts what has yet to reach an endpoint or, if that is zero, any.
 func (s session) Outstanding(ctx context.Context, endpoint model.ID) (o model.Outstanding, _ error) {
-	waiting, dead := `CAST($1 AS BIGINT) = 0`, `state = 2 ORDER BY dead_id`
+	waiting, dead := `CAST($1 AS BIGINT) = 0`, `state = 2 AND dead_id > 0 ORDER BY dead_id`
 	if endpoint != 0 {
-		waiting, dead = `endpoint_id = $1 ORDER BY message_id`, `endpoint_id = $1 AND state <> 1 AND state = 2 ORDER BY message_id`
+		// Given state = 2, PostgreSQL may walk the primary key through every success.
+		waiting, dead = `endpoint_id = $1 ORDER BY message_id`, `endpoint_id = $1 AND state <> 1 AND state BETWEEN 2 AND 2 ORDER BY state, message_id`
 	}
 	err := s.row(ctx, `SELECT (SELECT count(*) FROM (SELECT 1 FROM belay.pending WHERE `+waiting+` LIMIT $2) waiting),
 		(SELECT count(*) FROM (SELECT 1 FROM belay.deliveries WHERE `+dead+` LIMIT $2) dead)`, endpoint, model.MaxCount).Scan(&o.Waiting, &o.Dead)

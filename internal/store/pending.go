@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/belay/belay/internal/model"
@@ -53,21 +54,37 @@ func scanPending(row scanner) (model.Delivery, error) {
 
 // Pending returns the first deliveries that an endpoint is owed and that are due
 // before a time, in the order they fall due. It never sees a change's own writes.
-func (s session) Pending(ctx context.Context, endpoint model.ID, before time.Time, limit int) ([]model.Delivery, error) {
-	return s.lookPending(ctx, `due_at < $2 ORDER BY due_at, message_id`, endpoint, before, limit)
+func (s session) Pending(ctx context.Context, endpoint model.ID, before time.Time, limit int) (page []model.Delivery, _ error) {
+	err := s.backend.Look(ctx, func(b Batch) { queryPending(b, firstDue, endpoint, before, limit, &page) })
+	return page, err
 }
 
 // LastDue returns the deliveries that have most recently fallen due, latest first.
-func (s *Store) LastDue(ctx context.Context, endpoint model.ID, now time.Time, limit int) ([]model.Delivery, error) {
-	return s.lookPending(ctx, `due_at <= $2 ORDER BY due_at DESC, message_id DESC`, endpoint, now, limit)
+func (s *Store) LastDue(ctx context.Context, endpoint model.ID, now time.Time, limit int) (page []model.Delivery, _ error) {
+	err := s.backend.Look(ctx, func(b Batch) { queryPending(b, lastDue, endpoint, now, limit, &page) })
+	return page, err
 }
 
-func (s session) lookPending(ctx context.Context, which string, endpoint model.ID, at time.Time, limit int) (page []model.Delivery, _ error) {
-	err := s.backend.Look(ctx, func(b Batch) {
-		b.Query(`SELECT `+pendingColumns+` FROM belay.pending WHERE endpoint_id = $1 AND `+which+` LIMIT $3`,
-			new(Rows).Add().Int(int64(endpoint)).Int(micros(at)).Int(int64(limit)), func(v []int64) { page = append(page, pendingFrom(v)) })
+// Work is Pending, with a snapshot that is at least as new as the deliveries.
+// That is nil if the application has been deleted.
+func (s *Store) Work(ctx context.Context, app, endpoint model.ID, before time.Time, limit int) (page []model.Delivery, _ *model.Snapshot, _ error) {
+	snapshot, err := s.snapshotAfter(ctx, app, func(b Batch) { queryPending(b, firstDue, endpoint, before, limit, &page) })
+	if errors.Is(err, ErrNotFound) {
+		return page, nil, nil
+	}
+	return page, snapshot, err
+}
+
+const (
+	selectPending = `SELECT ` + pendingColumns + ` FROM belay.pending WHERE endpoint_id = $1 AND `
+	firstDue      = selectPending + `due_at < $2 ORDER BY due_at, message_id LIMIT $3`
+	lastDue       = selectPending + `due_at <= $2 ORDER BY due_at DESC, message_id DESC LIMIT $3`
+)
+
+func queryPending(b Batch, query string, endpoint model.ID, at time.Time, limit int, page *[]model.Delivery) {
+	b.Query(query, new(Rows).Add().Int(int64(endpoint)).Int(micros(at)).Int(int64(limit)), func(v []int64) {
+		*page = append(*page, pendingFrom(v))
 	})
-	return page, err
 }
 
 // BringForward gives a free try to what has failed since a time and is not yet

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"math/bits"
+	"reflect"
 	"strconv"
 	"strings"
 
@@ -98,4 +99,25 @@ func unseal[T any](s session, owner string, sealed []byte, document *T) error {
 		return err
 	}
 	return json.Unmarshal(plain, document)
+}
+
+// loaded is a row from [Batch.Load], for code that takes a scanner.
+type loaded struct {
+	values []int64
+	blobs  [][]byte
+}
+
+func (l loaded) Scan(dest ...any) error {
+	for _, d := range dest {
+		switch d := d.(type) {
+		case *string:
+			*d, l.blobs = string(l.blobs[0]), l.blobs[1:]
+		case *[]byte:
+			*d, l.blobs = l.blobs[0], l.blobs[1:]
+		default:
+			reflect.ValueOf(d).Elem().SetInt(l.values[0])
+			l.values = l.values[1:]
+		}
+	}
+	return nil
 }

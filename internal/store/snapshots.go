@@ -51,20 +51,25 @@ func (s *Store) Snapshot(ctx context.Context, ref string) (*model.Snapshot, erro
 // CurrentSnapshot is like Snapshot, but asks the database whether the one in
 // memory still holds.
 func (s *Store) CurrentSnapshot(ctx context.Context, app model.ID) (*model.Snapshot, error) {
-	ref := model.ApplicationPrefix.Format(app)
-	if cached, _ := s.snapshots.get(ref); cached != nil {
-		var revision int64
-		err := s.backend.Look(ctx, func(b Batch) {
-			b.Query(selectRevision, new(Rows).Add().Int(int64(app)), func(v []int64) { revision = v[1] })
-		})
-		if err != nil {
-			return nil, err
-		}
-		if revision == cached.Revision {
-			return cached, nil
-		}
-		s.snapshots.drop(app)
+	return s.snapshotAfter(ctx, app, func(Batch) {})
+}
+
+// snapshotAfter runs read, and returns a snapshot at least as new as what that saw.
+func (s *Store) snapshotAfter(ctx context.Context, app model.ID, read func(Batch)) (*model.Snapshot, error) {
+	var revision int64
+	err := s.backend.Look(ctx, func(b Batch) {
+		read(b)
+		b.Query(selectRevision, new(Rows).Add().Int(int64(app)), func(v []int64) { revision = v[1] })
+	})
+	if err != nil {
+		return nil, err
 	}
+	ref := model.ApplicationPrefix.Format(app)
+	snapshot, err := s.Snapshot(ctx, ref)
+	if err != nil || snapshot.Revision >= revision {
+		return snapshot, err
+	}
+	s.snapshots.drop(app)
 	return s.Snapshot(ctx, ref)
 }
 

@@ -9,19 +9,30 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/belay/belay/internal/store"
 )
 
 // Every batch statement looks rows up by key. Left to itself, the planner would
 // keep a scan that it chose while the table was small.
-const (
-	planSettings = `set_config('enable_seqscan', 'off', true), set_config('enable_sort', 'off', true),
-		set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true),
-		set_config('enable_bitmapscan', 'off', true), set_config('jit', 'off', true),
-		set_config('plan_cache_mode', 'force_generic_plan', true)`
-	batchSettings = transactionSettings + `, ` + planSettings
-)
+const planSettings = `SELECT set_config('enable_seqscan', 'off', $1), set_config('enable_sort', 'off', $1),
+	set_config('enable_hashjoin', 'off', $1), set_config('enable_mergejoin', 'off', $1),
+	set_config('enable_bitmapscan', 'off', $1), set_config('jit', 'off', $1),
+	set_config('plan_cache_mode', 'force_generic_plan', $1)`
+
+// planByKey applies planSettings to a whole session, which must be our own.
+func planByKey(ctx context.Context, conn *pgx.Conn) error {
+	_, err := conn.Exec(ctx, planSettings, false)
+	return err
+}
+
+// planByKey applies planSettings to the transaction, where the session is a pooler's.
+func (b *batch) planByKey() {
+	if b.backend.pooled {
+		b.queued.Queue(planSettings, true)
+	}
+}
 
 // Batch implements [store.Backend]. Statements are pipelined, so a commit
 // usually takes two round trips however many it has.
@@ -33,7 +44,8 @@ func (b *Backend) Batch(ctx context.Context, write func(store.Batch) error) erro
 	defer conn.Release() // closes a connection that is still in a transaction
 	tx := &batch{ctx: ctx, backend: b, conn: conn.Conn(), queued: new(pgx.Batch)}
 	tx.queued.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
-	tx.queued.Queue(batchSettings, transactionName(b.node))
+	tx.queued.Queue(transactionSettings, transactionName(b.node))
+	tx.planByKey()
 	if err = write(tx); err == nil {
 		tx.queued.Queue(`COMMIT`)
 		err = tx.Flush()
@@ -52,10 +64,8 @@ func (b *Backend) Look(ctx context.Context, read func(store.Batch)) error {
 	}
 	defer conn.Release()
 	queries := &batch{ctx: ctx, backend: b, conn: conn.Conn(), queued: new(pgx.Batch)}
-	queries.queued.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY`)
-	queries.queued.Queue(`SELECT ` + planSettings)
+	queries.planByKey() // one round trip is one transaction
 	read(queries)
-	queries.queued.Queue(`COMMIT`)
 	return queries.Flush()
 }
 
@@ -80,23 +90,36 @@ func (b *batch) Exec(statement string, rows *store.Rows, changed *int) {
 }
 
 func (b *batch) Query(statement string, rows *store.Rows, found func([]int64)) {
+	b.Load(statement, rows, func(values []int64, _ [][]byte) { found(values) })
+}
+
+func (b *batch) Load(statement string, rows *store.Rows, found func([]int64, [][]byte)) {
 	if rows.Len == 0 {
 		return
 	}
 	b.queue(statement, rows).Query(func(result pgx.Rows) error {
 		var values []int64
+		var blobs [][]byte
 		var targets []any
 		for result.Next() {
-			if values == nil {
-				values = make([]int64, len(result.RawValues()))
-				for i := range values {
-					targets = append(targets, &values[i])
+			if targets == nil {
+				fields := result.FieldDescriptions()
+				// The targets point into these, so they must never be moved.
+				values, blobs = make([]int64, 0, len(fields)), make([][]byte, 0, len(fields))
+				for _, field := range fields {
+					if field.DataTypeOID == pgtype.ByteaOID || field.DataTypeOID == pgtype.TextOID {
+						blobs = append(blobs, nil)
+						targets = append(targets, &blobs[len(blobs)-1])
+					} else {
+						values = append(values, 0)
+						targets = append(targets, &values[len(values)-1])
+					}
 				}
 			}
 			if err := result.Scan(targets...); err != nil {
 				return err
 			}
-			found(values)
+			found(values, blobs)
 		}
 		return result.Err()
 	})

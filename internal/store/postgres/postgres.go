@@ -1,5 +1,5 @@
 // Package postgres is the store's backend for several nodes on one database. It
-// keeps no state in a session, so it works through a pooler in transaction mode.
+// needs no state in a session, so it works through a pooler in transaction mode.
 package postgres
 
 import (
@@ -67,6 +67,7 @@ func Open(ctx context.Context, url string, log *slog.Logger) (*Backend, error) {
 		config = config.Copy()
 		if !b.pooled {
 			config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheStatement
+			config.AfterConnect = planByKey
 		}
 		b.batches, err = pgxpool.NewWithConfig(ctx, config.Copy())
 	}

@@ -23,11 +23,7 @@ func (b *Backend) Batch(ctx context.Context, write func(store.Batch) error) erro
 		if err := write(tx); err != nil {
 			tx.err = err
 		}
-		tx.Exec(`COMMIT`, once, nil)
-		if raw := tx.conn.Raw(); !raw.GetAutocommit() {
-			return errors.Join(tx.err, raw.Exec(`ROLLBACK`))
-		}
-		return tx.err
+		return tx.end(once)
 	})
 }
 
@@ -40,14 +36,26 @@ func (b *Backend) Look(ctx context.Context, read func(store.Batch)) error {
 	defer pooled.Close()
 	return pooled.Raw(func(driverConn any) error {
 		queries := &batch{conn: driverConn.(*conn)}
+		// One transaction spares each row the taking of a lock.
+		once := new(store.Rows).Add()
+		queries.Exec(`BEGIN`, once, nil)
 		read(queries)
-		return queries.err
+		return queries.end(once)
 	})
 }
 
 type batch struct {
 	conn *conn
 	err  error
+}
+
+// end commits, or rolls back after an error.
+func (b *batch) end(once *store.Rows) error {
+	b.Exec(`COMMIT`, once, nil)
+	if raw := b.conn.Raw(); !raw.GetAutocommit() {
+		return errors.Join(b.err, raw.Exec(`ROLLBACK`))
+	}
+	return b.err
 }
 
 func (b *batch) Exec(statement string, rows *store.Rows, changed *int) {
@@ -61,14 +69,22 @@ func (b *batch) Exec(statement string, rows *store.Rows, changed *int) {
 }
 
 func (b *batch) Query(statement string, rows *store.Rows, found func([]int64)) {
+	b.Load(statement, rows, func(values []int64, _ [][]byte) { found(values) })
+}
+
+func (b *batch) Load(statement string, rows *store.Rows, found func([]int64, [][]byte)) {
 	var values []int64
+	var blobs [][]byte
 	b.each(statement, rows, func(stmt *sqlite3.Stmt) error {
-		for stmt.Step() {
-			values = values[:0]
-			for i := range stmt.ColumnCount() {
-				values = append(values, stmt.ColumnInt64(i))
+		for columns := stmt.ColumnCount(); stmt.Step(); found(values, blobs) {
+			values, blobs = values[:0], blobs[:0]
+			for i := range columns {
+				if kind := stmt.ColumnType(i); kind == sqlite3.TEXT || kind == sqlite3.BLOB {
+					blobs = append(blobs, stmt.ColumnBlob(i, nil))
+				} else {
+					values = append(values, stmt.ColumnInt64(i))
+				}
 			}
-			found(values)
 		}
 		return stmt.Reset()
 	})

@@ -3,6 +3,7 @@ package sqlite
 import (
 	"database/sql"
 	"sync"
+	"time"
 
 	"github.com/ncruces/go-sqlite3"
 )
@@ -10,8 +11,9 @@ import (
 const (
 	// checkpointPages is how far the log grows before it is copied to the database.
 	checkpointPages = 8192
-	// maxLogPages is where the writer waits for that to end.
-	maxLogPages = 3 * checkpointPages
+	// At this many times that, the writer waits for the copy, and a moment for readers.
+	overdue        = 3
+	readerPatience = 100 * time.Millisecond
 )
 
 // A checkpointer copies the log to the database while commits go on. The log can
@@ -19,6 +21,7 @@ const (
 // the little that it has added meanwhile.
 type checkpointer struct {
 	db      *sql.DB
+	every   int // pages
 	running sync.WaitGroup
 
 	// These belong to whoever holds the writer's connection.
@@ -35,7 +38,7 @@ func (c *checkpointer) afterCommit(writer *sqlite3.Conn, schema string, pages in
 	}
 	c.pages = pages
 	if c.done == nil {
-		if pages-c.copied >= checkpointPages {
+		if pages-c.copied >= c.every {
 			done := make(chan struct{})
 			c.done = done
 			c.running.Go(func() {
@@ -45,14 +48,21 @@ func (c *checkpointer) afterCommit(writer *sqlite3.Conn, schema string, pages in
 		}
 		return nil
 	}
-	if pages-c.copied >= maxLogPages {
+	if pages >= overdue*c.every {
 		<-c.done
 	}
 	select {
 	case <-c.done:
-		_, _, _ = writer.WALCheckpoint(schema, sqlite3.CHECKPOINT_PASSIVE)
+		mode := sqlite3.CHECKPOINT_PASSIVE
+		if pages >= overdue*c.every {
+			// Reads that keep overlapping would never let it start again.
+			mode = sqlite3.CHECKPOINT_RESTART
+			_ = writer.BusyTimeout(readerPatience)
+			defer func() { _ = writer.BusyTimeout(time.Minute) }()
+		}
+		_, _, _ = writer.WALCheckpoint(schema, mode)
 		// If a reader keeps the log from starting again, the next try comes soon.
-		c.done, c.copied = nil, pages-checkpointPages*7/8
+		c.done, c.copied = nil, pages-c.every*7/8
 	default:
 	}
 	return nil

@@ -79,7 +79,7 @@ func connect(path string) (*Backend, error) {
 		RawQuery: "vfs=" + gatheringVFS + "&modeof=" + strings.ReplaceAll(url.QueryEscape(path), "+", "%20"),
 	}
 
-	var b Backend
+	b := Backend{checkpointer: checkpointer{every: checkpointPages}}
 	b.writer = sql.OpenDB(connector{name: name.String(), pragmas: writerPragmas, afterCommit: b.checkpointer.afterCommit})
 	b.checkpointer.db = sql.OpenDB(connector{name: name.String(), pragmas: writerPragmas})
 	b.reader = sql.OpenDB(connector{name: name.String() + "&_pragma=query_only(1)", pragmas: readerPragmas})

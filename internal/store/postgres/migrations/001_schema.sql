@@ -149,7 +149,7 @@ CREATE TABLE belay.deliveries (
     PRIMARY KEY (endpoint_id, message_id)
 );
 CREATE INDEX deliveries_unsuccessful ON belay.deliveries (endpoint_id, state, message_id) WHERE state <> 1;
-CREATE INDEX dead_letters ON belay.deliveries (dead_id) WHERE state = 2;
+CREATE INDEX dead_letters ON belay.deliveries (dead_id) WHERE state = 2 AND dead_id > 0;
 
 CREATE TABLE belay.attempts (
     message_id  BIGINT NOT NULL,

@@ -115,7 +115,7 @@ CREATE TABLE deliveries (
     PRIMARY KEY (endpoint_id, message_id)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX deliveries_unsuccessful ON deliveries (endpoint_id, state, message_id) WHERE state <> 1;
-CREATE INDEX dead_letters ON deliveries (dead_id) WHERE state = 2;
+CREATE INDEX dead_letters ON deliveries (dead_id) WHERE state = 2 AND dead_id > 0;
 
 CREATE TABLE attempts (
     message_id  INTEGER NOT NULL,
