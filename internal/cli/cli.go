@@ -38,7 +38,7 @@ func Main() int {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(serveCommand(), reconcileCommand(), copyCommand())
+	root.AddCommand(serveCommand(), demoCommand(), reconcileCommand(), copyCommand())
 
 	err := root.ExecuteContext(ctx)
 	if err == nil {

@@ -1,0 +1,127 @@
+package cli
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/demo"
+)
+
+const demoBanner = `Belay's demo is listening on %[1]s
+
+  Dashboard:   %[1]s%[2]s
+  Portal:      %[3]s
+  Admin token: %[4]s (for the API, and to sign in again)
+
+Stripe, GitHub and the handlers are simulated; the gateway is real.
+Traffic goes on until Ctrl-C, which removes everything.
+
+`
+
+func demoCommand() *cobra.Command {
+	var port uint16
+	var pace time.Duration
+	cmd := &cobra.Command{
+		Use:   "demo",
+		Short: "Watch a throwaway gateway retry, give up and replay",
+		Long: `Run a throwaway gateway with simulated providers and flaky handlers. It listens on
+loopback only, reads no configuration, and removes its data when it stops.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if pace < 10*time.Millisecond || pace > time.Minute {
+				return errors.New("--pace must be from 10ms to 1m")
+			}
+			// A closed terminal or pipe must leave nothing behind either. SIGPIPE
+			// cannot mean stop, as a browser that hangs up raises it too.
+			signal.Ignore(syscall.SIGPIPE)
+			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP)
+			defer stop()
+			if err := runDemo(ctx, port, pace, cmd.OutOrStdout()); err != nil {
+				return failure{err}
+			}
+			return nil
+		},
+	}
+	cmd.Flags().Uint16Var(&port, "port", 8080, "the `port` to listen on; if it is taken, a free one is used")
+	cmd.Flags().DurationVar(&pace, "pace", 2*time.Second, "the pause between events")
+	return cmd
+}
+
+func runDemo(ctx context.Context, port uint16, pace time.Duration, out io.Writer) (err error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprint("127.0.0.1:", port))
+	if err != nil {
+		if listener, err = new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0"); err != nil {
+			return err
+		}
+	}
+	defer listener.Close()
+	dir, err := os.MkdirTemp("", "belay-demo-")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	world, err := demo.New(ctx)
+	if err != nil {
+		return err
+	}
+	defer world.Close()
+
+	cfg, err := demoConfig(dir, listener.Addr(), world.Config())
+	if err != nil {
+		return err
+	}
+	gateway, err := belay.Open(ctx, cfg, slog.New(slog.DiscardHandler)) // the narration takes the log's place
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, gateway.Close()) }()
+
+	ctx, stop := context.WithCancel(ctx)
+	served := make(chan error)
+	go func() {
+		err := gateway.Serve(ctx, listener)
+		stop()
+		served <- err
+	}()
+	defer func() {
+		stop()
+		err = errors.Join(err, <-served)
+	}()
+
+	running := demo.Gateway{URL: cfg.PublicURL, Token: cfg.AdminToken}
+	portal, err := world.Prepare(ctx, running)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(out, demoBanner, cfg.PublicURL, gateway.SignInPath(ctx), portal, cfg.AdminToken)
+	world.Run(ctx, running, pace, out)
+	return nil
+}
+
+// demoConfig ignores the environment, which may name a real installation's database.
+func demoConfig(dir string, addr net.Addr, yaml []byte) (*config.Config, error) {
+	flags := config.Flags{Config: filepath.Join(dir, "belay.yaml"), DataDir: dir, Listen: addr.String(), PublicURL: "http://" + addr.String()}
+	if err := os.WriteFile(flags.Config, yaml, 0o600); err != nil {
+		return nil, err
+	}
+	cfg, err := config.Load(flags, func(string) (string, bool) { return "", false })
+	if err != nil {
+		return nil, err
+	}
+	cfg.AdminToken = rand.Text() + rand.Text()
+	return cfg, nil
+}

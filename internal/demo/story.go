@@ -1,0 +1,129 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"time"
+
+	"github.com/tidwall/gjson"
+)
+
+// A story sends events and narrates their fates. After its first error, each step does nothing.
+type story struct {
+	*Demo
+	ctx     context.Context
+	gateway Gateway
+	pace    time.Duration
+	out     io.Writer
+	began   time.Time
+	err     error
+}
+
+func (s *story) tell() {
+	paid := s.payment()
+	s.send(paid)
+	s.await(paid.id, "succeeded")
+	s.say("Delivered", "Stripe sent %s. It was verified, stored and passed to billing.", paid.kind)
+	s.say("Repeat", "Stripe sent it again and got %d. It is not delivered twice.", s.send(paid))
+	s.say("Refused", "A request with a bad signature got %d. The source's page says why.", s.forge())
+
+	s.ci.stumbles.Store(2)
+	push := s.push()
+	s.send(push)
+	s.say("Retried", "GitHub sent a push while CI was flaky. Attempt %d delivered it.", s.await(push.id, "succeeded"))
+	s.ci.stumbles.Store(0)
+
+	s.billing.broken.Store(true)
+	invoice := s.invoice()
+	s.send(invoice)
+	s.say("Dead letter", "Billing is broken: all %d attempts at %s failed.", s.await(invoice.id, "failed"), invoice.id)
+	s.pause(3 * s.pace)
+	s.billing.broken.Store(false)
+	s.post("/source/stripe/destination/billing/recover", fmt.Sprintf(`{"since":%q}`, s.began.Add(-time.Minute).Format(time.RFC3339)))
+	s.await(invoice.id, "succeeded")
+	s.say("Replayed", "Billing is mended, and a replay delivered it, signed afresh as Stripe.")
+
+	s.await(s.tellAcme("order.shipped"), "succeeded")
+	s.acme.broken.Store(true)
+	s.await(s.tellAcme("order.refunded"), "failed")
+	s.acme.broken.Store(false)
+	s.say("Your turn", "The customer Acme missed a refund. In the portal, open its endpoint and recover it.")
+}
+
+// carryOn keeps the charts and the live tail moving.
+func (s *story) carryOn() {
+	events := []func() event{s.payment, s.invoice, s.push, s.pullRequest}
+	for s.ctx.Err() == nil {
+		s.err = nil // what the viewer has broken does not stop the rest
+		s.ci.stumbles.Store(rand.N[int64](2))
+		if i := rand.N(len(events) + 1); i < len(events) {
+			s.send(events[i]())
+		} else {
+			s.tellAcme("order.shipped")
+		}
+		s.pause(s.pace)
+	}
+}
+
+func (s *story) say(what, format string, args ...any) {
+	if s.err == nil {
+		fmt.Fprintf(s.out, "%4.0fs  %-12s %s\n", time.Since(s.began).Seconds(), what, fmt.Sprintf(format, args...))
+		s.pause(s.pace)
+	}
+}
+
+func (s *story) pause(d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-s.ctx.Done():
+		s.err = s.ctx.Err()
+	}
+}
+
+// send returns the status with which an event was accepted.
+func (s *story) send(e event) int { return s.deliver(e, e.body, http.StatusOK) }
+
+// forge sends one event under the signature of another.
+func (s *story) forge() int { return s.deliver(s.payment(), s.payment().body, http.StatusUnauthorized) }
+
+func (s *story) deliver(e event, body string, want int) (status int) {
+	var header http.Header
+	if s.err == nil {
+		header, s.err = e.signed()
+	}
+	if s.err == nil {
+		status, _, s.err = s.gateway.call(s.ctx, http.MethodPost, "/in/"+e.from.name, header, body)
+	}
+	if s.err == nil && status != want {
+		s.err = fmt.Errorf("the source %s answered %d, not %d", e.from.name, status, want)
+	}
+	return status
+}
+
+// tellAcme sends a message to the customer, and returns its id.
+func (s *story) tellAcme(kind string) string {
+	return s.post("/app/acme/msg", fmt.Sprintf(`{"eventType":%q,"payload":%s}`, kind, order())).Get("id").Str
+}
+
+func (s *story) post(path, body string) (answer gjson.Result) {
+	if s.err == nil {
+		answer, s.err = s.gateway.api(s.ctx, http.MethodPost, path, body)
+	}
+	return answer
+}
+
+// await returns how many attempts a message's delivery took to reach a state.
+func (s *story) await(id, state string) (attempts int64) {
+	for s.err == nil {
+		var found gjson.Result
+		found, s.err = s.gateway.api(s.ctx, http.MethodGet, "/lookup?id="+id, "")
+		if delivery := found.Get(fmt.Sprintf("data.0.endpoints.#(state==%q)", state)); delivery.Exists() {
+			return delivery.Get("attempts.#").Int()
+		}
+		s.pause(100 * time.Millisecond)
+	}
+	return 0
+}
