@@ -28,10 +28,16 @@ var (
 	// testedBinary has the race detector when the tests do.
 	testedBinary = sync.OnceValues(func() (string, error) {
 		info, _ := debug.ReadBuildInfo()
-		if slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-			return build("race", "-race")
+		if !slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+			return plainBinary()
 		}
-		return plainBinary()
+		flags := []string{"-race"}
+		for _, setting := range info.Settings {
+			if setting.Key == "-gcflags" {
+				flags = append(flags, "-gcflags="+setting.Value)
+			}
+		}
+		return build("race", flags...)
 	})
 	// plainBinary never has it, and so is the one to measure.
 	plainBinary = sync.OnceValues(func() (string, error) { return build("plain") })

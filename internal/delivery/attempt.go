@@ -42,7 +42,7 @@ func (d *Dispatcher) attempt(ctx context.Context, snapshot *model.Snapshot, e *m
 		r.cutOff = ctx.Err() != nil
 	} else {
 		r.Status, r.Response = response.Status, response.Body
-		r.retryAfter = parseRetryAfter(response.RetryAfter, time.Now())
+		r.retryAfter, _ = egress.ParseRetryAfter(response.RetryAfter, time.Now())
 		r.strained = r.Status == http.StatusTooManyRequests || r.Status == http.StatusBadGateway || r.Status == http.StatusGatewayTimeout
 	}
 	if r.cutOff {

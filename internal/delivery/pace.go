@@ -1,10 +1,7 @@
 package delivery
 
 import (
-	"errors"
 	"net/http"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/belay/belay/internal/model"
@@ -80,7 +77,7 @@ func (l *lane) spendPace(now time.Time) {
 
 // slowDown holds the whole lane back if a failed attempt's receiver asks for that.
 func (l *lane) slowDown(r result, now time.Time) {
-	wait := r.retryAfter
+	wait := min(r.retryAfter, maxRetryAfter)
 	if wait == 0 && r.strained && r.Status != 0 && l.window.size == 1 {
 		wait = strainPause
 	}
@@ -91,18 +88,4 @@ func (l *lane) slowDown(r result, now time.Time) {
 		l.breaker.slowedAt = now
 		l.breaker.SlowedUntil = model.Latest(l.breaker.SlowedUntil, now.Add(wait))
 	}
-}
-
-// parseRetryAfter reads seconds or a date, and returns zero for anything else.
-func parseRetryAfter(value string, now time.Time) time.Duration {
-	if value = strings.TrimSpace(value); value == "" {
-		return 0
-	}
-	var wait time.Duration
-	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
-		wait = time.Duration(seconds) * time.Second
-	} else if date, err := http.ParseTime(value); err == nil {
-		wait = date.Sub(now)
-	}
-	return min(max(wait, 0), maxRetryAfter)
 }

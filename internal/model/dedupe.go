@@ -14,9 +14,9 @@ const (
 	EventKey KeyKind = 'e'
 	// IdempotencyKey is the idempotency-key of a call to send.
 	IdempotencyKey KeyKind = 'i'
-	// NonceKey is a value that a provider signs where it does not sign the body,
-	// and BoundKey is that value together with the body that it came with.
+	// NonceKey is a value that a provider signs where it does not sign the body.
 	NonceKey KeyKind = 'n'
+	// BoundKey is a nonce together with the body that it came with.
 	BoundKey KeyKind = 'b'
 	// LikenessKey is what two messages share if they are probably one event. The
 	// second is stored all the same, and withheld.

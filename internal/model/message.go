@@ -14,8 +14,8 @@ const (
 	MaxBodyCeiling = 64 << 20
 )
 
-// A Message is one event, as it was accepted. It never changes, except that
-// its payload can be erased and it can be held.
+// A Message is one event, as it was accepted. What it says never changes, though
+// its payload can be erased, and it can be marked as recovered or held.
 type Message struct {
 	ID ID
 	// Nonce makes the public id unique among installations, since receivers

@@ -182,11 +182,7 @@ func retryAfter(header http.Header, now time.Time) (wait time.Duration, told boo
 	if date, err := http.ParseTime(header.Get("Date")); err == nil {
 		now = date
 	}
-	if seconds, err := strconv.ParseUint(header.Get("Retry-After"), 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
-		wait, told = time.Duration(seconds)*time.Second, true
-	} else if date, err := http.ParseTime(header.Get("Retry-After")); err == nil {
-		wait, told = date.Sub(now), true
-	}
+	wait, told = egress.ParseRetryAfter(header.Get("Retry-After"), now)
 	if reset, err := strconv.ParseInt(header.Get("X-Ratelimit-Reset"), 10, 64); err == nil && header.Get("X-Ratelimit-Remaining") == "0" {
 		wait, told = max(wait, time.Unix(reset, 0).Sub(now)), true
 	}

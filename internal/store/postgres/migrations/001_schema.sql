@@ -42,6 +42,8 @@ CREATE TABLE belay.applications (
 );
 CREATE INDEX applications_by_revision ON belay.applications (revision);
 CREATE INDEX applications_with_source ON belay.applications (id) WHERE source IS NOT NULL;
+CREATE INDEX applications_of_customers ON belay.applications (id) WHERE deleted = 0 AND source IS NULL;
+CREATE INDEX applications_deleted ON belay.applications (id) WHERE deleted = 1;
 
 CREATE TABLE belay.endpoints (
     id          BIGINT PRIMARY KEY,
@@ -55,12 +57,14 @@ CREATE TABLE belay.endpoints (
     UNIQUE (app_id, uid)
 );
 CREATE INDEX endpoints_by_app ON belay.endpoints (app_id, id);
+CREATE INDEX endpoints_deleted ON belay.endpoints (id) WHERE deleted = 1;
 
 CREATE TABLE belay.messages (
     id         BIGINT PRIMARY KEY,
     app_id     BIGINT NOT NULL,
     nonce      BIGINT NOT NULL,
     secret_id  BIGINT NOT NULL DEFAULT 0, -- the source's secret that verified it, or 0
+    hold       BIGINT NOT NULL DEFAULT 0, -- 1 while held as perhaps forged, 2 once discarded
     erase_at   BIGINT NOT NULL, -- 0 leaves the payload to retention
     event_id   BYTEA NOT NULL,
     event_type BYTEA NOT NULL,
@@ -69,6 +73,7 @@ CREATE TABLE belay.messages (
 );
 CREATE INDEX messages_by_app ON belay.messages (app_id, id);
 CREATE INDEX messages_to_erase ON belay.messages (erase_at) WHERE erase_at > 0;
+CREATE INDEX messages_held ON belay.messages (app_id, id) WHERE hold = 1;
 
 CREATE TABLE belay.payloads (
     message_id BIGINT PRIMARY KEY,
@@ -150,6 +155,8 @@ CREATE TABLE belay.deliveries (
 );
 CREATE INDEX deliveries_unsuccessful ON belay.deliveries (endpoint_id, state, message_id) WHERE state <> 1;
 CREATE INDEX dead_letters ON belay.deliveries (dead_id) WHERE state = 2 AND dead_id > 0;
+CREATE INDEX dead_letters_by_app ON belay.deliveries (app_id, dead_id) WHERE state = 2 AND dead_id > 0;
+CREATE INDEX dead_letters_by_endpoint ON belay.deliveries (endpoint_id, dead_id) WHERE state = 2 AND dead_id > 0;
 
 CREATE TABLE belay.attempts (
     message_id  BIGINT NOT NULL,
@@ -164,8 +171,6 @@ CREATE TABLE belay.attempts (
     PRIMARY KEY (message_id, id)
 );
 CREATE INDEX attempts_by_endpoint ON belay.attempts (endpoint_id, id);
-
-CREATE INDEX applications_of_customers ON belay.applications (id) WHERE deleted = 0 AND source IS NULL;
 
 CREATE TABLE belay.event_types (
     name       TEXT COLLATE "C" PRIMARY KEY, -- in byte order, as lists are
@@ -214,6 +219,7 @@ CREATE TABLE belay.tasks (
     error       TEXT NOT NULL
 );
 CREATE INDEX tasks_running ON belay.tasks (id) WHERE status = 0;
+CREATE INDEX tasks_by_app ON belay.tasks (app_id, id);
 
 -- What has happened and is yet to be announced.
 CREATE TABLE belay.notices (
@@ -221,7 +227,8 @@ CREATE TABLE belay.notices (
     kind        TEXT NOT NULL,
     app_id      BIGINT NOT NULL,
     endpoint_id BIGINT NOT NULL,
-    subject_id  BIGINT NOT NULL -- a message or a task, or 0
+    subject_id  BIGINT NOT NULL, -- a message or a task, or 0
+    detail      TEXT NOT NULL DEFAULT ''
 );
 
 -- The latest requests that each source has refused.
@@ -250,4 +257,76 @@ CREATE TABLE belay.rollups (
     latency6 BIGINT NOT NULL, latency7 BIGINT NOT NULL, latency8 BIGINT NOT NULL,
     latency9 BIGINT NOT NULL, latency10 BIGINT NOT NULL, latency11 BIGINT NOT NULL,
     PRIMARY KEY (span, at, app_id)
+);
+
+-- The conditions that have been announced.
+CREATE TABLE belay.alarms (
+    app_id      BIGINT NOT NULL,
+    endpoint_id BIGINT NOT NULL, -- 0 for a source's
+    kind        TEXT NOT NULL,
+    cleared_at  BIGINT NOT NULL, -- 0 while it is raised
+    since       BIGINT NOT NULL,
+    seen_at     BIGINT NOT NULL,
+    PRIMARY KEY (app_id, endpoint_id, kind)
+);
+
+-- The rate limits of notices that are in use.
+CREATE TABLE belay.quotas (
+    name    TEXT PRIMARY KEY,
+    ends_at BIGINT NOT NULL,
+    used    BIGINT NOT NULL,
+    omitted BIGINT NOT NULL
+);
+CREATE INDEX quotas_by_end ON belay.quotas (ends_at);
+
+-- Mail that is yet to be sent.
+CREATE TABLE belay.mails (
+    id        BIGINT PRIMARY KEY,
+    due_at    BIGINT NOT NULL DEFAULT 0,
+    recipient TEXT NOT NULL,
+    subject   TEXT NOT NULL,
+    body      TEXT NOT NULL
+);
+CREATE INDEX mails_by_due ON belay.mails (due_at);
+
+-- How far each source has been compared with its provider's log.
+CREATE TABLE belay.reconciliations (
+    app_id          BIGINT PRIMARY KEY,
+    requests        BIGINT NOT NULL DEFAULT 0, -- counts the runs asked for
+    requested_since BIGINT NOT NULL DEFAULT 0,
+    answered        BIGINT NOT NULL DEFAULT 0, -- the last request whose run has finished
+    progress        TEXT NOT NULL DEFAULT '{}'
+);
+
+-- Events that a provider has listed and that have not arrived.
+CREATE TABLE belay.gaps (
+    hash       BYTEA PRIMARY KEY, -- the dedupe key that it will take
+    app_id     BIGINT NOT NULL,
+    event_at   BIGINT NOT NULL,
+    seq        BIGINT NOT NULL,
+    asked      BIGINT NOT NULL DEFAULT 0,
+    asks       BIGINT NOT NULL DEFAULT 0,
+    due_at     BIGINT NOT NULL DEFAULT 0,
+    expires_at BIGINT NOT NULL,
+    event_id   BYTEA NOT NULL,
+    event_type BYTEA NOT NULL,
+    handle     BYTEA NOT NULL, -- what the provider redelivers it by
+    body       BYTEA NOT NULL  -- or else the event itself
+);
+CREATE INDEX gaps_in_order ON belay.gaps (app_id, event_at, seq);
+CREATE INDEX gaps_by_expiry ON belay.gaps (expires_at);
+
+-- Sessions that were signed out of and sign-in links that were used, until they
+-- would have expired.
+CREATE TABLE belay.ended_sessions (
+    id         BIGINT PRIMARY KEY,
+    expires_at BIGINT NOT NULL
+);
+
+-- When each of a source's secrets last verified an event.
+CREATE TABLE belay.secret_uses (
+    app_id    BIGINT NOT NULL,
+    secret_id BIGINT NOT NULL,
+    used_at   BIGINT NOT NULL,
+    PRIMARY KEY (app_id, secret_id)
 );

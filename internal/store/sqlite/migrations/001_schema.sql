@@ -23,6 +23,8 @@ CREATE TABLE applications (
 ) STRICT;
 CREATE INDEX applications_by_revision ON applications (revision);
 CREATE INDEX applications_with_source ON applications (id) WHERE source IS NOT NULL;
+CREATE INDEX applications_of_customers ON applications (id) WHERE deleted = 0 AND source IS NULL;
+CREATE INDEX applications_deleted ON applications (id) WHERE deleted = 1;
 
 CREATE TABLE endpoints (
     id          INTEGER PRIMARY KEY,
@@ -36,12 +38,14 @@ CREATE TABLE endpoints (
     UNIQUE (app_id, uid)
 ) STRICT;
 CREATE INDEX endpoints_by_app ON endpoints (app_id, id);
+CREATE INDEX endpoints_deleted ON endpoints (id) WHERE deleted = 1;
 
 CREATE TABLE messages (
     id         INTEGER PRIMARY KEY,
     app_id     INTEGER NOT NULL,
     nonce      INTEGER NOT NULL,
     secret_id  INTEGER NOT NULL DEFAULT 0, -- the source's secret that verified it, or 0
+    hold       INTEGER NOT NULL DEFAULT 0, -- 1 while held as perhaps forged, 2 once discarded
     event_id   BLOB NOT NULL,
     event_type BLOB NOT NULL,
     action     BLOB NOT NULL,
@@ -50,6 +54,7 @@ CREATE TABLE messages (
 ) STRICT;
 CREATE INDEX messages_by_app ON messages (app_id, id);
 CREATE INDEX messages_to_erase ON messages (erase_at) WHERE erase_at > 0;
+CREATE INDEX messages_held ON messages (app_id, id) WHERE hold = 1;
 
 CREATE TABLE payloads (
     message_id INTEGER PRIMARY KEY,
@@ -116,6 +121,8 @@ CREATE TABLE deliveries (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX deliveries_unsuccessful ON deliveries (endpoint_id, state, message_id) WHERE state <> 1;
 CREATE INDEX dead_letters ON deliveries (dead_id) WHERE state = 2 AND dead_id > 0;
+CREATE INDEX dead_letters_by_app ON deliveries (app_id, dead_id) WHERE state = 2 AND dead_id > 0;
+CREATE INDEX dead_letters_by_endpoint ON deliveries (endpoint_id, dead_id) WHERE state = 2 AND dead_id > 0;
 
 CREATE TABLE attempts (
     message_id  INTEGER NOT NULL,
@@ -130,8 +137,6 @@ CREATE TABLE attempts (
     PRIMARY KEY (message_id, id)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX attempts_by_endpoint ON attempts (endpoint_id, id);
-
-CREATE INDEX applications_of_customers ON applications (id) WHERE deleted = 0 AND source IS NULL;
 
 CREATE TABLE event_types (
     name       TEXT PRIMARY KEY,
@@ -180,6 +185,7 @@ CREATE TABLE tasks (
     error       TEXT NOT NULL
 ) STRICT;
 CREATE INDEX tasks_running ON tasks (id) WHERE status = 0;
+CREATE INDEX tasks_by_app ON tasks (app_id, id);
 
 -- What has happened and is yet to be announced.
 CREATE TABLE notices (
@@ -187,7 +193,8 @@ CREATE TABLE notices (
     kind        TEXT NOT NULL,
     app_id      INTEGER NOT NULL,
     endpoint_id INTEGER NOT NULL,
-    subject_id  INTEGER NOT NULL -- a message or a task, or 0
+    subject_id  INTEGER NOT NULL, -- a message or a task, or 0
+    detail      TEXT NOT NULL DEFAULT ''
 ) STRICT;
 
 -- The latest requests that each source has refused.
@@ -216,4 +223,76 @@ CREATE TABLE rollups (
     latency6 INTEGER NOT NULL, latency7 INTEGER NOT NULL, latency8 INTEGER NOT NULL,
     latency9 INTEGER NOT NULL, latency10 INTEGER NOT NULL, latency11 INTEGER NOT NULL,
     PRIMARY KEY (span, at, app_id)
+) STRICT, WITHOUT ROWID;
+
+-- The conditions that have been announced.
+CREATE TABLE alarms (
+    app_id      INTEGER NOT NULL,
+    endpoint_id INTEGER NOT NULL, -- 0 for a source's
+    kind        TEXT NOT NULL,
+    cleared_at  INTEGER NOT NULL, -- 0 while it is raised
+    since       INTEGER NOT NULL,
+    seen_at     INTEGER NOT NULL,
+    PRIMARY KEY (app_id, endpoint_id, kind)
+) STRICT, WITHOUT ROWID;
+
+-- The rate limits of notices that are in use.
+CREATE TABLE quotas (
+    name    TEXT PRIMARY KEY,
+    ends_at INTEGER NOT NULL,
+    used    INTEGER NOT NULL,
+    omitted INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX quotas_by_end ON quotas (ends_at);
+
+-- Mail that is yet to be sent.
+CREATE TABLE mails (
+    id        INTEGER PRIMARY KEY,
+    due_at    INTEGER NOT NULL DEFAULT 0,
+    recipient TEXT NOT NULL,
+    subject   TEXT NOT NULL,
+    body      TEXT NOT NULL
+) STRICT;
+CREATE INDEX mails_by_due ON mails (due_at);
+
+-- How far each source has been compared with its provider's log.
+CREATE TABLE reconciliations (
+    app_id          INTEGER PRIMARY KEY,
+    requests        INTEGER NOT NULL DEFAULT 0, -- counts the runs asked for
+    requested_since INTEGER NOT NULL DEFAULT 0,
+    answered        INTEGER NOT NULL DEFAULT 0, -- the last request whose run has finished
+    progress        TEXT NOT NULL DEFAULT '{}'
+) STRICT;
+
+-- Events that a provider has listed and that have not arrived.
+CREATE TABLE gaps (
+    hash       BLOB PRIMARY KEY, -- the dedupe key that it will take
+    app_id     INTEGER NOT NULL,
+    event_at   INTEGER NOT NULL,
+    seq        INTEGER NOT NULL,
+    asked      INTEGER NOT NULL DEFAULT 0,
+    asks       INTEGER NOT NULL DEFAULT 0,
+    due_at     INTEGER NOT NULL DEFAULT 0,
+    expires_at INTEGER NOT NULL,
+    event_id   BLOB NOT NULL,
+    event_type BLOB NOT NULL,
+    handle     BLOB NOT NULL, -- what the provider redelivers it by
+    body       BLOB NOT NULL  -- or else the event itself
+) STRICT;
+CREATE INDEX gaps_in_order ON gaps (app_id, event_at, seq);
+CREATE INDEX gaps_by_expiry ON gaps (expires_at);
+
+-- Sessions that were signed out of and sign-in links that were used, until they
+-- would have expired.
+CREATE TABLE ended_sessions (
+    id         INTEGER PRIMARY KEY,
+    expires_at INTEGER NOT NULL
+) STRICT;
+
+-- When each of a source's secrets last verified an event.
+CREATE TABLE secret_uses (
+    app_id    INTEGER NOT NULL,
+    secret_id INTEGER NOT NULL,
+    used_at   INTEGER NOT NULL,
+    PRIMARY KEY (app_id, secret_id)
 ) STRICT, WITHOUT ROWID;

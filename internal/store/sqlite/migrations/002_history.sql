@@ -1,5 +1,0 @@
--- +goose Up
-
-CREATE INDEX dead_letters_by_app ON deliveries (app_id, dead_id) WHERE state = 2 AND dead_id > 0;
-CREATE INDEX dead_letters_by_endpoint ON deliveries (endpoint_id, dead_id) WHERE state = 2 AND dead_id > 0;
-CREATE INDEX tasks_by_app ON tasks (app_id, id);
