@@ -48,6 +48,7 @@ func (c *Caller) ListDeadLetters(ctx context.Context, ref EndpointRef, f model.F
 		return list, err
 	}
 	list, err = listed(c.manager.store.ListDeadLetters(ctx, app.ID, e.ID, f, p))
+	list.Items = slices.DeleteFunc(list.Items, func(l *model.DeadLetter) bool { return !c.seesApp(l.App.ID) })
 	for _, l := range list.Items {
 		c.maskEntry(l.App, &l.Entry)
 	}

@@ -3,6 +3,7 @@ package manage
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/store"
@@ -15,6 +16,7 @@ func (c *Caller) Lookup(ctx context.Context, id string, p model.Page) (model.Lis
 		return model.List[*model.Story]{}, err
 	}
 	list, err := listed(c.db.Lookup(ctx, id, p))
+	list.Items = slices.DeleteFunc(list.Items, func(s *model.Story) bool { return !c.seesApp(s.App.ID) })
 	for _, story := range list.Items {
 		c.maskStory(story)
 	}

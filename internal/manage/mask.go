@@ -29,14 +29,14 @@ func maskURL(text string, path bool) string {
 	return u.String()
 }
 
-// shownURL returns a URL as the caller may see it. A destination's path is
-// masked too, since it may come from the environment.
+// shownURL returns a URL as the caller may see it. The path of one that the
+// operator chose is masked too, since it may come from the environment.
 func (c *Caller) shownURL(app *model.Application, text string) string {
 	if c.Can(ViewSecrets) {
 		return text
 	}
 	// Of a deleted application, which has no name, it is not known whether it was a source.
-	return maskURL(text, app.Source != nil || app.Name == "")
+	return maskURL(text, app.OperatorsOwn() || app.Name == "")
 }
 
 // shown returns a copy of an endpoint for a surface. It must not be stored.

@@ -20,13 +20,21 @@ func (c *Caller) surveyed(ctx context.Context, ref string) (model.ID, error) {
 	return app.ID, nil
 }
 
+// seesApp reports whether what belongs to an application may be shown to the caller.
+func (c *Caller) seesApp(app model.ID) bool {
+	if c.confined() {
+		return app == c.token.AppID
+	}
+	return app != model.OperationalID || c.Can(Administer)
+}
+
 // Search returns a page of an application's messages, or of all if appRef is empty.
 func (c *Caller) Search(ctx context.Context, appRef string, q model.Search, p model.Page) (_ model.List[*model.Match], err error) {
 	if q.App, err = c.surveyed(ctx, appRef); err != nil {
 		return model.List[*model.Match]{}, err
 	}
 	list, err := listed(c.db.Search(ctx, q, p))
-	list.Items = slices.DeleteFunc(list.Items, func(m *model.Match) bool { return m.Message.AppID == model.OperationalID && !c.Can(Administer) })
+	list.Items = slices.DeleteFunc(list.Items, func(m *model.Match) bool { return !c.seesApp(m.Message.AppID) })
 	return list, err
 }
 

@@ -104,7 +104,8 @@ func (c *Caller) ListTasks(ctx context.Context, f TaskFilter, p model.Page) (lis
 		return list, err
 	}
 	return listed(c.db.ListTasks(ctx, app.ID, func(t *model.Task) bool {
-		return (e.ID == 0 || t.EndpointID == e.ID) && (f.Status == "" || t.StatusText() == f.Status) && (f.Kind == "" || t.Kind == f.Kind)
+		return c.seesApp(t.AppID) && (e.ID == 0 || t.EndpointID == e.ID) &&
+			(f.Status == "" || t.StatusText() == f.Status) && (f.Kind == "" || t.Kind == f.Kind)
 	}, p))
 }
 
@@ -118,7 +119,7 @@ func (c *Caller) task(ctx context.Context, action Action, ref string) (*model.Ta
 		return nil, err
 	}
 	t, err := c.db.Task(ctx, ref)
-	if err == nil && c.confined() && t.AppID != c.token.AppID {
+	if err == nil && !c.seesApp(t.AppID) {
 		t, err = nil, store.ErrNotFound
 	}
 	return t, missing("task", ref, err)
