@@ -26,7 +26,8 @@ type feed struct {
 	movedAt   time.Time
 }
 
-// room returns how many deliveries may be added to those that are due.
+// room returns how many deliveries may be added to those that are due,
+// among which the task's own count even while they wait behind an ordering key.
 func (f *feed) room(snapshot *model.Snapshot, e *model.Endpoint, due int, now time.Time) int {
 	if taken := f.due - due; f.countedAt.IsZero() {
 		f.movedAt = now

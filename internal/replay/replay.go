@@ -74,12 +74,19 @@ func (r *Runner) step(ctx context.Context, t *model.Task, f *feed) (time.Duratio
 
 	room := maxStep
 	if !t.DryRun {
+		if e.OnHold() {
+			return idleFeed, nil
+		}
 		now := time.Now()
 		due, err := r.store.CountDue(ctx, e.ID, now, maxDue)
 		if err != nil {
 			return 0, err
 		}
-		if room = f.room(snapshot, e, due, now); room == 0 {
+		blocked, err := r.store.CountBlocked(ctx, t, maxDue)
+		if err != nil {
+			return 0, err
+		}
+		if room = f.room(snapshot, e, due+blocked, now); room == 0 {
 			return f.wait(now), nil
 		}
 	}
