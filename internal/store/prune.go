@@ -2,6 +2,8 @@ package store
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"slices"
 	"time"
 
@@ -40,9 +42,10 @@ func (s *Store) PruneMessagesOf(ctx context.Context, app, after model.ID, budget
 	return s.prune(ctx, pruning{whole: true}, budget, selectCandidates+`app_id = $2 AND id > $3 ORDER BY id`, app, after)
 }
 
-// PrunePayloads erases the payloads of finished messages between two ids.
+// PrunePayloads erases the payloads of finished messages between two ids, but
+// for those that an endpoint missed by failing or being disabled.
 func (s *Store) PrunePayloads(ctx context.Context, after, before model.ID, budget int) (Stint, error) {
-	return s.prune(ctx, pruning{}, budget, `SELECT message_id, coalesce((SELECT app_id FROM belay.messages WHERE id = p.message_id), 0), length(body)
+	return s.prune(ctx, pruning{keepMissed: true}, budget, `SELECT message_id, coalesce((SELECT app_id FROM belay.messages WHERE id = p.message_id), 0), length(body)
 		FROM belay.payloads p WHERE message_id > $2 AND message_id < $3 ORDER BY message_id`, after, before)
 }
 
@@ -54,8 +57,9 @@ func (s *Store) ExpirePayloads(ctx context.Context, now, later time.Time, budget
 
 // A pruning is the work of one stint on messages.
 type pruning struct {
-	whole bool      // the messages go, and not only their payloads
-	later time.Time // set if they were chosen by erase_at, and so are not neighbours
+	whole      bool      // the messages go, and not only their payloads
+	keepMissed bool      // what an endpoint missed stays, to be replayed
+	later      time.Time // set if they were chosen by erase_at, and so are not neighbours
 
 	messages []candidate
 	needed   map[model.ID]bool
@@ -121,11 +125,11 @@ func takeTurn(b Batch) {
 const inRange = ` WHERE endpoint_id = $1 AND message_id >= $2 AND message_id <= $3`
 
 // survey takes as many of found as the budget allows, and finds those that a
-// waiting delivery or a source's dead letter needs, or that are held.
+// waiting delivery or a source's dead letter or a replay needs, or that are held.
 func (p *pruning) survey(b Batch, found []candidate, budget int) error {
 	type endpoint struct {
-		id       model.ID
-		keepDead bool
+		id                   model.ID
+		keepDead, keepMissed bool
 	}
 	endpoints := map[model.ID][]endpoint{}
 	var apps Rows
@@ -140,9 +144,10 @@ func (p *pruning) survey(b Batch, found []candidate, budget int) error {
 	b.Query(`SELECT id FROM belay.applications WHERE id = $1 AND source IS NOT NULL`, &apps, func(v []int64) { sources[v[0]] = true })
 	b.Query(`SELECT app_id, id, deleted FROM belay.endpoints WHERE app_id = $1`, &apps, func(v []int64) {
 		app := model.ID(v[0])
-		endpoints[app] = append(endpoints[app], endpoint{model.ID(v[1]), sources[v[0]] && v[2] == 0})
+		endpoints[app] = append(endpoints[app], endpoint{model.ID(v[1]), sources[v[0]] && v[2] == 0, p.keepMissed && v[2] == 0})
 	})
-	if err := b.Flush(); err != nil {
+	p.needed = map[model.ID]bool{}
+	if err := p.spareForTasks(b, &apps, found); err != nil {
 		return err
 	}
 
@@ -160,14 +165,17 @@ func (p *pruning) survey(b Batch, found []candidate, budget int) error {
 		}
 		open[c.app].last = c.id
 	}
-	var destinations, ofSources Rows
+	var destinations, missed, ofSources Rows
 	for _, s := range spans {
 		if sources[int64(s.app)] {
 			ofSources.Add().Int(int64(s.app)).Int(int64(s.first)).Int(int64(s.last))
 		}
 		for _, e := range endpoints[s.app] {
 			p.ranges.Add().Int(int64(e.id)).Int(int64(s.first)).Int(int64(s.last))
-			if e.keepDead {
+			if e.keepMissed {
+				missed.Add().Int(int64(e.id)).Int(int64(s.first)).Int(int64(s.last)).Int(int64(model.Skipped)).Text(model.ReasonDisabled)
+			}
+			if e.keepDead || e.keepMissed {
 				destinations.Add().Int(int64(e.id)).Int(int64(s.first)).Int(int64(s.last))
 			}
 		}
@@ -175,13 +183,32 @@ func (p *pruning) survey(b Batch, found []candidate, budget int) error {
 
 	// On PostgreSQL a delivery can fail, or a dead letter be retried, between two
 	// statements. Asking after pending on both sides misses neither.
-	p.needed = map[model.ID]bool{}
 	need := func(v []int64) { p.needed[model.ID(v[0])] = true }
 	b.Query(`SELECT message_id FROM belay.pending`+inRange, &p.ranges, need)
 	b.Query(`SELECT message_id FROM belay.deliveries`+inRange+` AND state <> 1 AND state = 2`, &destinations, need)
+	b.Query(`SELECT message_id FROM belay.deliveries`+inRange+` AND state <> 1 AND state = $4 AND reason = $5`, &missed, need)
 	b.Query(`SELECT message_id FROM belay.pending`+inRange, &destinations, need)
 	b.Query(`SELECT id FROM belay.messages WHERE hold = 1 AND app_id = $1 AND id >= $2 AND id <= $3`, &ofSources, need)
 	return b.Flush()
+}
+
+// spareForTasks marks the messages that a running replay has yet to reach. It flushes b.
+func (p *pruning) spareForTasks(b Batch, apps *Rows, found []candidate) error {
+	var unreadable error
+	b.Load(`SELECT app_id, position, settings FROM belay.tasks WHERE app_id = $1 AND status = 0`, apps, func(v []int64, blobs [][]byte) {
+		var t model.TaskSettings
+		if unreadable = errors.Join(unreadable, json.Unmarshal(blobs[0], &t)); t.DryRun {
+			return
+		}
+		first, end := max(model.FirstID(t.Since), model.ID(v[1])+1), model.FirstID(t.Until)
+		for _, c := range found {
+			if c.app == model.ID(v[0]) && c.id >= first && c.id < end {
+				p.needed[c.id] = true
+			}
+		}
+	})
+	err := b.Flush()
+	return errors.Join(err, unreadable)
 }
 
 // remove deletes by key and never by range, since on PostgreSQL a message that
