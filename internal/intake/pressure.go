@@ -144,6 +144,9 @@ func (in *Intake) checkBacklog(ctx context.Context, app *model.Snapshot) error {
 
 // checkRoom returns an error if there is no room for another message.
 func (in *Intake) checkRoom(ctx context.Context, app *model.Snapshot) error {
+	if app.ID == model.OperationalID {
+		return nil // notices are small and limited in rate, and most needed when there is trouble
+	}
 	if err := in.CheckDisk(ctx); err != nil {
 		return err
 	}
