@@ -54,6 +54,8 @@ func TestMistakeInTheFileNamesLineAndCureButNoSecret(t *testing.T) {
 		{"disable_after: never", 1, "or off"},
 		{"smtp: {url: 'http://u:hunter2@h'}", 1, "smtps://"},
 		{"smtp: {url: 'smtp://u:hunter2/x@h'}", 1, "percent-encoded"},
+		{"smtp: {url: 'smtp://u:hunter2@h?tls=off'}", 1, "no TLS"},
+		{"smtp: {url: 'smtp://u:hunter2@127.0.0.2'}", 1, "no TLS"},
 		{"smtp: {from: hunter2}", 1, "e-mail address"},
 		{"operator_emails: ['a@b.c, d@e.f']", 1, "one e-mail address"},
 		{source("provider: none", "max_backlog: 0"), 4, "or off"},
@@ -227,6 +229,8 @@ func TestSettingsThatDoNotFitEachOtherAreRefused(t *testing.T) {
 	for _, c := range []struct{ text, place, want string }{
 		{"payload_retention: 36d", "payload_retention", "longer than retention"},
 		{"smtp: {url: 'smtp://u:hunter2@h'}", "smtp.from", "required"},
+		{"smtp: {url: 'smtp://h?tls=off'}", "smtp.from", "required"},
+		{"smtp: {url: 'smtp://u:hunter2@localhost?tls=off'}", "smtp.from", "required"},
 		{"operator_emails: [ops@example.com]", "smtp.url", "required"},
 	} {
 		_, err := load(t, c.text, Flags{}, nil)

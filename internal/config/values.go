@@ -150,10 +150,20 @@ func parseMinFree(text string) (int64, error) {
 func isOff(text string) bool { return strings.EqualFold(text, "off") }
 
 func checkSMTPURL(text string) error {
+	var tlsOff bool
+	if strings.HasPrefix(text, "smtp:") {
+		text, tlsOff = strings.CutSuffix(text, "?tls=off")
+	}
 	u, err := url.Parse(text)
 	if err != nil || u.Scheme != "smtp" && u.Scheme != "smtps" || u.Hostname() == "" || u.Port() != "" && !isPort(u.Port()) ||
 		strings.Trim(u.Path, "/") != "" || strings.ContainsAny(text, "?# ") {
 		return errors.New("is not a mail server's URL; write it like smtp://user:password@host:587 or smtps://host, with special characters percent-encoded")
+	}
+	// These are the only hosts to which the mail library sends a password in the clear.
+	host := u.Hostname()
+	plain := tlsOff || u.Scheme == "smtp" && (strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback())
+	if plain && u.User != nil && host != "localhost" && host != "127.0.0.1" && host != "::1" {
+		return errors.New("has a login but no TLS, which works only with localhost, 127.0.0.1 or [::1]; use TLS, or leave the login out")
 	}
 	return nil
 }
