@@ -12,6 +12,7 @@ import "./messages.js";
 import "./attempts.js";
 import "./replay.js";
 import "./tokens.js";
+import "./operational.js";
 
 const required = Object.entries({
   application: "list create get upsert patch delete",
@@ -22,8 +23,8 @@ const required = Object.entries({
   health: "get",
   message: "list create get expunge-content",
   "message-attempt": "list-by-endpoint list-by-msg list-attempted-messages list-attempted-destinations get expunge-content resend",
+  "operational-webhook.endpoint": "list create get upsert delete get-secret rotate-secret get-headers set-headers",
 }).flatMap(([noun, verbs]) => verbs.split(" ").map((verb) => `${noun}.${verb}`));
-const outOfScope = /^operational-webhook\./;
 
 const svixFile = process.env.SVIX_OPENAPI;
 const ours = async () => new Description(await (await fetch(`${serverUrl}/api/v1/openapi.json`)).text());
@@ -43,7 +44,7 @@ test("every operation has succeeded through this version of the SDK", async () =
   const description = await chosen();
   const good = exchanges.filter((e) => e.status < 300 && e.agent?.startsWith(`svix-libs/${version}/`));
   const done = new Set(good.map((e) => description.operationOf(e)?.id));
-  const described = svixFile ? description.operations.map(({ id }) => id).filter((id) => !outOfScope.test(id)) : [];
+  const described = svixFile ? description.operations.map(({ id }) => id) : [];
   assert.deepEqual([...required, ...described].filter((id) => !done.has(id)), []);
 });
 
