@@ -14,8 +14,9 @@ func (s session) Outstanding(ctx context.Context, endpoint model.ID) (o model.Ou
 		// Given state = 2, PostgreSQL may walk the primary key through every success.
 		waiting, dead = `endpoint_id = $1 ORDER BY message_id`, `endpoint_id = $1 AND state <> 1 AND state BETWEEN 2 AND 2 ORDER BY state, message_id`
 	}
-	err := s.row(ctx, `SELECT (SELECT count(*) FROM (SELECT 1 FROM belay.pending WHERE `+waiting+` LIMIT $2) waiting),
-		(SELECT count(*) FROM (SELECT 1 FROM belay.deliveries WHERE `+dead+` LIMIT $2) dead)`, endpoint, model.MaxCount).Scan(&o.Waiting, &o.Dead)
+	// With a limit that it cannot see, PostgreSQL reads an index in order and sorts nothing.
+	err := s.row(ctx, `SELECT (SELECT count(*) FROM (SELECT 1 FROM belay.pending WHERE `+waiting+` LIMIT (SELECT CAST($2 AS BIGINT))) waiting),
+		(SELECT count(*) FROM (SELECT 1 FROM belay.deliveries WHERE `+dead+` LIMIT (SELECT CAST($2 AS BIGINT))) dead)`, endpoint, model.MaxCount).Scan(&o.Waiting, &o.Dead)
 	return o, err
 }
 

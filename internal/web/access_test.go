@@ -42,6 +42,7 @@ var access = map[string]string{
 	"GET POST /ui/apps/{app}/delete": nobody, "GET POST /ui/apps/{app}/portal": nobody, "GET POST /ui/apps/{app}/rotate": nobody,
 	"GET POST /ui/apps/{app}/endpoints/{endpoint}/filter": nobody, "GET POST /ui/new-event-type": nobody,
 	"GET POST /ui/event-types/{name}/edit": nobody, "GET POST /ui/event-types/{name}/archive": nobody,
+	"GET POST /ui/apps/{app}/revoke/{secret}": nobody, "POST /ui/apps/{app}/reconcile": nobody,
 	"GET /ui/tokens/{$}": nobody, "GET POST /ui/tokens/new": nobody, "GET POST /ui/tokens/{token}/revoke": nobody,
 
 	"GET /portal/{$}": anyone, "POST /portal/open": anyone, "POST /portal/{app}/open": anyone, "POST /portal/{app}/sign-out": viewers,
@@ -91,7 +92,7 @@ func (s *site) customer(uid string) (c customer) {
 
 func (c customer) path(pattern string) (method, path string) {
 	method, path, _ = strings.Cut(strings.NewReplacer("{$}", "", "{app}", c.app, "{endpoint}", c.endpoint, "{message}", c.message,
-		"{task}", c.task, "{token}", c.token, "{name}", "order.paid").Replace(pattern), " ")
+		"{task}", c.task, "{token}", c.token, "{name}", "order.paid", "{secret}", "sec_1").Replace(pattern), " ")
 	return method, path
 }
 
@@ -160,18 +161,19 @@ func TestEachRouteAdmitsOnlyItsTokens(t *testing.T) {
 			method, path := c.path(pattern)
 			for _, v := range visitors {
 				want := http.StatusOK
-				if table[pattern] == anyone {
+				switch {
+				case table[pattern] == anyone:
 					continue
-				} else if !strings.HasPrefix(path, v.surface) {
+				case !strings.HasPrefix(path, v.surface):
 					want = http.StatusUnauthorized
-				} else if !slices.Contains(v.may, table[pattern]) {
+				case !slices.Contains(v.may, table[pattern]):
 					want = http.StatusForbidden
-				}
-				if pattern == "POST /ui/sign-out" && want == http.StatusOK {
+				case pattern == "POST /ui/sign-out":
 					continue // it leads to the sign-in page, and has a test of its own
 				}
 				p := v.do(method, path, "")
-				if p.verdict() != want || method == http.MethodGet && want == http.StatusOK && p.status != want && !strings.HasSuffix(path, c.app+"/rotate") {
+				forSources := strings.Contains(path, c.app+"/rotate") || strings.Contains(path, c.app+"/revoke")
+				if p.verdict() != want || method == http.MethodGet && want == http.StatusOK && p.status != want && !forSources {
 					t.Errorf("%s with %s: got %d, want %d", pattern, v.name, p.status, want)
 				}
 			}
@@ -180,7 +182,7 @@ func TestEachRouteAdmitsOnlyItsTokens(t *testing.T) {
 }
 
 func TestAPortalFindsNothingOfAnotherApplicationUnderItsOwn(t *testing.T) {
-	onEachStore(t, func(t *testing.T, s *site) {
+	onEachStore(t, func(_ *testing.T, s *site) {
 		c, other := s.customer("acme"), s.customer("other")
 		b := s.browser().portal(s, c.app, "{}").portal(s, other.app, `{"readOnly":true}`)
 		b.get("/portal/" + c.app + "/new-endpoint").want(http.StatusOK)

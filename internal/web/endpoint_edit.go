@@ -62,6 +62,10 @@ func (v *visit) endpointFields(e *model.Endpoint) (fields []field, _ error) {
 		}
 		events.Kind, events.Hint = checksField, "Choose none to get every event, including types added later."
 	}
+	description := field{Name: "description", Label: "Description", Value: e.Description}
+	if strings.Contains(e.Description, "\n") {
+		description.Kind = proseField // a one-line input would drop the breaks
+	}
 	retries := waits(e.Retry)
 	if e.Retry != nil && len(e.Retry) == 0 {
 		retries = noRetries
@@ -69,7 +73,7 @@ func (v *visit) endpointFields(e *model.Endpoint) (fields []field, _ error) {
 
 	add(push, field{Name: "url", Label: "URL", Value: e.URL, Required: true, Placeholder: "https://example.com/webhooks"})
 	add(source, field{Name: "uid", Label: "Name", Value: e.UID})
-	add(true, field{Name: "description", Label: "Description", Value: e.Description})
+	add(true, description)
 	add(source || len(events.Choices) > 0, events)
 	add(!source && v.app.ID != model.OperationalID, field{Name: "contactEmail", Label: "Contact", Value: e.ContactEmail, Advanced: true,
 		Hint: "An email address to tell when this endpoint fails."})

@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/belay/belay/internal/model"
@@ -100,12 +99,16 @@ func exactly(d time.Duration) string {
 	return text
 }
 
+func capital(text string) string {
+	_, width := utf8.DecodeRuneInString(text)
+	return strings.ToUpper(text[:width]) + text[width:]
+}
+
 func sentence(text string) string {
 	if text == "" {
 		return ""
 	}
-	first, width := utf8.DecodeRuneInString(text)
-	return string(unicode.ToUpper(first)) + strings.TrimSuffix(text[width:], ".") + "."
+	return strings.TrimSuffix(capital(text), ".") + "."
 }
 
 // address shows a URL without its password.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/belay/belay/internal/web"
 )
@@ -52,7 +53,7 @@ func TestAnOperatorIsGuidedToAFirstEventAndReplaysIt(t *testing.T) {
 		sender.header.Set("Authorization", "Bearer second")
 		sender.do(http.MethodPost, "/in/shop", body).want(http.StatusOK)
 		b.await(source.url.Path, "401")
-		b.await("/ui/", "1 dead letter").shows("Needs attention", "Failing since")
+		b.await("/ui/", "1 dead letter").shows("Needs attention", "Failing")
 
 		message := b.get("/ui/messages?id=evt_1").follow().shows("500 Internal Server Error", `"amount": 1.10`, "Every attempt failed")
 		if raw := message.click("Download"); raw.body != body || raw.header.Get("Content-Type") != "application/octet-stream" {
@@ -69,6 +70,8 @@ func TestAnOperatorIsGuidedToAFirstEventAndReplaysIt(t *testing.T) {
 		b.await("/ui/", "Nothing needs attention").hides("Deliver your first event")
 		b.await("/ui/?period=week", "Delivered1")
 		b.get("/ui/replays").shows("Finished", "Count only")
+		b.await(source.url.Path, "last used").click("Revoke").submit().shows("Revoked")
+		sender.do(http.MethodPost, "/in/shop", body).want(http.StatusUnauthorized)
 		source.click("Delete").submit().shows("No sources yet")
 		b.get("/ui/messages").shows("Deleted")
 	})
@@ -105,7 +108,7 @@ func TestACustomerAddsAnEndpointRotatesItsSecretAndRecovers(t *testing.T) {
 		s.mended.Store(true)
 		endpoint.click("Recover or replay").recoverOne()
 		b.post(b.await(message.url.Path, "200 OK").to("Resend")).follow()
-		b.await(message.url.Path, "Resent to")
+		b.await(message.url.Path, "200 OK Resent")
 
 		// What the form does not show, it leaves alone.
 		s.api(strings.Replace(inAPI, "GET", "PATCH", 1), `{"filter":"true","uid":"main"}`)
@@ -123,6 +126,17 @@ func TestACustomerAddsAnEndpointRotatesItsSecretAndRecovers(t *testing.T) {
 		b.post(home.resolve("sign-out")).shows("signed out")
 		b.post("/portal/open", "key", key).want(http.StatusUnauthorized)
 	})
+}
+
+func TestASourcesPageRunsReconciliationAndReportsIt(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "", nil)
+	s.api("POST /source", `{"name":"stripe","provider":"stripe","secrets":["whsec_1"]}`)
+	b, page := s.dashboard(adminToken), "/ui/apps/source.stripe/"
+	b.get(page).shows("ReconciliationOff")
+	s.api("PATCH /source/stripe", `{"reconcile":{"apiKey":"rk_secret","events":["*"],"apiUrl":$,"paceMilliseconds":1,"since":$}}`,
+		s.receiver+"/down", time.Now().Add(-time.Hour).Format(time.RFC3339))
+	b.post(b.await(page, "ReconciliationFailed").hides("rk_secret", "<x-injected").to("Reconcile now")).follow().shows("will run")
 }
 
 func TestATokenIsShownOnceAndCanBeRevoked(t *testing.T) {

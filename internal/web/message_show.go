@@ -41,7 +41,7 @@ type moment struct {
 	At       time.Time
 	Badge    badge
 	Text     string
-	ID       string
+	ID, To   string // of an attempt
 	Facts    []fact
 	Response template.HTML
 }
@@ -143,7 +143,7 @@ func (v *visit) tellTimeline(view *messageView, story *model.Story) {
 			name = "Resent"
 		}
 		view.Timeline = append(view.Timeline, moment{
-			At: t.ID.Time(), Badge: attemptBadge(t.Attempt), Text: name + " to " + v.endpointLink(t.to).Text, ID: model.AttemptPrefix.Format(t.ID),
+			At: t.ID.Time(), Badge: attemptBadge(t.Attempt), Text: name, To: v.endpointLink(t.to).Text, ID: model.AttemptPrefix.Format(t.ID),
 			Facts:    []fact{{Name: "URL", Text: address(t.URL), Code: true}, {Name: "Took", Text: span(t.Duration)}},
 			Response: formatBody(t.Response[:min(len(t.Response), shownResponse)], true),
 		})

@@ -35,7 +35,7 @@ func (v *visit) overview() (err error) {
 	}
 	view.More = view.Troubled - len(view.Concerns)
 	for _, c := range view.Concerns {
-		row := concernRow{healthBadge(c.Health), v.appLink(c.App), v.endpointLink(c.Endpoint), "Failing since", c.FailingSince}
+		row := concernRow{healthBadge(c.Health), v.appLink(c.App), v.endpointLink(c.Endpoint), "Since", c.FailingSince}
 		if c.FailingSince.IsZero() {
 			row.Text, row.Since = "Deliveries have waited since", c.OldestDue
 		}

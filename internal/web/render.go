@@ -58,7 +58,7 @@ func (p page[V]) render(v *visit, h heading, view V) error {
 	case v.Visitor == nil:
 	case !f.Portal:
 		f.Nav, f.SignOut = v.dashboardNav(), v.root+"sign-out"
-		f.Who = cmp.Or(v.Name, "BELAY_ADMIN_TOKEN") + " · " + string(v.Scope)
+		f.Who = strings.TrimSuffix(capital(string(v.Scope))+" · "+v.Name, " · ")
 	case v.app != nil:
 		f.Nav, f.SignOut, f.Who = v.portalNav(), v.home()+"sign-out", v.app.Name
 	}

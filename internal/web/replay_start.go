@@ -15,7 +15,7 @@ var replayKinds = []choice{
 
 // countReplay makes a dry run, whose page offers to start the replay itself.
 func (v *visit) countReplay() error {
-	return v.ask(form{
+	f := form{
 		Title: "Recover or replay", Intro: "The messages are counted first. Nothing is sent until you confirm.", Submit: "Count messages", Cancel: v.here(),
 		Fields: []field{
 			{Name: "task", Label: "Send again", Kind: radioField, Required: true, Choices: choose(string(model.Recover), replayKinds...)},
@@ -23,10 +23,16 @@ func (v *visit) countReplay() error {
 			{Name: "until", Label: "Until", Kind: timeField, Advanced: true},
 			{Name: "eventTypes", Label: "Event types", Hint: "With commas between.", Advanced: true},
 		},
-	}, func(in *input) error {
+	}
+	if v.app.Source != nil {
+		f.Fields = append(f.Fields, field{Name: "includeWithheld", Label: "Also", Kind: checksField, Advanced: true,
+			Choices: []choice{{Value: "yes", Text: "Messages that the source withheld"}}})
+	}
+	return v.ask(f, func(in *input) error {
 		since := model.Latest(in.time("since"), v.app.ID.Time())
 		replay := manage.BulkReplayInput{
-			ReplayInput: manage.ReplayInput{Since: since, Until: in.time("until"), DryRun: true}, EventTypes: in.list("eventTypes").Value,
+			ReplayInput: manage.ReplayInput{Since: since, Until: in.time("until"), DryRun: true, Withheld: in.text("includeWithheld") != ""},
+			EventTypes:  in.list("eventTypes").Value,
 		}
 		if in.err != nil {
 			return in.err
@@ -86,6 +92,6 @@ func (v *visit) cancelReplay() error {
 	}
 	return v.confirm("Stop this replay?", "Messages that it has queued already are still sent.", "Stop replay", v.taskHref(t), func() error {
 		_, err := v.CancelTask(v.ctx, t.PublicID())
-		return v.finish(v.taskHref(t), canceled, err)
+		return v.finish(v.taskHref(t), stopped, err)
 	})
 }

@@ -61,6 +61,8 @@ var dashboardRoutes = []route{
 	{both, "apps/{app}/delete", manage.Administer, (*visit).deleteApp},
 	{both, "apps/{app}/portal", manage.Administer, (*visit).issuePortalLink},
 	{both, "apps/{app}/rotate", manage.Administer, (*visit).rotateSourceSecret},
+	{both, "apps/{app}/revoke/{secret}", manage.Administer, (*visit).revokeSourceSecret},
+	{post, "apps/{app}/reconcile", manage.Administer, (*visit).reconcile},
 	{both, "apps/{app}/endpoints/{endpoint}/filter", manage.Route, (*visit).tryFilter},
 	{get, "event-types/{$}", manage.Survey, (*visit).listEventTypes},
 	{both, "new-event-type", manage.Administer, (*visit).newEventType},

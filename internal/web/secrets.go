@@ -65,3 +65,14 @@ func (v *visit) rotateSourceSecret() error {
 		return v.finish(v.home(), rotated, v.RotateSourceSecret(v.ctx, v.app.Source.Name, rotation))
 	})
 }
+
+func (v *visit) revokeSourceSecret() error {
+	if v.app.Source == nil {
+		return v.notFound()
+	}
+	return v.confirm("Revoke this secret?", "Requests signed with it are refused at once, whatever belay.yaml goes on saying. This cannot be undone.",
+		"Revoke secret", v.home(), func() error {
+			_, err := v.RevokeSourceSecret(v.ctx, manage.SecretRef{Source: v.app.Source.Name, Secret: v.r.PathValue("secret")})
+			return v.finish(v.home(), revoked, err)
+		})
+}

@@ -102,7 +102,8 @@ func TestGuessingIsLimitedAndLocksOutNoGeneratedToken(t *testing.T) {
 		s.dashboard(adminToken) // a success does not count
 	}
 	failures := 0
-	for ; failures < 100 && b.post("/ui/sign-in", "token", "a-guess").hides("a-guess").status == http.StatusUnauthorized; failures++ {
+	for failures < 100 && b.post("/ui/sign-in", "token", "a-guess").hides("a-guess").status == http.StatusUnauthorized {
+		failures++
 	}
 	if failures < 10 || failures > 15 {
 		t.Errorf("%d guesses were allowed", failures)

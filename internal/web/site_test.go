@@ -182,7 +182,7 @@ func (b *browser) post(path string, fields ...string) page {
 // await loads a page until it shows text, as its script would.
 func (b *browser) await(path, text string) page {
 	b.t.Helper()
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(20 * time.Millisecond) {
 		if p := b.get(path); strings.Contains(p.text(), text) || time.Now().After(deadline) {
 			return p.shows(text)
 		}
@@ -274,7 +274,7 @@ func (p page) shows(texts ...string) page {
 	p.t.Helper()
 	for _, text := range texts {
 		if !strings.Contains(p.text(), text) {
-			p.t.Fatalf("%s lacks %q: %.1500s", p.url, text, p.text())
+			p.t.Fatalf("%s lacks %q: %.6000s", p.url, text, p.text())
 		}
 	}
 	return p

@@ -2,7 +2,6 @@ package web
 
 import (
 	"cmp"
-	"strings"
 
 	"github.com/belay/belay/internal/manage"
 	"github.com/belay/belay/signature"
@@ -37,7 +36,7 @@ var secretHints = map[string]string{
 }
 
 func providerTitle(name string) string {
-	return cmp.Or(providerTitles[name], strings.TrimSuffix(sentence(name), "."))
+	return cmp.Or(providerTitles[name], capital(name))
 }
 
 type providersView struct{ Named, General []choice }

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"slices"
 	"strconv"
 	"time"
 
@@ -14,26 +15,50 @@ type sourceView struct {
 	Secrets       []secretRow
 	Rotate        action
 	Refusals      []model.Refusal
+	Reconcile     *reconcileView // nil if the provider has no log to compare with
 }
 
 // A secretRow describes a secret without any part of it.
 type secretRow struct {
-	Name       string
-	Added, End time.Time
+	Name               string
+	Badge              badge
+	Added, Used, Until time.Time
+	Revoke             action
 }
 
-func (v *visit) source() (*sourceView, error) {
+func (v *visit) source() (view *sourceView, err error) {
 	source := v.app.Source
-	view := &sourceView{URL: source.URL(v.handler.publicURL, ""), Provider: providerTitle(source.Scheme.Name)}
-	for i, secret := range source.Secrets {
-		if secret.InForce(time.Now()) {
-			view.Secrets = append(view.Secrets, secretRow{"Secret " + strconv.Itoa(i+1), secret.ID.Time(), secret.ExpiresAt})
-		}
+	view = &sourceView{URL: source.URL(v.handler.publicURL, ""), Provider: providerTitle(source.Scheme.Name)}
+	if generalSchemes[source.Scheme.Name] != "" {
+		view.Provider = "the sender"
+	}
+	if view.Secrets, err = v.sourceSecrets(); err != nil {
+		return nil, err
 	}
 	if source.Origin == model.Managed && len(source.Secrets) > 0 {
 		view.Rotate = v.offer(manage.Administer, action{Text: "Rotate secret", Href: v.home() + "rotate"})
 	}
+	if view.Reconcile, err = v.reconciliation(); err != nil {
+		return nil, err
+	}
 	refusals, err := v.ListRefusals(v.ctx, source.Name, model.Page{Limit: 10, Descending: true})
 	view.Refusals = refusals.Items
 	return view, err
+}
+
+func (v *visit) sourceSecrets() (rows []secretRow, _ error) {
+	uses, err := v.SourceSecrets(v.ctx, v.app.Source.Name)
+	for i, use := range slices.DeleteFunc(uses, func(use model.SecretUse) bool { return use.Removed }) {
+		status := use.Status(time.Now())
+		row := secretRow{
+			Name: "Secret " + strconv.Itoa(i+1), Badge: badge{capital(status), plain},
+			Added: use.ID.Time(), Used: use.LastUsed, Until: model.Earliest(use.ExpiresAt, use.RevokedAt),
+		}
+		if status == "active" {
+			row.Badge.Tone = good
+			row.Revoke = v.offer(manage.Administer, action{Text: "Revoke", Href: v.home() + "revoke/" + model.SecretPrefix.Format(use.ID), Tone: bad})
+		}
+		rows = append(rows, row)
+	}
+	return rows, err
 }

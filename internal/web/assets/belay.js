@@ -53,20 +53,11 @@ addEventListener("click", async ({ target }) => {
   setTimeout(() => (target.textContent = label), 1500);
 });
 
-// Where cookies are refused the session is kept here, and pages are fetched with it.
+// Where cookies are refused, so is storage. The session is then kept in the frame's
+// history, which outlasts a reload, and pages are fetched with it.
 
-let session;
-const sessionName = () => "belay:" + location.pathname.match(/\/portal\/(\w*)/)?.[1];
+let session = history.state?.session;
 const request = (url, options) => fetch(url, { ...options, headers: session ? { "Belay-Session": session } : {} });
-
-function remembered(value) {
-  try {
-    if (value) sessionStorage.setItem(sessionName(), value);
-    return sessionStorage.getItem(sessionName());
-  } catch {
-    // Storage is refused too, so the session lasts until the frame is reloaded.
-  }
-}
 
 async function go(url, options, record = "pushState") {
   busy(true);
@@ -88,7 +79,7 @@ async function go(url, options, record = "pushState") {
 
 async function show(response, record) {
   const page = parse(await response.text());
-  if (record) history[record](null, "", response.url); // first, as links are relative
+  if (record) history[record]({ session }, "", response.url); // first, as links are relative
   document.title = page.title;
   document.body = page.body;
   scrollTo(0, 0);
@@ -133,8 +124,7 @@ async function openPortal(key) {
   const home = new URL(".", opened.url);
   if ((await fetch(home, { method: "HEAD" })).status !== 401) return location.replace(home);
   session = (await open({ cookie: "refused" })).headers.get("Belay-Session");
-  await go(home, {}, "replaceState");
-  remembered(session);
+  return go(home, {}, "replaceState");
 }
 
 function signIn() {
@@ -181,7 +171,7 @@ function arrive() {
   const url = new URL(location);
   if (url.searchParams.has("done")) {
     url.searchParams.delete("done");
-    history.replaceState(null, "", url);
+    history.replaceState(history.state, "", url);
   }
   localize(document);
   watch();
@@ -191,4 +181,4 @@ document.documentElement.classList.toggle("framed", top !== self);
 arrive();
 signIn();
 addEventListener("hashchange", signIn);
-if (document.querySelector(".bare [data-error]") && (session = remembered())) go(location.href, {}, "replaceState");
+if (session) go(location.href, {}, "replaceState");
