@@ -2,6 +2,7 @@ package manage
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -36,6 +37,15 @@ type RowSender struct {
 // NewRowSender returns a RowSender.
 func NewRowSender(in *intake.Intake, maxPayload int64) RowSender { return RowSender{in, maxPayload} }
 
+// A BacklogError means that a row must wait, as its application is at its backlog limit.
+type BacklogError struct {
+	Names []string // all that a row may call the application
+	cause error
+}
+
+func (e *BacklogError) Error() string { return e.cause.Error() }
+func (e *BacklogError) Unwrap() error { return e.cause }
+
 // Send returns nil once the row's message is on disk, by this call or an earlier
 // one. Only a [Refusal] is the row's fault, and it names the outbox's columns.
 func (s RowSender) Send(ctx context.Context, row *Row) error {
@@ -43,7 +53,9 @@ func (s RowSender) Send(ctx context.Context, row *Row) error {
 	if err != nil {
 		return inColumns(err)
 	}
+	var app *model.Snapshot
 	receipt, err := s.intake.Accept(ctx, row.Application, func(snapshot *model.Snapshot) (intake.Draft, error) {
+		app = snapshot
 		// The row's key comes first, or a row read again would clash with its own
 		// event id. It is no application's, as a uid can pass from one to another.
 		d := intake.Draft{Message: m, Keys: []model.Key{model.NewKey(0, model.OutboxKey, row.Identity)}}
@@ -52,6 +64,9 @@ func (s RowSender) Send(ctx context.Context, row *Row) error {
 		}
 		return d, takesMessages(&snapshot.Application)
 	})
+	if errors.Is(err, intake.ErrBacklog) {
+		return &BacklogError{Names: []string{row.Application, app.PublicID(), cmp.Or(app.UID, app.PublicID())}, cause: err}
+	}
 	if err == nil && receipt.Key == model.EventKey {
 		return refuse(Conflict, "a message with the event_id %q exists already", m.EventID)
 	}

@@ -44,6 +44,7 @@ type Relay struct {
 	config     *pgx.ConnConfig
 	table      string // quoted
 	maxPayload int64
+	full       fullApps
 }
 
 // New returns a Relay, which has not connected yet.
@@ -82,9 +83,10 @@ func (r *Relay) Run(ctx context.Context) error {
 	}
 }
 
-// round relays the oldest rows, and says how many it deleted or set aside.
+// round relays the oldest rows, and says how many it got out of the next round's
+// way: deleted, set aside, or left to wait for their application.
 func (r *Relay) round(ctx context.Context, t *table) (settled int64, err error) {
-	rows, err := t.oldest(ctx, r.maxPayload)
+	rows, err := t.oldest(ctx, r.maxPayload, r.full.names(time.Now())...)
 	if err != nil {
 		return 0, fmt.Errorf("read the outbox: %w", err)
 	} else if len(rows) == 0 {
@@ -101,7 +103,7 @@ func (r *Relay) round(ctx context.Context, t *table) (settled int64, err error) 
 	for _, bad := range setAside {
 		r.log.Warn("a row of the outbox is set aside; mend it and set its error to NULL", "table", r.table, "id", bad.ID, "reason", bad.Reason)
 	}
-	if settled = deleted + int64(len(setAside)); settled == 0 && trouble == nil {
+	if settled = deleted + int64(len(setAside)) + r.full.note(rows, r.log); settled == 0 && trouble == nil {
 		r.log.Warn("rows of the outbox cannot be cleared; look for a transaction that locks them, or a policy or trigger that forbids it", "table", r.table, "first", rows[0].id)
 	}
 	return settled, trouble

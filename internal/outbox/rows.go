@@ -30,7 +30,7 @@ const selectOldest = `
 	WITH oldest AS (
 		SELECT *, coalesce(octet_length(payload), 0)::bigint + coalesce(octet_length(raw_payload), 0) AS belay_body,
 			octet_length(concat(application, event_type, content_type, event_id, ordering_key, channels, tags)) AS belay_fields
-		FROM %s WHERE error IS NULL ORDER BY id LIMIT $1
+		FROM %s WHERE error IS NULL AND (application::text = ANY($5::text[])) IS NOT TRUE ORDER BY id LIMIT $1
 	), measured AS (
 		SELECT *, sum(belay_body + belay_fields) OVER (ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS belay_before
 		FROM oldest
@@ -46,11 +46,12 @@ const selectOldest = `
 	) fit ON true
 	WHERE coalesce(belay_before, 0) < $2::bigint ORDER BY id`
 
-// oldest returns the next round's rows, in their order of insertion.
-func (t *table) oldest(ctx context.Context, maxPayload int64) (rows []*row, err error) {
+// oldest returns the next round's rows, in their order of insertion, passing
+// over those of some applications.
+func (t *table) oldest(ctx context.Context, maxPayload int64, except ...string) (rows []*row, err error) {
 	t.hinted = false
 	err = t.transact(ctx, func(batch *pgx.Batch) {
-		batch.Queue(fmt.Sprintf(selectOldest, t.name), maxRoundRows, maxRoundBytes, maxPayload, maxFields).Query(func(found pgx.Rows) (err error) {
+		batch.Queue(fmt.Sprintf(selectOldest, t.name), maxRoundRows, maxRoundBytes, maxPayload, maxFields, except).Query(func(found pgx.Rows) (err error) {
 			rows, err = pgx.CollectRows(found, func(from pgx.CollectableRow) (*row, error) { return scanRow(from, maxPayload) })
 			return err
 		})

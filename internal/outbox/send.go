@@ -18,7 +18,8 @@ type row struct {
 
 	stored bool
 	fault  string
-	done   chan struct{} // closed once those two are final
+	full   *manage.BacklogError
+	done   chan struct{} // closed once those three are final
 }
 
 // A line is something that rows must take in turns: an ordering key, or an event
@@ -37,7 +38,7 @@ func (r *row) lines() (lines []line) {
 }
 
 // sendAll sends rows at once, so that they share commits, except that each waits
-// for those before it in its lines. It returns the first trouble that is no row's fault.
+// for those before it in its lines. It returns the first trouble that is no row's or application's own.
 func sendAll(ctx context.Context, send SendFunc, rows []*row) error {
 	var sends errgroup.Group
 	last := map[line]*row{}
@@ -71,6 +72,9 @@ func (r *row) sendAfter(ctx context.Context, send SendFunc, ahead []*row) error 
 	err := send(ctx, &r.Row)
 	if refusal, ok := errors.AsType[*manage.Refusal](err); ok {
 		r.fault = refusal.Error()
+		return nil
+	}
+	if errors.As(err, &r.full) {
 		return nil
 	}
 	r.stored = err == nil
