@@ -74,8 +74,15 @@ func TestThePortalTakesTheOperatorsSettings(t *testing.T) {
 	contains(t, n.browse("/portal/belay.css", "", nil).body, "--brand: #00aa77")
 	equal(t, "logo", n.browse("/portal/logo", "", nil).body, "<svg/>")
 
-	bad := newNode(t, setup{config: `portal: {logo: missing.png, color: "red;", frame_origins: ["*", "https://a.example; script-src *"]}`})
+	bad := newNode(t, setup{config: `
+portal:
+	logo: missing.png
+	color: "red;"
+	frame_origins:
+		- "*"
+		- "https://a.example; script-src *"
+`})
 	said := bad.failToStart(2)
-	contains(t, said, "portal.logo", "no such file", "is not a colour")
+	contains(t, said, "logo: cannot be read: no such file", "is not a colour")
 	equal(t, "refused origins", strings.Count(said, "is not an origin"), 2)
 }
