@@ -1,8 +1,11 @@
 package api_test
 
 import (
+	"context"
 	"fmt"
 	"maps"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -108,6 +111,13 @@ func TestTasksAreBoundedCanceledAndKeptToTheirApplication(t *testing.T) {
 			g.want(422, "POST "+endpoint+"/bulk-replay", always, bad)
 		}
 
+		// A receiver that does not answer keeps the task from getting further.
+		stalled, answer := context.WithCancel(g.t.Context())
+		slow := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-stalled.Done() }))
+		g.t.Cleanup(slow.Close)
+		defer answer()
+		g.want(200, "PATCH "+endpoint, `{"disabled":false,"url":%q}`, slow.URL)
+
 		mine := g.portal("acme", `{}`)
 		task := "/background-task/" + mine.keyed("k").want(202, "POST "+endpoint+"/replay-missing", always, "").text("id")
 		mine.keyed("k").want(202, "POST "+endpoint+"/replay-missing", always, "")
@@ -128,7 +138,7 @@ func TestTasksAreBoundedCanceledAndKeptToTheirApplication(t *testing.T) {
 		theirs.want(404, "POST "+task+"/cancel")
 
 		mine.want(200, "POST "+task+"/cancel").has("status", `"failed"`, "data.canceled", "true")
-		g.want(200, "PATCH "+endpoint, `{"disabled":false}`)
+		answer()
 		g.await("/background-task?status=running", "data", "[]")
 		g.await(endpoint+"/stats", "success", "2").has("canceled", "8")
 
