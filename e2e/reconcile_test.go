@@ -154,7 +154,8 @@ func (n *node) reconcile(env []string, args ...string) (output string, code int)
 		env = []string{"BELAY_TOKEN=" + adminToken}
 	}
 	cmd := exec.CommandContext(n.t.Context(), path, append([]string{"reconcile"}, args...)...)
-	cmd.Dir, cmd.Env = n.dir, append(env, "BELAY_URL="+n.url, "GORACE=atexit_sleep_ms=0")
+	env = append(env, "BELAY_URL="+n.url, "GORACE=atexit_sleep_ms=0")
+	cmd.Dir, cmd.Env = n.dir, env
 	out, _ := cmd.CombinedOutput() // the exit code says the same
 	return string(out), cmd.ProcessState.ExitCode()
 }

@@ -53,11 +53,12 @@ func TestAReplaySurvivesAKillWhileAnotherEndpointStaysLive(t *testing.T) {
 		liveUntil := func(arrived int) {
 			for seen, stalled := 0, time.Now(); ; time.Sleep(5 * time.Millisecond) {
 				got, _ := behind.watch()
-				if len(got) >= arrived {
+				switch {
+				case len(got) >= arrived:
 					return
-				} else if len(got) > seen {
+				case len(got) > seen:
 					seen, stalled = len(got), time.Now()
-				} else if time.Since(stalled) > patience {
+				case time.Since(stalled) > patience:
 					t.Fatalf("the replay stalled at %d", seen)
 				}
 				name, sent := fmt.Sprint("live", len(delays)), time.Now()

@@ -92,7 +92,7 @@ func (c *conn) roundTrip(t target, r *Request) (_ Response, reusable bool, _ err
 		// A receiver may answer, with 413 for one, and hang up without reading it all.
 		_ = c.socket.SetReadDeadline(time.Now().Add(lastWord))
 	}
-	resp, err := c.readHead(asPost)
+	resp, err := c.readHead(asPost) //nolint:bodyclose // Closing would read the body to its end, however long.
 	if err != nil && (unsent == nil || isAlert(err)) {
 		return Response{}, false, err
 	} else if err != nil {
@@ -122,7 +122,8 @@ func (c *conn) spent() bool {
 func (c *conn) send(t target, r *Request) error {
 	buffer := buffers.Get().(*[]byte)
 	defer buffers.Put(buffer)
-	b := append((*buffer)[:0], "POST "...)
+	b := (*buffer)[:0]
+	b = append(b, "POST "...)
 	if c.proxyHeader != nil {
 		b = append(append(b, "http://"...), t.url.Host...)
 	}

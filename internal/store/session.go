@@ -108,15 +108,16 @@ type loaded struct {
 }
 
 func (l loaded) Scan(dest ...any) error {
+	values, blobs := l.values, l.blobs
 	for _, d := range dest {
 		switch d := d.(type) {
 		case *string:
-			*d, l.blobs = string(l.blobs[0]), l.blobs[1:]
+			*d, blobs = string(blobs[0]), blobs[1:]
 		case *[]byte:
-			*d, l.blobs = l.blobs[0], l.blobs[1:]
+			*d, blobs = blobs[0], blobs[1:]
 		default:
-			reflect.ValueOf(d).Elem().SetInt(l.values[0])
-			l.values = l.values[1:]
+			reflect.ValueOf(d).Elem().SetInt(values[0])
+			values = values[1:]
 		}
 	}
 	return nil
