@@ -1,0 +1,206 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/chromedp"
+	"github.com/tidwall/gjson"
+)
+
+// markup would break out of any element or attribute. It names the field that holds it.
+func markup(field string) string {
+	return `"'></textarea></title><x-injected><img src=x onerror=alert(1)>` + field + "!"
+}
+
+func needAxe(t *testing.T) string {
+	if _, err := exec.LookPath("npm"); err != nil {
+		t.Skip("npm is missing: install Node.js 20 or later, as with 'apt-get install nodejs npm'")
+	}
+	pinned, err := os.ReadFile("browser/package.json")
+	must(t, err)
+	installed, _ := os.ReadFile("browser/node_modules/axe-core/package.json")
+	if gjson.GetBytes(installed, "version").Str != gjson.GetBytes(pinned, "devDependencies.axe-core").Str {
+		npm := exec.Command("npm", "ci", "--include=dev", "--ignore-scripts", "--no-audit", "--no-fund")
+		npm.Dir = "browser"
+		if out, err := npm.CombinedOutput(); err != nil {
+			t.Fatalf("npm ci in e2e/browser: %v\n%s", err, out)
+		}
+	}
+	script, err := os.ReadFile("browser/node_modules/axe-core/axe.min.js")
+	must(t, err)
+	return string(script)
+}
+
+// startMarkedUp starts a node that has something on every page, with markup in
+// each field that takes it. It returns a link to the portal.
+func startMarkedUp(t *testing.T) (*node, string) {
+	app := newReceiver(t, func(w http.ResponseWriter, _ request) {
+		w.Header().Set("Content-Type", "text/html")
+		w.WriteHeader(http.StatusInternalServerError)
+		fmt.Fprint(w, markup("response"))
+	})
+	n := start(t, setup{config: loopbackEgress + quoted(`portal: {name: $, color: "#fc0"}`, markup("brand"))})
+	link := portalLink(n, "acme", markup("application"))
+	post := func(path, json string, values ...string) { n.succeed("POST", path, quoted(json, values...)) }
+	post("/event-type", `{"name":"order.paid","description":$,"groupName":"orders","schemas":{"1":{"title":$,"examples":[{"note":$}]}}}`,
+		markup("meaning"), markup("schema"), markup("example"))
+	n.succeed("PATCH", "/app/acme", quoted(`{"metadata":{$:$}}`, markup("metadata's name"), markup("metadata")))
+	post("/token", `{"name":$,"scope":"read"}`, markup("token"))
+	post("/app/acme/endpoint", `{"uid":"main","url":$,"description":$,"headers":{"X-Team":$},"retrySchedule":[]}`,
+		app.url+"/"+strings.ReplaceAll(markup("url"), " ", "/"), markup("description"), markup("header"))
+	post("/app/acme/msg", `{"eventType":"order.paid","payload":{"note":$}}`, markup("payload"))
+
+	post("/source", `{"name":"github","provider":"github","secrets":[$]}`, githubSecret)
+	post("/source/github/destination", `{"uid":"ci","url":$,"filter":$,"orderBy":"body.key","retrySchedule":[]}`,
+		app.url, quoted("type != $", markup("filter")))
+	for _, id := range []string{"id", "held"} {
+		n.accept("github", githubEvent(markup(id), markup("type"), quoted(`{"key":$}`, markup("key"))).with("X-GitHub-Hook-Id", markup("provider's header")))
+	}
+	n.send("github", push("forged").with("X-Hub-Signature-256", markup("signature")))
+
+	g := target{node: n}
+	g.awaitField("/dead-letter", "data.#", "2")
+	g.awaitField("/source/github/refusal", "data.#", "1")
+	g.endpoint = "/app/acme/endpoint/main"
+	g.awaitField(g.replay("recover", `,"dryRun":true`), "status", "finished")
+	return n, link
+}
+
+func everyPage(t *testing.T, b *browser) {
+	t.Parallel()
+	axe := needAxe(t)
+	n, portal := startMarkedUp(t)
+	customers := []string{"application", "meaning", "schema", "example", "description", "header", "payload", "response", "url"}
+	search := "?type=" + url.QueryEscape(markup("search"))
+
+	t.Run("dashboard", func(t *testing.T) {
+		t.Parallel()
+		s := newSurvey(b.open(t, n.url), axe)
+		s.visit(n.url + "/ui/sign-in")
+		s.inspect()
+		s.signIn(n)
+		s.crawl(n.url+"/ui/messages"+search, n.url+"/ui/", n.url+"/ui/apps/missing/")
+		s.visit(n.url+"/ui/tokens/new").fill("Name", markup("typed")).follow("Create token")
+		s.inspect()
+		s.visit(n.url + "/ui/apps/acme/portal").follow("Make link")
+		s.inspect()
+		s.showed(append(customers, "token", "filter", "key", "id", "type", "search", "provider's header", "metadata", "metadata's name")...)
+		s.reached("Overview", "Dead letters", "Nodes", "Create a source", "Try a filter", "Recover or replay", "Rotate the secret", "Signing secret")
+	})
+	t.Run("portal", func(t *testing.T) {
+		t.Parallel()
+		s := newSurvey(b.open(t, n.url), axe)
+		s.visit(n.url + "/portal/")
+		s.inspect()
+		evaluate[chromedp.Void](s.tab, `document.body.append(document.createElement("input"))`)
+		contains(t, fmt.Sprint(evaluate[[]string](s.tab, "tab.audit()")), "label: <input>") // axe does find a fault
+		s.visit(portal).follow("Add endpoint").fill("URL", markup("typed")).enter()
+		s.inspect()
+		home := evaluate[string](s.tab, `new URL(".", location).href`)
+		s.crawl(home)
+		s.visit(home + "endpoints/main/replay").follow("Count messages").sees("would be sent")
+		s.inspect()
+		s.showed(append(customers, "brand", "typed")...)
+		s.reached("Edit endpoint", "Send a test", "Signing secret", "order.paid")
+	})
+}
+
+// A survey inspects pages, and keeps what they showed.
+type survey struct {
+	*tab
+	axe              string
+	titles, contents strings.Builder
+}
+
+func newSurvey(p *tab, axe string) *survey { return &survey{tab: p, axe: axe} }
+
+var (
+	// A page's kind is its address, less whatever only picks one of several alike.
+	particulars = regexp.MustCompile(`\b(app|ep|msg|qtask|tok|sec)_\w+|\?.*`)
+	// These pages differ with a source and a customer, and so are visited for each.
+	ofEachApp = regexp.MustCompile(`/(apps/\w+/(edit|new-endpoint)?|endpoints/\w+/|messages/\w+/)$`)
+)
+
+// crawl follows links, and inspects one page of each kind.
+func (s *survey) crawl(queue ...string) {
+	seen := map[string]bool{}
+	for ; len(queue) > 0; queue = queue[1:] {
+		address, _, _ := strings.Cut(queue[0], "#")
+		kind := address
+		if !ofEachApp.MatchString(address) {
+			kind = particulars.ReplaceAllString(address, "")
+			if strings.Contains(address, "?provider=") {
+				kind += "?provider"
+			}
+		}
+		if seen[kind] || strings.HasSuffix(kind, "/raw") {
+			continue
+		}
+		seen[kind] = true
+		s.visit(address)
+		queue = append(queue, await[[]string](s.tab, "tab.settled() && [...document.links].map(a => a.href)")...)
+		s.inspect()
+	}
+	s.t.Logf("inspected %d pages", len(seen))
+}
+
+// inspect checks the page wide and light, and then narrow and dark. If
+// SCREENSHOTS names a directory, it leaves a picture of each there.
+func (s *survey) inspect() {
+	s.t.Helper()
+	title, path := s.text("h1"), evaluate[string](s.tab, "location.pathname")
+	s.titles.WriteString(title + "\n")
+	s.contents.WriteString(evaluate[string](s.tab, "tab.contents()"))
+	equal(s.t, path+": injected elements", evaluate[int](s.tab, `document.querySelectorAll("x-injected, [onerror]").length`), 0)
+
+	evaluate[chromedp.Void](s.tab, s.axe)
+	for _, look := range []struct {
+		scheme string
+		width  int64
+		rules  string // only these depend on colour or width
+	}{{"dark", 375, `["color-contrast", "link-in-text-block", "scrollable-region-focusable"]`}, {"light", 1200, "null"}} {
+		s.do(chromedp.EmulateViewport(look.width, 800))
+		s.did(chromedp.Call(s.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: look.scheme}},
+		}))
+		for _, finding := range evaluate[[]string](s.tab, "tab.audit("+look.rules+")") {
+			s.t.Errorf("%s, %s: %s", path, look.scheme, finding)
+		}
+		if width := evaluate[int64](s.tab, "document.documentElement.scrollWidth"); width > look.width {
+			s.t.Errorf("%s is %d pixels wide in a window of %d", path, width, look.width)
+		}
+		if dir := os.Getenv("SCREENSHOTS"); dir != "" {
+			picture, err := chromedp.Run(s.ctx, chromedp.FullScreenshot(100))
+			must(s.t, err)
+			must(s.t, os.WriteFile(filepath.Join(dir, look.scheme+strings.ReplaceAll(path, "/", "-")+".png"), picture, 0o600))
+		}
+	}
+}
+
+// showed checks that the markup of each field was on some page, as text.
+func (s *survey) showed(fields ...string) {
+	s.t.Helper()
+	for _, field := range fields {
+		if !regexp.MustCompile(`<x-injected><img.src=x.onerror=alert\(1\)>` + field + `!`).MatchString(s.contents.String()) {
+			s.t.Errorf("no page showed the markup in the %s", field)
+		}
+	}
+}
+
+func (s *survey) reached(titles ...string) {
+	s.t.Helper()
+	for _, title := range titles {
+		if !strings.Contains(s.titles.String(), title) {
+			s.t.Errorf("no link led to %q", title)
+		}
+	}
+}
