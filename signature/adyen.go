@@ -79,8 +79,11 @@ func (k *Keyring) verifyAdyenItem(wrapper gjson.Result) (Event, error) {
 	}
 	reference, code, success := signed[0], signed[6], signed[7]
 	// Nothing is escaped, so a colon in these would let signed text move into the id.
-	if strings.Contains(code+success, ":") {
-		return Event{}, refuse(MalformedBody, "an item's eventCode or success holds a colon")
+	if strings.Contains(reference+code+success, ":") {
+		return Event{}, refuse(MalformedBody, "an item's pspReference, eventCode or success holds a colon")
+	}
+	if code == "REPORT_AVAILABLE" && reference != "" {
+		reference = signed[2] + ":" + reference // a file name, which merchant accounts may share
 	}
 	event := Event{Type: code, Key: k.matchText(strings.Join(signed, ":"), item["additionalData"].Get("hmacSignature").Str, encodingBase64)}
 	switch {

@@ -2,7 +2,9 @@ package signature
 
 import (
 	"bytes"
+	"math"
 	"net/url"
+	"time"
 
 	"github.com/tidwall/gjson"
 )
@@ -23,6 +25,19 @@ type Event struct {
 	Nonce string
 	// Handshake is set if the request is no event but a test of the URL.
 	Handshake *Handshake
+}
+
+// NonceLife returns how long an [Event.Nonce] must be remembered: for as long as
+// its signature could still verify. For good is the longest Duration.
+func (k *Keyring) NonceLife() time.Duration {
+	life := time.Duration(math.MaxInt64)
+	if k.algorithm == "paypal" {
+		life = longestValidity + expiryGrace
+	}
+	if k.tolerance > 0 && k.tolerance < life/2 {
+		return 2 * k.tolerance // it may have come that much before its timestamp
+	}
+	return life
 }
 
 // checkEventHeaders refuses a request that gives its id, type or action twice.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"slices"
 	"sync"
 )
@@ -20,6 +21,9 @@ type Request struct {
 	Header http.Header
 	// Body is the bytes as they were sent. They are neither changed nor kept.
 	Body []byte
+	// Sender is the address that it came from, if known. Each sender may cause
+	// only a share of the certificate fetches.
+	Sender netip.Addr
 }
 
 // A Keyring is a scheme bound to its secrets. It is safe for concurrent use,

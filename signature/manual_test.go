@@ -69,6 +69,14 @@ func describe(t *testing.T, provider string) []string {
 	if signedID {
 		replays = "For 35 days"
 	}
+	switch provider {
+	case "adyen":
+		replays += ", except in a new batch"
+	case "mailgun":
+		replays = "Yes"
+	case "paypal":
+		replays = fmt.Sprintf("For %.0f days", k.NonceLife().Hours()/24)
+	}
 	if s.Timestamp.Tolerance > 0 {
 		window, replays = strings.TrimSuffix(s.Timestamp.Tolerance.String(), "0s"), map[bool]string{true: "Yes", false: "After the window"}[signedID]
 	}

@@ -92,7 +92,7 @@ func verifyPayPal(ctx context.Context, q inquiry) (Event, error) {
 	if err != nil {
 		return Event{}, err
 	}
-	public, err := q.remote.publicKey(ctx, t.Certificate, q.now)
+	public, err := q.remote.publicKey(ctx, t.Certificate, q.Sender, q.now)
 	if err != nil {
 		return Event{}, err
 	}

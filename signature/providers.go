@@ -197,6 +197,7 @@ var presets = []Scheme{
 		Signature: Signature{From: "header:X-WC-Webhook-Signature", Encoding: "base64"},
 		Type:      "header:X-WC-Webhook-Topic",
 		Handshake: "woocommerce",
+		Account:   "header:X-WC-Webhook-Source",
 	},
 	{
 		Name: "xero", Algorithm: hmacSHA256, Message: "{body}",

@@ -136,6 +136,26 @@ func TestProvidersQuirks(t *testing.T) {
 		request("x", "Webhook-Id", "1", "Webhook-Timestamp", "1800000000", "Webhook-Signature", "v1,"+b64(mac("abcd", "1.1800000000.x")))), "")
 }
 
+func TestAdyenTellsTwoAccountsReportsApart(t *testing.T) {
+	k := keyring(t, "adyen", "", "ABCD")
+	report := func(file, account string) signature.Request {
+		sum := mac("\xab\xcd", file+"::"+account+"::::REPORT_AVAILABLE:true")
+		return request(`{"notificationItems":[{"NotificationRequestItem":{"pspReference":"` + file + `","merchantAccountCode":"` + account +
+			`","eventCode":"REPORT_AVAILABLE","success":"true","additionalData":{"hmacSignature":"` + b64(sum) + `"}}}]}`)
+	}
+	for _, account := range []string{"ShopEU", "ShopUS"} {
+		event, err := k.Verify(report("batch_1.csv", account), now)
+		must(t, err)
+		equal(t, "id", event.ID, account+":batch_1.csv:REPORT_AVAILABLE")
+	}
+	equal(t, "a colon in the reference", verdict(t, k, report("a:b", "ShopEU")), signature.MalformedBody)
+}
+
+func TestWooCommerceNamesItsStore(t *testing.T) {
+	r := request("{}", "X-WC-Webhook-Source", "https://shop.example/")
+	equal(t, "account", strings.Join(keyring(t, "woocommerce", "", "s").Accounts(r), ","), "https://shop.example/")
+}
+
 func TestAdyenChecksEveryItemAndNamesTheWholeBatch(t *testing.T) {
 	k, one, two := keyring(t, "adyen", "", "ABCD"), adyenItem("P1", "true", "0"), adyenItem("P2", "false", "0")
 	for want, items := range map[string][]string{

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"sync"
 	"time"
@@ -25,6 +26,8 @@ const (
 	// expiryGrace lets through the retries of what was signed just before a
 	// certificate expired.
 	expiryGrace = 4 * 24 * time.Hour
+	// longestValidity is the most that public authorities have given a certificate since 2018.
+	longestValidity = 825 * 24 * time.Hour
 )
 
 // A pace bounds one kind of call to one host.
@@ -34,8 +37,9 @@ type pace struct {
 }
 
 var (
-	certificateCalls = pace{1, 10}  // anyone can cause these
-	apiCalls         = pace{20, 50} // these follow a valid signature
+	certificateCalls = pace{20, 200} // anyone can cause these
+	senderCalls      = pace{1, 10}   // one sender's share of them, over all hosts
+	apiCalls         = pace{20, 50}  // these follow a valid signature
 )
 
 // A Remote asks providers for what verifying their requests takes: the
@@ -49,6 +53,7 @@ type Remote struct {
 
 	mu       sync.Mutex
 	limiters map[route]*rate.Limiter // hosts are fixed or follow from configured topics
+	senders  shelf[*rate.Limiter]
 }
 
 type route struct {
@@ -85,11 +90,14 @@ var (
 
 // publicKey returns the key of the first certificate at a URL that the caller
 // has found to be the provider's.
-func (m *Remote) publicKey(ctx context.Context, url string, now time.Time) (*rsa.PublicKey, error) {
+func (m *Remote) publicKey(ctx context.Context, url string, sender netip.Addr, now time.Time) (*rsa.PublicKey, error) {
 	if m == nil {
 		return nil, errNoRemote
 	}
 	certificate, err := m.certificates.get(ctx, url, func(ctx context.Context) (*x509.Certificate, time.Duration, error) {
+		if !m.allowSender(sender) {
+			return nil, 0, errTooOften
+		}
 		certificate, err := m.fetchCertificate(ctx, url)
 		return certificate, certificateLife, err
 	})
@@ -152,4 +160,18 @@ func (m *Remote) allow(r route) bool {
 		m.limiters[r] = rate.NewLimiter(r.pace.perSecond, r.pace.burst)
 	}
 	return m.limiters[r].Allow()
+}
+
+// allowSender takes an IPv6 site for one sender, and all unknown addresses for another.
+func (m *Remote) allowSender(addr netip.Addr) bool {
+	addr = addr.Unmap()
+	site, _ := addr.Prefix(min(addr.BitLen(), 48)) // the length always fits
+	limiter := rate.NewLimiter(senderCalls.perSecond, senderCalls.burst)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if known := m.senders[site.String()]; known != nil {
+		limiter = known.value
+	}
+	m.senders.put(site.String(), limiter, 0)
+	return limiter.Allow()
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/netip"
 	"strings"
 	"sync"
 	"testing"
@@ -86,6 +87,27 @@ func TestCertificatesAreFetchedOnceAndOutlastJunkAndOutages(t *testing.T) {
 		s.answer = func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }
 		time.Sleep(25 * time.Hour)
 		equal(t, "in an outage", s.verdict(t, k, good), "")
+	})
+}
+
+func TestOneSendersJunkLeavesOthersTheirCertificate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, k, good := serving(certificate()), keyring(t, "paypal", "", "HOOK"), paypalRequest("{}")
+		flood := func(sender string) {
+			junk := paypalRequest("{ }")
+			junk.Body = nil
+			for n := range 300 {
+				junk.Sender = netip.MustParseAddr(fmt.Sprintf(sender, n))
+				junk.Header.Set("Paypal-Cert-Url", fmt.Sprint(paypalCertsURL, len(s.calls), "-", n))
+				s.verdict(t, k, junk)
+			}
+		}
+		flood("2001:db8:ffff:%x::1")
+		equal(t, "calls for one site", len(s.calls), 10)
+		good.Sender = netip.MustParseAddr("192.0.2.1")
+		equal(t, "another sender", s.verdict(t, k, good), "")
+		flood("2001:db8:%x::1")
+		equal(t, "calls for all", len(s.calls), 200)
 	})
 }
 

@@ -68,7 +68,7 @@ func verifySNS(ctx context.Context, q inquiry) (Event, error) {
 	if err != nil {
 		return Event{}, err
 	}
-	public, err := q.remote.publicKey(ctx, certificate, q.now)
+	public, err := q.remote.publicKey(ctx, certificate, q.Sender, q.now)
 	if err != nil {
 		return Event{}, err
 	}

@@ -46,7 +46,9 @@ func TestAManagedSourcesSecretsExpireAndStayRevoked(t *testing.T) {
 		g.want(200, "GET "+secrets).has("data.#.status", `["active","revoked","removed"]`)
 
 		// What a removed secret admitted can still be held.
-		g.want(409, "POST "+second+"/revoke")
+		g.want(409, "POST "+second+"/expire", `{"expiresAt":null}`)
+		g.want(200, "POST "+second+"/revoke").has("status", `"revoked"`)
+		g.want(422, "PATCH /source/shop", `{"secrets":["second-secret"]}`).says("revoked")
 		g.want(200, "POST "+second+"/hold", `{}`).has("count", "2", "done", "true")
 		g.want(422, "POST /source/shop/held/discard", `{}`).says("all")
 		if a := g.want(404, "POST "+secrets+"/third-secret/revoke"); strings.Contains(a.body, "third-secret") {

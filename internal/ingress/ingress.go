@@ -101,7 +101,7 @@ func (h *Handler) receive(v *visit) error {
 	if err := v.pass(snapshot, arrived); err != nil {
 		return err
 	}
-	request := signature.Request{Method: r.Method, URL: snapshot.Source.SignedURL(h.options.PublicURL, endsInSlash(r), r.URL.RawQuery), Header: r.Header}
+	request := signature.Request{Method: r.Method, URL: snapshot.Source.SignedURL(h.options.PublicURL, endsInSlash(r), r.URL.RawQuery), Header: r.Header, Sender: v.from}
 	defer v.release()
 	switch {
 	case v.keys.Greets(request):

@@ -29,3 +29,21 @@ func TestTheSenderIsTheRightmostHopThatIsNotATrustedProxy(t *testing.T) {
 		}
 	}
 }
+
+func FuzzForwardedFor(f *testing.F) {
+	f.Add("192.0.2.9, [2001:db8::1%eth0]:80,, 10.0.0.2")
+	proxies := []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}
+	f.Fuzz(func(t *testing.T, claimed string) {
+		from := func(peer string, lines ...string) netip.Addr {
+			return senderAddress(&http.Request{RemoteAddr: peer, Header: http.Header{"X-Forwarded-For": lines}}, proxies)
+		}
+		for _, got := range []netip.Addr{from("192.0.2.1:1", claimed), from("10.0.0.1:1", claimed+",192.0.2.1"), from("10.0.0.1:1", claimed, "192.0.2.1")} {
+			if got.String() != "192.0.2.1" {
+				t.Errorf("a sender that claims %q passes for %s", claimed, got)
+			}
+		}
+		if got := from("10.0.0.1:1", claimed); got.Is4In6() || got.Zone() != "" {
+			t.Errorf("%q gives %s, which no range would match", claimed, got)
+		}
+	})
+}

@@ -39,6 +39,8 @@ func VerifiedDraft(snapshot *model.Snapshot, keys *model.Keys, r signature.Reque
 	}
 	if event.Nonce != "" {
 		d.Bind = new(model.NewKey(snapshot.ID, model.NonceKey, event.Nonce))
+		// Its bound key keeps the event key's lifetime, after which the same body is refused too.
+		d.Bind.Lifetime = max(d.Bind.Lifetime, keys.NonceLife())
 	}
 	d.applyContract(snapshot, keys.Keyring, r)
 	for _, key := range d.keys() {

@@ -24,16 +24,34 @@ func (c *Caller) SourceSecrets(ctx context.Context, name string) ([]model.Secret
 	if err != nil {
 		return nil, err
 	}
-	return c.db.SecretUses(ctx, app)
+	return c.secretUses(ctx, app)
 }
 
-// sourceSecret also finds a secret that has been removed, if it ever verified an event.
+// secretUses lists each trace as the removed secret that it stands for.
+func (c *Caller) secretUses(ctx context.Context, app *model.Application) ([]model.SecretUse, error) {
+	known := slices.Clone(app.Source.Secrets)
+	for i := range known {
+		known[i].ID = known[i].KnownAs()
+	}
+	uses, err := c.db.SecretUses(ctx, &model.Application{ID: app.ID, Source: &model.Source{Secrets: known}})
+	if err != nil {
+		return nil, err
+	}
+	for i, secret := range app.Source.Secrets {
+		if secret.Removed() {
+			uses[i].Removed, uses[i].ExpiresAt = true, time.Time{}
+		}
+	}
+	return uses, nil
+}
+
+// sourceSecret also finds a secret that has been removed, if it is remembered or ever verified an event.
 func (c *Caller) sourceSecret(ctx context.Context, action Action, ref SecretRef) (*model.Application, model.SecretUse, error) {
 	app, err := c.source(ctx, action, ref.Source)
 	if err != nil {
 		return nil, model.SecretUse{}, err
 	}
-	uses, err := c.db.SecretUses(ctx, app)
+	uses, err := c.secretUses(ctx, app)
 	if err != nil {
 		return nil, model.SecretUse{}, err
 	}
@@ -80,6 +98,9 @@ func (c *Caller) ExpireSourceSecret(ctx context.Context, ref SecretRef, in Secre
 		if secret.Revoked() {
 			return refuse(Conflict, "the secret has been revoked, which nothing undoes")
 		}
+		if secret.Removed() {
+			return refuse(Conflict, "the source no longer has this secret, so it verifies nothing; revoke it to keep it from coming back")
+		}
 		return editable(app.Source.Origin, app.UID)
 	})
 }
@@ -98,14 +119,17 @@ func (c *Caller) editSourceSecret(ctx context.Context, ref SecretRef, edit func(
 		if err != nil {
 			return use, err
 		}
-		if use.Removed {
-			return use, refuse(Conflict, "the source no longer has this secret, so it verifies nothing; what it admitted can still be listed and held")
+		at := slices.IndexFunc(app.Source.Secrets, func(s model.Secret) bool { return s.KnownAs() == use.ID })
+		if at < 0 {
+			return use, refuse(Conflict, "the source dropped this secret too long ago to know it again; what it admitted can still be listed and held")
 		}
-		secret := &app.Source.Secrets[slices.IndexFunc(app.Source.Secrets, func(s model.Secret) bool { return s.ID == use.ID })]
+		secret := &app.Source.Secrets[at]
 		if err := edit(app, secret); err != nil {
 			return use, err
 		}
-		use.ExpiresAt, use.RevokedAt = secret.ExpiresAt, secret.RevokedAt
+		if use.RevokedAt = secret.RevokedAt; !use.Removed {
+			use.ExpiresAt = secret.ExpiresAt
+		}
 		return use, c.tx.PutApplication(ctx, app)
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -167,7 +168,9 @@ func adjustedScheme(provider string, overrides Optional[json.RawMessage], old *s
 
 // checkSourceSecrets tries the secrets that the scheme, which may have changed, will be given.
 func checkSourceSecrets(source *model.Source) error {
-	snapshot := model.Snapshot{Application: model.Application{UID: source.UID(), Source: source}}
+	listed := *source
+	listed.Secrets = slices.DeleteFunc(slices.Clone(source.Secrets), model.Secret.Removed)
+	snapshot := model.Snapshot{Application: model.Application{UID: source.UID(), Source: &listed}}
 	_, err := snapshot.SourceKeys(time.Now())
 	return blame("secrets", errors.Unwrap(err))
 }

@@ -1,20 +1,43 @@
 package model
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"slices"
 	"time"
 )
+
+// MaxRemovedSecrets is how many of its removed secrets a source remembers, besides the revoked.
+const MaxRemovedSecrets = 64
+
+// Removed reports whether s is only the trace of a secret that its source has
+// dropped. A trace has the secret's ID negated, so that no message names it, a
+// digest for its value, and an expiry long past. Traces come last in a list.
+func (s Secret) Removed() bool { return s.ID < 0 }
+
+// KnownAs returns the ID of the secret that s is, or is the trace of.
+func (s Secret) KnownAs() ID { return max(s.ID, -s.ID) }
+
+func (s Secret) trace() Secret {
+	if s.Removed() {
+		return s
+	}
+	return Secret{ID: -s.ID, Value: secretDigest(s.Value), ExpiresAt: time.Unix(1, 0).UTC(), RevokedAt: s.RevokedAt}
+}
+
+func secretDigest(value string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(value))) }
 
 // Revoked reports whether the secret has been revoked.
 func (s Secret) Revoked() bool { return !s.RevokedAt.IsZero() }
 
 // Replacing returns s to stand in the place of a source's stored secrets. A value
-// keeps its ID, and a revoked one stays revoked, and stays on the list.
+// keeps its ID, and a revoked one stays revoked, and stays on the list. Any other
+// that goes leaves a trace, by which it is known if it comes back.
 func (s Secrets) Replacing(stored Secrets) Secrets {
 	secrets := slices.Clone(s)
 	for i := range secrets {
 		if at := stored.index(secrets[i].Value); at >= 0 {
-			secrets[i].ID, secrets[i].RevokedAt = stored[at].ID, stored[at].RevokedAt
+			secrets[i].ID, secrets[i].RevokedAt = stored[at].KnownAs(), stored[at].RevokedAt
 		}
 	}
 	// A value listed twice would admit under two IDs, and a hold would miss half.
@@ -26,16 +49,30 @@ func (s Secrets) Replacing(stored Secrets) Secrets {
 			kept.ExpiresAt = secret.ExpiresAt
 		}
 	}
+	var traces Secrets
+	room := MaxRemovedSecrets
 	for _, old := range stored {
-		if old.Revoked() && distinct.index(old.Value) < 0 {
+		switch {
+		case slices.ContainsFunc(distinct, func(s Secret) bool { return s.ID == old.KnownAs() }):
+		case old.Revoked() && !old.Removed():
 			distinct = append(distinct, old)
+		case old.Revoked():
+			traces = append(traces, old)
+		case room > 0:
+			traces, room = append(traces, old.trace()), room-1
 		}
 	}
-	return distinct
+	return append(distinct, traces...)
 }
 
 func (s Secrets) index(value string) int {
-	return slices.IndexFunc(s, func(secret Secret) bool { return secret.Value == value })
+	digest := secretDigest(value)
+	return slices.IndexFunc(s, func(secret Secret) bool {
+		if secret.Removed() {
+			return secret.Value == digest
+		}
+		return secret.Value == value
+	})
 }
 
 // HasRevoked reports whether this value has been revoked.
@@ -55,10 +92,10 @@ type SecretUse struct {
 // Status returns active, expired, revoked or removed.
 func (u SecretUse) Status(now time.Time) string {
 	switch secret := (Secret{ExpiresAt: u.ExpiresAt, RevokedAt: u.RevokedAt}); {
-	case u.Removed:
-		return "removed"
 	case secret.Revoked():
 		return "revoked"
+	case u.Removed:
+		return "removed"
 	case secret.InForce(now):
 		return "active"
 	}

@@ -174,8 +174,14 @@ func (j *job) ask(ctx context.Context, g *model.Gap) error {
 		return err
 	}
 	// A failure for one event moves it back too, or it would hold up those after it for ever.
-	g.Asks++
-	g.DueAt = j.clock.now().Add(askAgainAfter(g.Asks))
+	now, lastAt := j.clock.now(), g.EventAt.Add(j.provider.lastAsk)
+	keepsLast := func() bool { return g.Asks > 0 && g.Asks == j.settings.MaxRedeliveries-1 && now.Before(lastAt) }
+	if !keepsLast() { // a requested run asks early, and does not spend it
+		g.Asks++
+	}
+	if g.DueAt = now.Add(askAgainAfter(g.Asks)); keepsLast() {
+		g.DueAt = lastAt
+	}
 	if g.Asks >= j.settings.MaxRedeliveries {
 		j.log.Warn("asked for an event's redelivery for the last time", "event_id", g.EventID, "type", g.EventType)
 	}

@@ -41,6 +41,7 @@ func github(settings *model.Reconcile, c *client) provider {
 	}
 	return provider{
 		history: history,
+		lastAsk: history - settings.Every - 2*time.Hour, // so that a run falls before the end
 		lists: []list{{
 			name: "GitHub's deliveries", scope: []string{path, settings.AppID},
 			first: func(_, _ time.Time) string { return path + "?per_page=" + strconv.Itoa(pageSize) },
@@ -74,10 +75,16 @@ func githubDeliveries(ctx context.Context, c *client, link string, from time.Tim
 	if len(p.events) > 0 && !slices.ContainsFunc(p.events, func(e model.Gap) bool { return !e.EventAt.Before(from) }) {
 		return p, nil
 	}
-	if next := nextLink.FindStringSubmatch(strings.Join(header.Values("Link"), ",")); next != nil {
-		p.next, err = c.follow(next[1])
-	}
+	p.next, err = c.follow(linkToNext(header))
 	return p, err
+}
+
+// linkToNext returns the target of the Link header's rel=next, if it has one.
+func linkToNext(header http.Header) string {
+	if next := nextLink.FindStringSubmatch(strings.Join(header.Values("Link"), ",")); next != nil {
+		return next[1]
+	}
+	return ""
 }
 
 // appToken signs a JWT as the app. GitHub allows ten minutes, and the margins allow for its clock.

@@ -198,6 +198,11 @@ func (j *job) run(ctx context.Context) (state *model.Reconciliation, err error) 
 		return nil, err
 	}
 	j.client.notBefore = j.state.NotBefore
+	if since := j.state.RequestedSince; !since.IsZero() {
+		if err := j.store.ResetAsks(ctx, j.source.ID, since.Truncate(time.Second)); err != nil {
+			return nil, err
+		}
+	}
 	j.plan(j.clock.now())
 	if err := j.save(ctx, nil); err != nil {
 		return nil, err

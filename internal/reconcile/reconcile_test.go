@@ -8,6 +8,8 @@ import (
 	"encoding/pem"
 	"fmt"
 	"net/http"
+	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -156,14 +158,78 @@ func TestRedeliveriesAreSpreadOutAndCapped(t *testing.T) {
 			s.after(time.Hour)
 		}
 		equal(r, "asks within a day", s.Asks(lost.ID), 5)
-		s.reports(s.after(day), "0 0 0 1")
-		s.request(lost.At)
-		s.reports(s.after(time.Hour), "0 0 0 1")
+		s.reports(s.after(2*day), "0 0 1 0")
+		s.reports(s.after(2*time.Hour), "0 0 0 1")
+		s.request(time.Time{})
+		s.reports(s.after(0), "0 0 0 1")
 		equal(r, "asks", s.Asks(lost.ID), 6)
+		s.request(lost.At)
+		s.reports(s.after(0), "0 0 1 0")
+		equal(r, "asks after a request with since", s.Asks(lost.ID), 7)
 
 		s.arrive(lost)
 		s.reports(s.after(0), "0 1 0 0")
 		s.recovered([]standin.Event{lost})
+	})
+}
+
+func TestTheLastResendWaitsUntilPayPalHasStoppedRetrying(t *testing.T) {
+	each(t, func(r *rig) {
+		s := r.paypal("*")
+		s.Deliver = func(standin.Event) {}
+		lost := s.emit(1, paid)
+		for range 8 {
+			s.after(8 * time.Hour)
+		}
+		equal(r, "asks during its retries", s.Asks(lost[0].ID), 5)
+		s.request(time.Time{})
+		s.reports(s.after(0), "0 0 1 0")
+		equal(r, "asks on request", s.Asks(lost[0].ID), 6)
+		s.Deliver = s.arrive
+		s.reports(s.after(7*time.Hour), "0 0 1 0")
+		s.reports(s.after(3*time.Hour), "0 1 0 0")
+		s.recovered(lost)
+	})
+}
+
+func TestPayPalsPeriodIsReadWholeThoughNoPageNamesTheNext(t *testing.T) {
+	each(t, func(r *rig) {
+		s := r.paypal("*")
+		events := s.emit(25, paid)
+		s.Inject(func(w http.ResponseWriter, r *http.Request) bool {
+			end, err := time.Parse(time.RFC3339, r.FormValue("end_time"))
+			if err != nil {
+				return false
+			}
+			var page []string
+			for _, e := range slices.Backward(events) {
+				if !e.At.After(end) && len(page) < 10 {
+					page = append(page, standin.PayPalBody(e))
+				}
+			}
+			fmt.Fprintf(w, `{"events":[%s]}`, strings.Join(page, ","))
+			return true
+		})
+		run := s.after(settled)
+		s.reports(run, "25 25 0 0")
+		equal(r, "checked", run.Checked, 25)
+		s.recovered(events)
+	})
+}
+
+func FuzzLinkHeader(f *testing.F) {
+	f.Add(`<https://a.example/1>; rel="prev", <https://a.example/3>; rel=next`, "/hooks?cursor=a,b")
+	f.Add("<//b.example>;rel=next", "")
+	c := &client{base: "https://a.example"}
+	f.Fuzz(func(t *testing.T, header, target string) {
+		if next, _ := c.follow(linkToNext(http.Header{"Link": {header}})); next != "" {
+			if u, err := url.Parse(next); err == nil && (u.Scheme != "https" || !strings.EqualFold(u.Hostname(), "a.example")) {
+				t.Errorf("%q leads to %q", header, next)
+			}
+		}
+		if !strings.Contains(target, ">") {
+			equal(t, "next", linkToNext(http.Header{"Link": {`</1>; rel="prev"`, "<" + target + `>; rel="next"`, header}}), target)
+		}
 	})
 }
 

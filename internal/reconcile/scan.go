@@ -29,6 +29,8 @@ type provider struct {
 	// history is how far back the log goes. It must be shorter than a dedupe key's
 	// life, or events that did arrive would pass for gaps.
 	history time.Duration
+	// lastAsk is the age of an event until which its last redelivery is kept back.
+	lastAsk time.Duration
 	// unwanted, if set, picks out the types that the lists should not have held.
 	unwanted func(eventType string) bool
 	// redeliver is nil if the lists hold the events themselves.

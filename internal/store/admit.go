@@ -37,8 +37,9 @@ func (s *Store) admit(b Batch, arrivals []*Arrival) ([]*Arrival, error) {
 		revisions[model.ID(v[0])] = v[1]
 	})
 
-	// Nodes that take keys in one order cannot deadlock.
-	slices.SortFunc(claims, func(a, b claim) int { return bytes.Compare(a.key.Hash[:], b.key.Hash[:]) })
+	// Nodes that take keys in one order cannot deadlock. Of two arrivals with the
+	// same keys, the first must get them all.
+	slices.SortStableFunc(claims, func(a, b claim) int { return bytes.Compare(a.key.Hash[:], b.key.Hash[:]) })
 	var keys Rows
 	for _, c := range claims {
 		expires := model.FirstID(c.message.Time().Add(c.key.Lifetime))
@@ -92,10 +93,20 @@ func (s *Store) admit(b Batch, arrivals []*Arrival) ([]*Arrival, error) {
 
 // judge makes a a repeat, or withholds it, if other messages hold its keys.
 func (a *Arrival) judge(holders map[model.Key]model.ID) {
+	holderOf := func(kind model.KeyKind) model.ID {
+		if i := slices.IndexFunc(a.Keys, func(k model.Key) bool { return k.Kind == kind }); i >= 0 {
+			return holders[a.Keys[i]]
+		}
+		return 0
+	}
+	// A nonce that is back with its own body leaves the verdict to the event's id,
+	// which is free if the message that it repeated has been discarded as forged.
+	byEvent := holderOf(model.EventKey) != 0 && holderOf(model.BoundKey) == holderOf(model.NonceKey)
 	alike := false
 	for _, key := range a.Keys {
 		switch holder, ok := holders[key]; {
 		case !ok || holder == a.Message.ID:
+		case byEvent && (key.Kind == model.BoundKey || key.Kind == model.NonceKey):
 		case key.Kind == model.LikenessKey:
 			alike = true
 		default:

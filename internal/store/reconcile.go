@@ -125,6 +125,13 @@ func (s *Store) SaveAsks(ctx context.Context, app model.ID, g *model.Gap) error 
 	})
 }
 
+// ResetAsks gives the gaps from a time on all their redeliveries again.
+func (s *Store) ResetAsks(ctx context.Context, app model.ID, since time.Time) error {
+	return s.write(ctx, func(tx session) error {
+		return tx.exec(ctx, `UPDATE belay.gaps SET asks = 0, due_at = 0 WHERE app_id = $1 AND event_at >= $2`, app, micros(since))
+	})
+}
+
 // CloseGap forgets a gap.
 func (c *Change) CloseGap(ctx context.Context, app model.ID, g *model.Gap) error {
 	key := g.Key(app)
