@@ -5,19 +5,19 @@ GOLANGCI := .tools/golangci-lint
 # races would make the tests several times as slow.
 RACE := -race -gcflags=github.com/ncruces/go-sqlite3-wasm/...=-race=false
 
-.PHONY: build test test-tools lint bench
+.PHONY: build test race test-tools lint bench
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o belay ./cmd/belay
 
-# The race detector needs cgo, and so a C compiler.
 test: test-tools
-	@if [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC | cut -d' ' -f1) >/dev/null; then \
-		set -x; go test $(RACE) $(TESTFLAGS) ./...; \
-	else \
-		echo "No C compiler, or cgo is off: testing without the race detector."; \
-		set -x; CGO_ENABLED=0 go test $(TESTFLAGS) ./...; \
-	fi
+	go test -timeout 20m $(TESTFLAGS) ./...
+
+# The race detector needs a C compiler, and makes the whole suite take several
+# times as long. PACKAGES narrows it.
+PACKAGES ?= ./...
+race: test-tools
+	go test $(RACE) -timeout 60m $(TESTFLAGS) $(PACKAGES)
 
 test-tools:
 	@scripts/install-test-tools

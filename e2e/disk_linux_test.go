@@ -109,7 +109,7 @@ func TestEachEventIsWrittenAndSyncedBeforeItsAcknowledgement(t *testing.T) {
 	const events = 60
 	file := filepath.Join(t.TempDir(), "trace")
 	n := start(t, setup{plain: true, config: githubConfig(newReceiver(t, nil).url), under: []string{
-		"strace", "-D", "-f", "-y", "-s", "8192", "-o", file, "-e", "trace=read,write,pwrite64,fsync,fdatasync",
+		"strace", "-D", "-f", "-y", "-s", "1200000", "-o", file, "-e", "trace=read,write,pwrite64,fsync,fdatasync",
 	}})
 	ids := startLoad(t, 6, events, n.url+"/in/github").wait(events)
 	n.stop() // strace holds the output open until it too has ended
