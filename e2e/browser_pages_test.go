@@ -88,7 +88,9 @@ func everyPage(t *testing.T, b *browser) {
 		s.visit(n.url + "/ui/sign-in")
 		s.inspect()
 		s.signIn(n)
-		s.crawl(n.url+"/ui/messages"+search, n.url+"/ui/", n.url+"/ui/apps/missing/")
+		s.visit(n.url + "/ui/messages" + search)
+		s.inspect()
+		s.crawl(n.url+"/ui/", n.url+"/ui/apps/missing/")
 		s.visit(n.url+"/ui/tokens/new").fill("Name", markup("typed")).follow("Create token")
 		s.inspect()
 		s.visit(n.url + "/ui/apps/acme/portal").follow("Make link")
@@ -105,12 +107,9 @@ func everyPage(t *testing.T, b *browser) {
 		contains(t, fmt.Sprint(evaluate[[]string](s.tab, "tab.audit()")), "label: <input>") // axe does find a fault
 		s.visit(portal).follow("Add endpoint").fill("URL", markup("typed")).enter()
 		s.inspect()
-		home := evaluate[string](s.tab, `new URL(".", location).href`)
-		s.crawl(home)
-		s.visit(home + "endpoints/main/replay").follow("Count messages").sees("would be sent")
-		s.inspect()
+		s.crawl(evaluate[string](s.tab, `new URL(".", location).href`))
 		s.showed(append(customers, "brand", "typed")...)
-		s.reached("Edit endpoint", "Send a test", "Signing secret", "order.paid")
+		s.reached("Edit endpoint", "Send a test", "Signing secret", "order.paid", "Replays")
 	})
 }
 
@@ -178,6 +177,8 @@ func (s *survey) inspect() {
 		if width := evaluate[int64](s.tab, "document.documentElement.scrollWidth"); width > look.width {
 			s.t.Errorf("%s is %d pixels wide in a window of %d", path, width, look.width)
 		}
+		equal(s.t, path+": tables wider than their place", evaluate[int](s.tab,
+			`[...document.querySelectorAll("table")].filter(e => e.offsetWidth > e.parentElement.offsetWidth).length`), 0)
 		if dir := os.Getenv("SCREENSHOTS"); dir != "" {
 			picture, err := chromedp.Run(s.ctx, chromedp.FullScreenshot(100))
 			must(s.t, err)

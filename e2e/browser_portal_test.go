@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -22,7 +23,8 @@ func portalIsConfined(t *testing.T, b *browser) {
 	theirs := "/portal/" + other.get(other.app).Get("id").Str + "/"
 	endpoint := "endpoints/" + other.get(other.endpoint).Get("id").Str + "/"
 	message := "messages/" + other.get(other.app+"/msg/"+private).Get("id").Str + "/"
-	pages := []string{endpoint, endpoint + "secret", endpoint + "edit", message, message + "raw"}
+	replay := "replays/" + path.Base(other.replay("recover", `,"dryRun":true`)) + "/"
+	pages := []string{replay, endpoint, endpoint + "secret", endpoint + "edit", message, message + "raw"}
 
 	statusOf := func(p *tab, method, path string) int {
 		return evaluate[int](p, fmt.Sprintf(`fetch(%q, {method: %q}).then(r => r.url.includes("/sign-in") ? 401 : r.status)`, path, method))
@@ -40,6 +42,8 @@ func portalIsConfined(t *testing.T, b *browser) {
 	for _, path := range []string{theirs, "/ui/", "/ui/messages", "/ui/tokens/", "/ui/apps/acme/", "/ui/apps/other/", "/api/v1/app/acme"} {
 		equal(t, path, statusOf(p, "GET", path), http.StatusUnauthorized)
 	}
+	owner.follow("Replays").sees("Count only")
+	p.follow("Replays").sees("No replays yet")
 	p.visit(n.url + ours + "messages/?id=" + private).sees("No message matches")
 
 	_, key, _ := strings.Cut(link, "#key=")

@@ -46,7 +46,7 @@ var access = map[string]string{
 	"GET /ui/tokens/{$}": nobody, "GET POST /ui/tokens/new": nobody, "GET POST /ui/tokens/{token}/revoke": nobody,
 
 	"GET /portal/{$}": anyone, "POST /portal/open": anyone, "POST /portal/{app}/open": anyone, "POST /portal/{app}/sign-out": viewers,
-	"GET /portal/{app}/event-types/{$}": viewers, "GET /portal/{app}/event-types/{name}/{$}": viewers,
+	"GET /portal/{app}/replays/{$}": viewers, "GET /portal/{app}/event-types/{$}": viewers, "GET /portal/{app}/event-types/{name}/{$}": viewers,
 }
 
 func accessByPattern() map[string]string {

@@ -102,8 +102,9 @@ func (v *visit) dashboardNav() []link {
 func (v *visit) portalNav() []link {
 	section := strings.Split(strings.TrimPrefix(v.r.URL.Path, v.surface.prefix), "/")[1]
 	return []link{
-		{"Endpoints", v.home(), section != "messages" && section != "event-types"},
+		{"Endpoints", v.home(), section == "" || section == "endpoints" || section == "new-endpoint"},
 		{"Messages", v.home() + "messages/", section == "messages"},
+		{"Replays", v.home() + "replays/", section == "replays"},
 		{"Event types", v.home() + "event-types/", section == "event-types"},
 	}
 }

@@ -112,6 +112,9 @@ func (v *visit) listReplays() error {
 		if app != nil {
 			row.Kind.Href = v.taskHref(t)
 		}
+		if v.inPortal() {
+			row.App = link{}
+		}
 		if t.DryRun {
 			row.Badge = badge{"Count only", plain}
 		}
@@ -120,5 +123,5 @@ func (v *visit) listReplays() error {
 	if err != nil {
 		return err
 	}
-	return replaysPage.render(v, heading{Title: "Replays", Note: "Old messages sent again. Start one from an endpoint or a dead letter."}, rows)
+	return replaysPage.render(v, heading{Title: "Replays", Note: "Old messages sent again. Start one from an endpoint’s page."}, rows)
 }

@@ -79,6 +79,7 @@ var portalRoutes = []route{
 	{post, "open", "", (*visit).openPortal},
 	{post, "{app}/open", "", (*visit).openPortal},
 	{post, "{app}/sign-out", manage.LogOut, (*visit).signOut},
+	{get, "{app}/replays/{$}", manage.View, (*visit).listReplays},
 	{get, "{app}/event-types/{$}", manage.View, (*visit).listEventTypes},
 	{get, "{app}/event-types/{name}/{$}", manage.View, (*visit).showEventType},
 }
