@@ -13,7 +13,7 @@ import (
 func (g *Gateway) registerWeb(manager *manage.Manager) error {
 	portal := g.config.Portal
 	pages := web.New(manager, g.log, web.Options{
-		PublicURL: g.config.PublicURL, FrameOrigins: portal.FrameOrigins,
+		PublicURL: g.config.PublicURL, FrameOrigins: portal.FrameOrigins, TrustedProxies: g.config.TrustedProxies,
 		Portal: web.Brand{Name: portal.Name, Logo: portal.Logo, LogoType: portal.LogoType, Color: portal.Color},
 	})
 	pages.RegisterDashboard(g.mux)

@@ -177,8 +177,9 @@ func TestAnIdempotentSendMakesNoSecondMessageOnceItsFirstIsPruned(t *testing.T) 
 		r.must(err)
 		r.sweepAt(0)
 		r.sweepAt(23 * time.Hour)
-		if m, err := r.admin.Send(r.Context(), "acme", in, nil, "key"); err == nil {
-			r.Errorf("the repeat was answered with %v", m)
+		_, err = r.admin.Send(r.Context(), "acme", in, nil, "key")
+		if refusal, ok := errors.AsType[*manage.Refusal](err); !ok || refusal.Kind != manage.Conflict {
+			r.Errorf("the repeat got %v, want a conflict", err)
 		}
 		r.has(0, "messages")
 	})

@@ -37,9 +37,8 @@ func (s *Store) admit(b Batch, arrivals []*Arrival) ([]*Arrival, error) {
 		revisions[model.ID(v[0])] = v[1]
 	})
 
-	// Nodes that take keys in one order cannot deadlock. Of two arrivals with the
-	// same keys, the first must get them all.
-	slices.SortStableFunc(claims, func(a, b claim) int { return bytes.Compare(a.key.Hash[:], b.key.Hash[:]) })
+	// Nodes that take keys in one order cannot deadlock.
+	slices.SortFunc(claims, func(a, b claim) int { return bytes.Compare(a.key.Hash[:], b.key.Hash[:]) })
 	var keys Rows
 	for _, c := range claims {
 		expires := model.FirstID(c.message.Time().Add(c.key.Lifetime))

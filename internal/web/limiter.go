@@ -22,10 +22,10 @@ type limiter struct {
 
 // try counts a failure in advance, so that attempts made at once cannot overrun
 // the limit. Call forgive if it was none.
-func (l *limiter) try(remoteAddr string) (allowed bool, forgive func()) {
+func (l *limiter) try(sender netip.Addr) (allowed bool, forgive func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	client := clientOf(remoteAddr)
+	client := clientOf(sender)
 	if l.clients[client] == nil {
 		if l.clients == nil || len(l.clients) >= maxClients {
 			l.clients = map[netip.Prefix]*rate.Limiter{}
@@ -42,9 +42,7 @@ func (l *limiter) try(remoteAddr string) (allowed bool, forgive func()) {
 }
 
 // clientOf takes an IPv6 network for one client, as it commonly is.
-func clientOf(remoteAddr string) netip.Prefix {
-	peer, _ := netip.ParseAddrPort(remoteAddr) // peers without an address count as one
-	addr := peer.Addr().Unmap()
-	client, _ := addr.Prefix(min(addr.BitLen(), 64))
+func clientOf(addr netip.Addr) netip.Prefix {
+	client, _ := addr.Prefix(min(addr.BitLen(), 64)) // senders without an address count as one
 	return client
 }

@@ -112,6 +112,19 @@ func TestGuessingIsLimitedAndLocksOutNoGeneratedToken(t *testing.T) {
 	s.dashboard(s.readToken())
 }
 
+func TestBehindATrustedProxyAStrangersGuessesLockNobodyOut(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "", func(c *config.Config) { c.TrustedProxies = c.Egress.Allow })
+	stranger, operator := s.browser(), s.browser()
+	stranger.header.Set("X-Forwarded-For", "203.0.113.7")
+	operator.header.Set("X-Forwarded-For", "203.0.113.8")
+	for range 20 {
+		stranger.post("/ui/sign-in", "token", "a-guess")
+	}
+	stranger.post("/ui/sign-in", "token", adminToken).want(http.StatusTooManyRequests)
+	operator.post("/ui/sign-in", "token", adminToken).want(http.StatusSeeOther)
+}
+
 func TestSigningInLeadsBackAndNeverAway(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "", nil)

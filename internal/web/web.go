@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"log/slog"
 	"net/http"
+	"net/netip"
 	"strings"
 
 	"golang.org/x/sync/semaphore"
@@ -24,6 +25,8 @@ type Options struct {
 	Portal    Brand
 	// FrameOrigins may put the portal in a frame.
 	FrameOrigins []string
+	// TrustedProxies are believed about who is signing in.
+	TrustedProxies []netip.Prefix
 }
 
 // A Handler serves the dashboard and the portal.
@@ -31,6 +34,7 @@ type Handler struct {
 	manager           *manage.Manager
 	log               *slog.Logger
 	publicURL         string
+	proxies           []netip.Prefix
 	dashboard, portal *surface
 	origins           http.CrossOriginProtection
 	// Customers can post forms and download payloads, so each kind has a bound of its own.
@@ -53,7 +57,7 @@ func New(m *manage.Manager, log *slog.Logger, options Options) *Handler {
 	const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 		"form-action 'self'; base-uri 'none'; frame-ancestors "
 	return &Handler{
-		manager: m, log: log, publicURL: options.PublicURL,
+		manager: m, log: log, publicURL: options.PublicURL, proxies: options.TrustedProxies,
 		forms: semaphore.NewWeighted(formBudget), payloads: semaphore.NewWeighted(payloadBudget),
 		dashboard: &surface{
 			door: model.DashboardDoor, prefix: "/ui/", apps: "apps/", name: "Belay",
