@@ -1,20 +1,54 @@
 package cli
 
 import (
+	"context"
 	"os"
 	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
 )
 
-// heapFloor is what the collector takes to be in use besides the real heap. That
-// is a few megabytes under load, which would have it run hundreds of times a second.
-const heapFloor = 12 << 20
+const (
+	tuneEvery = 250 * time.Millisecond
+	// Under load the heap may grow by a second's allocations between collections, up to these.
+	maxHeadroom  = 128 << 20
+	maxGCPercent = 500
+)
 
-// tuneRuntime adjusts the Go runtime to a server, until the result is called.
-// A library must not, so this is not in the root package.
-func tuneRuntime() (undo func()) {
-	var floor []byte
-	if os.Getenv("GOGC") == "" {
-		floor = make([]byte, heapFloor) // never touched, so it takes no memory
+// tuneRuntime adjusts the Go runtime to a server, where the environment does not
+// say otherwise. A library must not, so this is not in the root package.
+func tuneRuntime(ctx context.Context) {
+	// A goroutine that waits for a sync keeps its processor for a while, and then
+	// queues for one. With few processors that leaves the machine idle.
+	if procs := runtime.GOMAXPROCS(0); procs <= 4 && os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(procs + 1)
 	}
-	return func() { runtime.KeepAlive(floor) }
+	if os.Getenv("GOGC") == "" {
+		go paceCollector(ctx)
+	}
+}
+
+// paceCollector trades memory for time only while the server is busy. Its heap
+// is a few megabytes, which under load would be collected dozens of times a second.
+func paceCollector(ctx context.Context) {
+	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
+	tick := time.NewTicker(tuneEvery)
+	defer tick.Stop()
+	metrics.Read(samples)
+	for percent := 100; ; {
+		allocated := samples[0].Value.Uint64()
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+		}
+		metrics.Read(samples)
+		headroom := min((samples[0].Value.Uint64()-allocated)*uint64(time.Second/tuneEvery), maxHeadroom)
+		wanted := max(100, 100*int(min(headroom/max(samples[1].Value.Uint64(), 1), maxGCPercent/100)))
+		if wanted != percent {
+			percent = wanted
+			debug.SetGCPercent(percent)
+		}
+	}
 }

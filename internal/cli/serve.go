@@ -56,7 +56,7 @@ Flags win over the environment (BELAY_LISTEN and so on), which wins over the fil
 }
 
 func serve(ctx context.Context, cfg *config.Config, log *slog.Logger, out io.Writer) (err error) {
-	defer tuneRuntime()()
+	tuneRuntime(ctx)
 	// The port comes first, so that a start that cannot succeed changes nothing.
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cfg.Listen)
 	if err != nil {

@@ -30,7 +30,7 @@ const (
 		PRAGMA journal_mode = WAL;
 		PRAGMA synchronous = FULL;
 		PRAGMA fullfsync = ON;
-		PRAGMA cache_size = -16384;
+		PRAGMA cache_size = -4096;
 		PRAGMA journal_size_limit = 67108864;
 		PRAGMA temp_store = MEMORY;
 		PRAGMA foreign_keys = OFF;`
