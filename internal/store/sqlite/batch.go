@@ -9,6 +9,10 @@ import (
 	"github.com/belay/belay/internal/store"
 )
 
+// A cache fills up whatever the load, and pays only under a heavy one. So the
+// writer starts with a small one, until a batch has more rows than this.
+const busyRows = 200
+
 // Batch implements [store.Backend]. It steps prepared statements directly, as
 // database/sql would box and check every value.
 func (b *Backend) Batch(ctx context.Context, write func(store.Batch) error) error {
@@ -22,6 +26,10 @@ func (b *Backend) Batch(ctx context.Context, write func(store.Batch) error) erro
 		tx.Exec(`BEGIN IMMEDIATE`, once, nil)
 		if err := write(tx); err != nil {
 			tx.err = err
+		}
+		if tx.stepped > busyRows && !tx.conn.busy {
+			tx.Exec(`PRAGMA cache_size = -20480`, once, nil)
+			tx.conn.busy = true
 		}
 		return tx.end(once)
 	})
@@ -45,8 +53,9 @@ func (b *Backend) Look(ctx context.Context, read func(store.Batch)) error {
 }
 
 type batch struct {
-	conn *conn
-	err  error
+	conn    *conn
+	stepped int // rows
+	err     error
 }
 
 // end commits, or rolls back after an error.
@@ -96,6 +105,7 @@ func (b *batch) each(statement string, rows *store.Rows, run func(*sqlite3.Stmt)
 	if b.err != nil || rows.Len == 0 {
 		return
 	}
+	b.stepped += rows.Len
 	var stmt *sqlite3.Stmt
 	if stmt, b.err = b.conn.stepper(statement); b.err != nil {
 		return

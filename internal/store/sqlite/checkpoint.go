@@ -10,9 +10,9 @@ import (
 
 const (
 	// checkpointPages is how far the log grows before it is copied to the database.
-	checkpointPages = 8192
+	checkpointPages = 20480
 	// At this many times that, the writer waits for the copy, and a moment for readers.
-	overdue        = 3
+	overdue        = 2
 	readerPatience = 100 * time.Millisecond
 )
 

@@ -48,6 +48,7 @@ type baseConn interface {
 
 type conn struct {
 	baseConn
+	busy     bool // its cache has been enlarged
 	prepared map[string]*stmt
 	stepped  map[string]*sqlite3.Stmt // those of batches, by their text as the store wrote it
 }

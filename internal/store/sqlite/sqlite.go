@@ -31,7 +31,7 @@ const (
 		PRAGMA synchronous = FULL;
 		PRAGMA fullfsync = ON;
 		PRAGMA cache_size = -4096;
-		PRAGMA journal_size_limit = 67108864;
+		PRAGMA journal_size_limit = 134217728;
 		PRAGMA temp_store = MEMORY;
 		PRAGMA foreign_keys = OFF;`
 	readerPragmas = `PRAGMA temp_store = MEMORY;`
