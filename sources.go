@@ -18,9 +18,9 @@ type Source struct {
 // A Destination describes where a source's messages go.
 type Destination struct {
 	Name    string
-	URL     string
-	Retired bool // no longer in the configuration
-	Waiting int  // the deliveries kept for a retired destination
+	URL     string // empty if workers pull from it
+	Retired bool   // no longer in the configuration
+	Waiting int    // the deliveries kept for a retired destination
 }
 
 // Sources returns every source, whether the configuration declares it or the

@@ -92,6 +92,9 @@ func printSource(b *bytes.Buffer, cfg *config.Config, s belay.Source) {
 
 // origin leaves out a URL's path and query, which may hold a token.
 func origin(rawURL string) string {
+	if rawURL == "" {
+		return "pulled by workers"
+	}
 	u, err := url.Parse(rawURL)
 	if err != nil {
 		return ""
