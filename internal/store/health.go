@@ -13,8 +13,10 @@ type Ailment struct {
 	model.Health
 }
 
-const selectAilments = `SELECT e.app_id, e.id, h.failing_since, h.opened_at, h.probe_at, h.slowed_until
-	FROM belay.health h JOIN belay.endpoints e ON e.id = h.endpoint_id WHERE e.deleted = 0`
+// A subquery rather than a join, for which a planner may read every endpoint.
+const selectAilments = `SELECT (SELECT app_id FROM belay.endpoints WHERE id = h.endpoint_id), h.endpoint_id,
+		h.failing_since, h.opened_at, h.probe_at, h.slowed_until
+	FROM belay.health h WHERE (SELECT deleted FROM belay.endpoints WHERE id = h.endpoint_id) = 0`
 
 func scanAilment(row scanner) (a Ailment, err error) {
 	var since, opened, probe, slowed int64

@@ -141,6 +141,24 @@ func TestEveryListIsServedByItsIndex(t *testing.T) {
 	})
 }
 
+func TestLookingForWorkReadsNoIdleEndpoint(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, databaseURL string) {
+		s, backend := openFilled(t, databaseURL, 20_000, `endpoints (id, app_id, updated_at, disabled, settings) SELECT i, i % 50, 0, 0, '{}' FROM n`)
+		if databaseURL != "" {
+			storetest.Exec(t, databaseURL, `ANALYZE`)
+		}
+		check := func(_ any, err error) {
+			t.Helper()
+			noError(t, err)
+			if plan := planOf(t, backend, databaseURL); regexp.MustCompile(`Seq Scan on endpoints|SCAN e(ndpoints)?\b`).MatchString(plan) {
+				t.Errorf("every endpoint is read by\n%s\n%s", backend.last, plan)
+			}
+		}
+		check(s.Ailments(t.Context()))
+		check(s.Backlogs(t.Context()))
+	})
+}
+
 // wholeTable matches a scan of anything but a subquery's own few rows. On
 // SQLite, a range of message ids alone would pass over every application's.
 var wholeTable = regexp.MustCompile(`Seq Scan|SCAN (\w\w|m\b)|\bm USING INTEGER PRIMARY KEY \(rowid>`)

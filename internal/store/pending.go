@@ -24,15 +24,17 @@ func scanBacklog(row scanner) (b Backlog, err error) {
 
 // Backlogs returns every endpoint that is owed anything. It hops from one
 // endpoint to the next in the index, so the length of a backlog costs nothing.
+// What a deleted endpoint was owed is due at once, to be canceled.
 func (s session) Backlogs(ctx context.Context) ([]Backlog, error) {
 	return collect(ctx, s, scanBacklog, `WITH RECURSIVE owed (id) AS (
 			SELECT min(endpoint_id) FROM belay.pending
 			UNION ALL
 			SELECT (SELECT min(endpoint_id) FROM belay.pending WHERE endpoint_id > owed.id) FROM owed WHERE id IS NOT NULL
 		)
-		SELECT e.app_id, e.id, CASE WHEN e.deleted = 1 THEN e.updated_at
-			ELSE (SELECT min(due_at) FROM belay.pending WHERE endpoint_id = e.id) END
-		FROM owed JOIN belay.endpoints e ON e.id = owed.id`)
+		SELECT (SELECT app_id FROM belay.endpoints WHERE id = owed.id), id, coalesce(
+			(SELECT updated_at FROM belay.endpoints WHERE id = owed.id AND deleted + 0 = 1),
+			(SELECT min(due_at) FROM belay.pending WHERE endpoint_id = owed.id))
+		FROM owed WHERE (SELECT app_id FROM belay.endpoints WHERE id = owed.id) IS NOT NULL`)
 }
 
 const pendingColumns = `endpoint_id, message_id, resend_id, app_id, due_at, attempts, size,
