@@ -308,9 +308,15 @@ func TestDeletingWithABacklogLeavesEveryDeliveryFinal(t *testing.T) {
 				n.succeed("DELETE", path, "")
 				close(release)
 				n.drain()
+				const canceled = "state = 4 AND reason = 'the endpoint was deleted'"
+				equal(t, "ended otherwise", n.count("deliveries WHERE NOT ("+canceled+")"), 0)
+				equal(t, "messages without a fate", n.count("messages WHERE id NOT IN (SELECT message_id FROM belay.deliveries)"), 0)
+				// A deleted application's messages are pruned within seconds, so only an endpoint's can be counted.
+				if what == "endpoint" {
+					equal(t, "canceled", n.count("deliveries WHERE "+canceled), 34)
+				}
 				n.restart()
 				equal(t, "waiting", n.count("pending"), 0)
-				equal(t, "canceled", n.count("deliveries WHERE state = 4 AND reason = 'the endpoint was deleted'"), 34)
 				if got := len(app.all()); got > 3 {
 					t.Errorf("%d requests came, though only 3 could have left before the deletion", got)
 				}
