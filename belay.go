@@ -15,10 +15,10 @@ import (
 	"github.com/belay/belay/internal/api"
 	"github.com/belay/belay/internal/cluster"
 	"github.com/belay/belay/internal/config"
-	"github.com/belay/belay/internal/datadir"
 	"github.com/belay/belay/internal/delivery"
 	"github.com/belay/belay/internal/egress"
 	"github.com/belay/belay/internal/ingress"
+	"github.com/belay/belay/internal/installation"
 	"github.com/belay/belay/internal/intake"
 	"github.com/belay/belay/internal/logging"
 	"github.com/belay/belay/internal/manage"
@@ -26,7 +26,6 @@ import (
 	"github.com/belay/belay/internal/replay"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/store/postgres"
-	"github.com/belay/belay/internal/store/sqlite"
 )
 
 // Config is what a gateway is told at its start.
@@ -62,9 +61,12 @@ func (g *Gateway) open(ctx context.Context) (err error) {
 	if g.tls, err = newServerTLS(cfg.TLS, g.log); err != nil {
 		return err
 	}
-	if err := g.openStore(ctx); err != nil {
+	installed, err := installation.Open(ctx, cfg, g.log)
+	if err != nil {
 		return err
 	}
+	g.onClose(installed.Close)
+	g.store, g.postgres = installed.Store, installed.Postgres
 
 	committer := store.NewCommitter(g.store, g.log)
 	client := egress.NewClient(cfg.Egress, egress.WithIdleLimit(idleSockets()))
@@ -98,32 +100,6 @@ func (g *Gateway) open(ctx context.Context) (err error) {
 		return err
 	}
 	return errors.Join(g.addOutbox(in), g.registerAPI(ctx, in))
-}
-
-func (g *Gateway) openStore(ctx context.Context) error {
-	backend, err := g.openBackend(ctx)
-	if err != nil {
-		return err
-	}
-	if g.store, err = store.Open(ctx, backend, g.masterKey); err != nil {
-		return g.explainKey(err)
-	}
-	g.onClose(g.store.Close)
-	return nil
-}
-
-func (g *Gateway) openBackend(ctx context.Context) (_ store.Backend, err error) {
-	if url := g.config.DatabaseURL; url != "" {
-		g.postgres, err = postgres.Open(ctx, url, g.log)
-		return g.postgres, err
-	}
-	dir := datadir.Dir(g.config.DataDir)
-	unlock, err := dir.Lock()
-	if err != nil {
-		return nil, err
-	}
-	g.onClose(unlock)
-	return sqlite.Open(ctx, dir.Path(datadir.Database))
 }
 
 // Handler returns the gateway's HTTP routes.

@@ -38,7 +38,10 @@ func Main() int {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(serveCommand(), demoCommand(), reconcileCommand(), copyCommand())
+	addGroup(root, "Run a gateway:", serveCommand(), demoCommand())
+	addGroup(root, "Develop a receiver, with no server:", receiverCommands()...)
+	addGroup(root, "Work with a running gateway:", reconcileCommand())
+	addGroup(root, "Look after an installation:", upkeepCommands()...)
 
 	err := root.ExecuteContext(ctx)
 	if err == nil {
@@ -52,4 +55,12 @@ func Main() int {
 		return exitMissing
 	}
 	return exitUsage
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+		root.AddCommand(cmd)
+	}
 }

@@ -11,10 +11,11 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/belay/belay"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/datadir"
+	"github.com/belay/belay/internal/installation"
 	"github.com/belay/belay/internal/logging"
+	"github.com/belay/belay/internal/store/transfer"
 )
 
 func copyCommand() *cobra.Command {
@@ -38,7 +39,7 @@ All is copied or nothing, and the SQLite database is only read.`,
 				return errors.New("there is nowhere to copy to; give --database-url, or set BELAY_DATABASE_URL or database_url")
 			}
 			progress, endProgress := showProgress(os.Stderr)
-			counts, err := belay.Copy(cmd.Context(), cfg, logging.New(cmd.ErrOrStderr(), cfg.LogLevel, cfg.LogFormat), progress)
+			counts, err := installation.Copy(cmd.Context(), cfg, logging.New(cmd.ErrOrStderr(), cfg.LogLevel, cfg.LogFormat), progress)
 			endProgress()
 			if err != nil {
 				return failure{err}
@@ -76,7 +77,7 @@ func showProgress(out *os.File) (progress func(done, total int64), end func()) {
 }
 
 // printCopied says where the secrets are, and never what they are.
-func printCopied(out io.Writer, cfg *config.Config, counts []belay.TableCount) {
+func printCopied(out io.Writer, cfg *config.Config, counts []transfer.Count) {
 	dir := datadir.Dir(cfg.DataDir)
 	fmt.Fprintf(out, "Copied %s to PostgreSQL. Both have these rows:\n", dir.Path(datadir.Database))
 	for _, c := range counts {

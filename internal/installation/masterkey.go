@@ -1,4 +1,4 @@
-package belay
+package installation
 
 import (
 	"crypto/rand"
@@ -7,17 +7,18 @@ import (
 	"fmt"
 	"io/fs"
 
+	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/datadir"
 	"github.com/belay/belay/internal/vault"
 )
 
 // masterKey returns the key from the environment or the data directory. Only a
 // new installation gets a new one: any other could not be read with it.
-func (g *Gateway) masterKey(isNew bool) ([]byte, error) {
-	if g.config.MasterKey != nil {
-		return g.config.MasterKey, nil
+func masterKey(cfg *config.Config, isNew bool) ([]byte, error) {
+	if cfg.MasterKey != nil {
+		return cfg.MasterKey, nil
 	}
-	dir := datadir.Dir(g.config.DataDir)
+	dir := datadir.Dir(cfg.DataDir)
 	text, err := dir.Secret(datadir.MasterKey)
 	switch missing := errors.Is(err, fs.ErrNotExist); {
 	case missing && isNew:
@@ -37,13 +38,13 @@ func (g *Gateway) masterKey(isNew bool) ([]byte, error) {
 }
 
 // explainKey adds to a wrong-key error where the key came from.
-func (g *Gateway) explainKey(err error) error {
+func explainKey(cfg *config.Config, err error) error {
 	if !errors.Is(err, vault.ErrWrongKey) {
 		return err
 	}
 	origin := "BELAY_MASTER_KEY"
-	if g.config.MasterKey == nil {
-		origin = datadir.Dir(g.config.DataDir).Path(datadir.MasterKey)
+	if cfg.MasterKey == nil {
+		origin = datadir.Dir(cfg.DataDir).Path(datadir.MasterKey)
 	}
 	return fmt.Errorf("wrong master key in %s: %w; give the key that this installation was first started with", origin, err)
 }

@@ -1,4 +1,4 @@
-package belay
+package installation
 
 import (
 	"context"
@@ -8,16 +8,14 @@ import (
 	"log/slog"
 	"os"
 
+	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/datadir"
 	"github.com/belay/belay/internal/store/transfer"
 )
 
-// A TableCount is how many rows of one table were copied.
-type TableCount = transfer.Count
-
 // Copy copies the stopped SQLite installation in cfg.DataDir to the unused
 // database at cfg.DatabaseURL, whole or not at all. It calls progress for each row.
-func Copy(ctx context.Context, cfg *Config, log *slog.Logger, progress func(done, total int64)) (_ []TableCount, err error) {
+func Copy(ctx context.Context, cfg *config.Config, log *slog.Logger, progress func(done, total int64)) (_ []transfer.Count, err error) {
 	dir := datadir.Dir(cfg.DataDir)
 	path := dir.Path(datadir.Database)
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
@@ -29,11 +27,10 @@ func Copy(ctx context.Context, cfg *Config, log *slog.Logger, progress func(done
 	}
 	defer func() { err = errors.Join(err, unlock()) }()
 
-	g := &Gateway{config: cfg}
-	key, err := g.masterKey(false)
+	key, err := masterKey(cfg, false)
 	if err != nil {
 		return nil, err
 	}
 	counts, err := transfer.Copy(ctx, transfer.Options{Path: path, DatabaseURL: cfg.DatabaseURL, MasterKey: key, Log: log, Progress: progress})
-	return counts, g.explainKey(err)
+	return counts, explainKey(cfg, err)
 }

@@ -1,0 +1,53 @@
+// Package installation opens the store that a configuration names, with its
+// master key, for a gateway or for an operator's work on it. It knows nothing of
+// HTTP or of delivery.
+package installation
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/datadir"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/store/postgres"
+	"github.com/belay/belay/internal/store/sqlite"
+)
+
+// An Installation is an open store. On SQLite no other process can open it meanwhile.
+type Installation struct {
+	Store    *store.Store
+	Postgres *postgres.Backend // nil on SQLite
+	unlock   func() error
+}
+
+// Open opens the store, creating or migrating it if need be.
+func Open(ctx context.Context, cfg *config.Config, log *slog.Logger) (*Installation, error) {
+	i := &Installation{unlock: func() error { return nil }}
+	backend, err := i.openBackend(ctx, cfg, log)
+	if err == nil {
+		i.Store, err = store.Open(ctx, backend, func(isNew bool) ([]byte, error) { return masterKey(cfg, isNew) })
+	}
+	if err != nil {
+		return nil, errors.Join(explainKey(cfg, err), i.unlock())
+	}
+	return i, nil
+}
+
+func (i *Installation) openBackend(ctx context.Context, cfg *config.Config, log *slog.Logger) (_ store.Backend, err error) {
+	if cfg.DatabaseURL != "" {
+		i.Postgres, err = postgres.Open(ctx, cfg.DatabaseURL, log)
+		return i.Postgres, err
+	}
+	dir := datadir.Dir(cfg.DataDir)
+	unlock, err := dir.Lock()
+	if err != nil {
+		return nil, err
+	}
+	i.unlock = unlock
+	return sqlite.Open(ctx, dir.Path(datadir.Database))
+}
+
+// Close closes the store and lets go of the data directory.
+func (i *Installation) Close() error { return errors.Join(i.Store.Close(), i.unlock()) }
