@@ -48,6 +48,7 @@ Flags win over the environment (BELAY_LISTEN and so on), which wins over the fil
 	f.StringVar(&flags.SecretEnv, "secret-env", "", "the `name` of the environment variable that holds that source's secret")
 	f.StringVar(&flags.Forward, "forward", "", "the `URL` to deliver that source's events to")
 	f.StringVar(&flags.Listen, "listen", "", config.Usage("listen"))
+	f.StringVar(&flags.AdminListen, "admin-listen", "", config.Usage("admin_listen"))
 	f.StringVar(&flags.PublicURL, "public-url", "", config.Usage("public_url"))
 	f.StringVar(&flags.DataDir, "data-dir", "", config.Usage("data_dir"))
 	f.StringVar(&flags.DatabaseURL, "database-url", "", config.Usage("database_url"))

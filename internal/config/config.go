@@ -17,6 +17,7 @@ type Config struct {
 	File string // the file that was read; "" if none
 
 	Listen      string
+	AdminListen string // "" if Listen serves everything
 	PublicURL   string // has no trailing slash
 	DataDir     string
 	DatabaseURL string
@@ -27,6 +28,7 @@ type Config struct {
 	Egress      egress.Policy
 	Outbox      Outbox
 	Portal      Portal
+	Tracing     Tracing
 	AdminToken  string
 	MasterKey   []byte
 
@@ -69,6 +71,7 @@ func Default() Config {
 		MaxBody:   model.DefaultMaxBody,
 		LogLevel:  slog.LevelInfo,
 		LogFormat: "text",
+		Tracing:   Tracing{Sample: 1},
 
 		Retention:    35 * day,
 		DisableAfter: 5 * day,
@@ -77,7 +80,7 @@ func Default() Config {
 
 // Flags holds the command line. An empty field was not given.
 type Flags struct {
-	Config, Listen, DataDir, DatabaseURL, PublicURL, LogLevel string
+	Config, Listen, AdminListen, DataDir, DatabaseURL, PublicURL, LogLevel string
 	// These declare one source, named after its provider.
 	Provider, SecretEnv, Forward string
 }

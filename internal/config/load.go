@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 	"slices"
 	"strings"
@@ -40,6 +41,12 @@ func (l *loader) checkTogether() {
 	l.checkTLS()
 	if c.Outbox.Table != nil && c.Outbox.DatabaseURL == "" {
 		l.failAt("outbox.table", errors.New("names a table in no database; set outbox.database_url too, even if it is the same as database_url"))
+	}
+	if c.Tracing.Headers != nil && c.Tracing.Endpoint == "" {
+		l.failAt("tracing.headers", errors.New("are sent nowhere; set tracing.endpoint too, or remove them"))
+	}
+	if _, port, _ := net.SplitHostPort(c.Listen); c.AdminListen == c.Listen && port != "0" {
+		l.failAt("admin_listen", errors.New("is the same as listen; give another port, or remove it to serve everything on one"))
 	}
 	if c.PayloadRetention > c.Retention {
 		l.failAt("payload_retention", errors.New("is longer than retention, and a payload goes with its message; shorten it, or lengthen retention"))

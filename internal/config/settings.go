@@ -30,6 +30,11 @@ var settings = []setting{
 		flag: func(f Flags) string { return f.Listen },
 	},
 	{
+		key: "admin_listen", doc: "Address to which the admin API, the dashboard and the metrics move, as host:port",
+		set:  func(c *Config, s string) (err error) { c.AdminListen, err = parseListen(s); return },
+		flag: func(f Flags) string { return f.AdminListen },
+	},
+	{
 		key: "public_url", doc: "URL at which providers reach this server",
 		set:  func(c *Config, s string) (err error) { c.PublicURL, err = parsePublicURL(s); return },
 		flag: func(f Flags) string { return f.PublicURL },
@@ -73,6 +78,19 @@ var settings = []setting{
 	{
 		key: "log_format", doc: "Either text or json",
 		set: func(c *Config, s string) (err error) { c.LogFormat, err = choose(s, logFormats); return },
+	},
+	{
+		key: "tracing.endpoint", doc: "URL to which traces are sent by OTLP over HTTP, such as http://localhost:4318",
+		set: func(c *Config, s string) error { c.Tracing.Endpoint = s; return checkTracingEndpoint(s) },
+	},
+	{
+		key: "tracing.sample", doc: "Share of messages that are traced, from 0 to 1",
+		set: func(c *Config, s string) (err error) { c.Tracing.Sample, err = parseShare(s); return },
+	},
+	{
+		key: "tracing.headers", doc: "Headers sent with traces, each as name=value",
+		reset: func(c *Config) { c.Tracing.Headers = nil },
+		set:   func(c *Config, s string) error { return c.Tracing.addHeader(s) },
 	},
 	{
 		key: "svix_headers", doc: "Also send svix-id, svix-timestamp and svix-signature",
