@@ -72,10 +72,14 @@ linters:
           deny:
             - {pkg: github.com/belay/belay, desc: model knows only signature}
         leaves:
-          files: ["${config-path}/signature/**", "${config-path}/inbox/**", "**/internal/egress/**", "!$test"]
+          files: ["${config-path}/signature/**", "**/internal/egress/**", "!$test"]
           list-mode: lax
           deny:
             - {pkg: github.com/belay/belay, desc: this package stands alone}
+        inbox:
+          files: ["${config-path}/inbox/**", "!$test"]
+          list-mode: strict
+          allow: [$gostd, github.com/belay/belay/signature]
         main:
           files: ["**/cmd/belay/**", "!$test"]
           list-mode: lax

@@ -95,7 +95,7 @@ func (c *Caller) DeleteApplication(ctx context.Context, ref string) error {
 		if err != nil {
 			return err
 		}
-		if err := c.tx.DeleteApplication(ctx, app.ID); err != nil {
+		if err := c.deleteApplication(ctx, app); err != nil {
 			return err
 		}
 		c.tx.revoked = true
@@ -124,7 +124,7 @@ func checkAppThrottle(app *model.Application, rate Optional[int]) error {
 }
 
 func (c *Caller) saveApplication(ctx context.Context, app *model.Application, in ApplicationInput) error {
-	oldUID := app.UID
+	oldUID, before := app.UID, applicationFields(app)
 	in.Name.into(&app.Name)
 	in.UID.into(&app.UID)
 	in.ThrottleRate.into(&app.ThrottleRate)
@@ -145,5 +145,5 @@ func (c *Caller) saveApplication(ctx context.Context, app *model.Application, in
 			return err
 		}
 	}
-	return c.tx.PutApplication(ctx, app)
+	return c.putApplication(ctx, app, before)
 }

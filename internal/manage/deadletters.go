@@ -86,6 +86,10 @@ func (c *Caller) RetryDeadLetters(ctx context.Context, ref EndpointRef, in DeadL
 		return tally, err
 	}
 	slices.SortFunc(deliveries, func(a, b model.Delivery) int { return cmp.Compare(a.MessageID, b.MessageID) })
+	// The log comes first, as the deliveries have a commit of their own.
+	if err := c.didTo(ctx, e, "retry-dead-letters", counted(len(deliveries))); err != nil {
+		return tally, err
+	}
 	_, err = c.manager.store.Owe(ctx, e, deliveries)
 	return tally, err
 }
@@ -97,13 +101,14 @@ func (c *Caller) DiscardDeadLetters(ctx context.Context, ref EndpointRef, in Dea
 		if err != nil {
 			return Tally{}, err
 		}
-		return c.eachDeadLetter(ctx, e, in, func(f *model.Fate) (string, error) {
+		tally, err := c.eachDeadLetter(ctx, e, in, func(f *model.Fate) (string, error) {
 			err := c.tx.Discard(ctx, e, f.Message.ID)
 			if errors.Is(err, store.ErrNotFound) {
 				return notDead, nil
 			}
 			return "", err
 		})
+		return tally, cmp.Or(err, c.didTo(ctx, e, "discard-dead-letters", counted(tally.Done)))
 	})
 }
 

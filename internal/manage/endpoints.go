@@ -80,8 +80,10 @@ func (c *Caller) CreateEndpoint(ctx context.Context, appRef string, in NewEndpoi
 		} else if n >= model.MaxEndpoints {
 			return nil, refuse(Conflict, "%s has the %d endpoints that are allowed; delete one first", app.Label(), model.MaxEndpoints)
 		}
-		err = c.tx.PutEndpoint(ctx, e)
-		return c.shown(app, e), err
+		if err := c.tx.PutEndpoint(ctx, e); err != nil {
+			return nil, err
+		}
+		return c.shown(app, e), c.didTo(ctx, e, "create", describe(e))
 	})
 }
 
@@ -117,11 +119,18 @@ func (c *Caller) editEndpoint(ctx context.Context, action Action, ref EndpointRe
 		if err != nil {
 			return nil, err
 		}
+		before, oldURL := endpointFields(e), e.URL
 		if err := cmp.Or(editable(e.Origin, e.Label()), edit(c, app, e)); err != nil {
 			return nil, err
 		}
-		err = c.tx.PutEndpoint(ctx, e)
-		return c.shown(app, e), err
+		detail := before.changedIn(endpointFields(e))
+		if e.URL != oldURL {
+			detail += "; now " + describe(e)
+		}
+		if err := c.tx.PutEndpoint(ctx, e); err != nil {
+			return nil, err
+		}
+		return c.shown(app, e), c.didTo(ctx, e, "update", detail)
 	})
 }
 
@@ -135,6 +144,9 @@ func (c *Caller) DeleteEndpoint(ctx context.Context, ref EndpointRef) error {
 		if err := deletable(e.Origin, e.Label()); err != nil {
 			return err
 		}
-		return c.tx.DeleteEndpoint(ctx, e)
+		if err := c.tx.DeleteEndpoint(ctx, e); err != nil {
+			return err
+		}
+		return c.didTo(ctx, e, "delete", describe(e))
 	})
 }

@@ -97,10 +97,10 @@ func (c *Caller) DeleteEventType(ctx context.Context, name string, expunge bool)
 		case err != nil:
 			return err
 		case expunge:
-			return c.tx.DeleteEventType(ctx, t)
+			return cmp.Or(c.tx.DeleteEventType(ctx, t), c.did(ctx, "event-type.delete", 0, t.Name, ""))
 		}
 		t.Archived = true
-		return c.tx.PutEventType(ctx, t)
+		return cmp.Or(c.tx.PutEventType(ctx, t), c.did(ctx, "event-type.archive", 0, t.Name, ""))
 	})
 }
 
@@ -119,7 +119,7 @@ func (c *Caller) saveEventType(ctx context.Context, t *model.EventType, in Event
 	if err != nil {
 		return err
 	}
-	return c.tx.PutEventType(ctx, t)
+	return cmp.Or(c.tx.PutEventType(ctx, t), c.did(ctx, "event-type.save", 0, t.Name, ""))
 }
 
 // A schema is the part of a JSON Schema that we read.

@@ -1,6 +1,7 @@
 package manage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -43,7 +44,11 @@ func (c *Caller) SetPaused(ctx context.Context, ref EndpointRef, paused bool) (*
 		app, e, err := c.endpoint(ctx, EditEndpoints, ref)
 		if err == nil && e.Paused != paused {
 			e.Paused = paused
-			err = c.tx.PutEndpoint(ctx, e)
+			verb := "resume"
+			if paused {
+				verb = "pause"
+			}
+			err = cmp.Or(c.tx.PutEndpoint(ctx, e), c.didTo(ctx, e, verb, ""))
 		}
 		return c.shown(app, e), err
 	})
@@ -61,7 +66,7 @@ func (c *Caller) ListHeldKeys(ctx context.Context, ref EndpointRef, p model.Page
 // Resend owes an endpoint one more attempt at a message, whatever it subscribes
 // to. A dead letter that holds its ordering key gets a whole new schedule.
 func (c *Caller) Resend(ctx context.Context, ref MessageRef, endpoint string) error {
-	return c.intervene(ctx, ref, endpoint, func(tx *store.Change, m *model.Message, e *model.Endpoint) error {
+	return c.intervene(ctx, "message.resend", ref, endpoint, func(tx *store.Change, m *model.Message, e *model.Endpoint) error {
 		if e.Origin == model.Retired {
 			return editable(e.Origin, e.Label())
 		}
@@ -81,7 +86,7 @@ func (c *Caller) Resend(ctx context.Context, ref MessageRef, endpoint string) er
 
 // Skip gives up a dead letter, which frees any ordering key that it holds.
 func (c *Caller) Skip(ctx context.Context, ref MessageRef, endpoint string) error {
-	return c.intervene(ctx, ref, endpoint, func(tx *store.Change, m *model.Message, e *model.Endpoint) error {
+	return c.intervene(ctx, "message.skip", ref, endpoint, func(tx *store.Change, m *model.Message, e *model.Endpoint) error {
 		err := tx.Discard(ctx, e, m.ID)
 		if errors.Is(err, store.ErrNotFound) {
 			return refuse(Conflict, "%s is not a dead letter of %s, and only a dead letter can be skipped", m.PublicID(), e.Label())
@@ -91,7 +96,7 @@ func (c *Caller) Skip(ctx context.Context, ref MessageRef, endpoint string) erro
 }
 
 // intervene changes the delivery of a message to an endpoint.
-func (c *Caller) intervene(ctx context.Context, ref MessageRef, endpoint string, do func(*store.Change, *model.Message, *model.Endpoint) error) error {
+func (c *Caller) intervene(ctx context.Context, action string, ref MessageRef, endpoint string, do func(*store.Change, *model.Message, *model.Endpoint) error) error {
 	return c.change(ctx, func(c *Caller) error {
 		m, err := c.message(ctx, Redeliver, ref)
 		if err != nil {
@@ -101,6 +106,6 @@ func (c *Caller) intervene(ctx context.Context, ref MessageRef, endpoint string,
 		if err != nil {
 			return err
 		}
-		return do(c.tx.Change, m, e)
+		return cmp.Or(do(c.tx.Change, m, e), c.did(ctx, action, m.AppID, m.PublicID(), "to "+e.PublicID()))
 	})
 }

@@ -1,6 +1,7 @@
 package manage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -73,7 +74,7 @@ func (c *Caller) HoldAdmitted(ctx context.Context, ref SecretRef, in Suspicion) 
 		return c.change(ctx, func(c *Caller) error {
 			held, err := c.tx.Hold(ctx, app.ID, idsOf(messagesOf(list)))
 			s.Count += held
-			return err
+			return cmp.Or(err, c.did(ctx, "message.hold", app.ID, ref.Secret, counted(held)))
 		})
 	})
 }
@@ -81,14 +82,14 @@ func (c *Caller) HoldAdmitted(ctx context.Context, ref SecretRef, in Suspicion) 
 // ReleaseHeld lets held messages go on from where they were.
 func (c *Caller) ReleaseHeld(ctx context.Context, source string, in HeldSelection) (Sweep, error) {
 	return c.settleHeld(ctx, source, in, false, func(c *Caller, app model.ID, messages []*model.Message) error {
-		return c.tx.Release(ctx, app, idsOf(messages))
+		return cmp.Or(c.tx.Release(ctx, app, idsOf(messages)), c.did(ctx, "message.release", app, "", counted(len(messages))))
 	})
 }
 
 // DiscardHeld gives messages up as forged, and frees their ids for the real events.
 func (c *Caller) DiscardHeld(ctx context.Context, source string, in HeldSelection) (Sweep, error) {
 	return c.settleHeld(ctx, source, in, true, func(c *Caller, app model.ID, messages []*model.Message) error {
-		return c.tx.DiscardForged(ctx, app, messages)
+		return cmp.Or(c.tx.DiscardForged(ctx, app, messages), c.did(ctx, "message.discard", app, "", counted(len(messages))))
 	})
 }
 

@@ -8,6 +8,7 @@ package manage
 import (
 	"context"
 	"errors"
+	"net/netip"
 
 	"github.com/belay/belay/internal/delivery"
 	"github.com/belay/belay/internal/egress"
@@ -38,7 +39,7 @@ type Manager struct {
 func New(s *store.Store, in *intake.Intake, options Options) *Manager {
 	m := &Manager{store: s, intake: in, options: options}
 	if options.AdminToken != "" {
-		m.admin = &model.Token{Hash: model.HashToken(options.AdminToken), Scope: model.AdminScope}
+		m.admin = &model.Token{Hash: model.HashToken(options.AdminToken), Scope: model.AdminScope, TokenSettings: model.TokenSettings{Name: "BELAY_ADMIN_TOKEN"}}
 	}
 	return m
 }
@@ -49,6 +50,7 @@ type Caller struct {
 	token   *model.Token
 	db      store.Reader // reads through tx, if there is one
 	tx      *transaction // nil outside a change
+	address netip.Addr
 }
 
 type transaction struct {
@@ -64,7 +66,7 @@ func (c *Caller) change(ctx context.Context, do func(*Caller) error) error {
 	tx := new(transaction)
 	err := c.manager.store.Change(ctx, func(change *store.Change) error {
 		tx.Change = change
-		return do(&Caller{manager: c.manager, token: c.token, db: change.Reader(), tx: tx})
+		return do(&Caller{manager: c.manager, token: c.token, db: change.Reader(), tx: tx, address: c.address})
 	})
 	if tx.revoked {
 		c.manager.tokens.clear()

@@ -1,6 +1,7 @@
 package manage
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"regexp"
@@ -115,7 +116,7 @@ func (c *Caller) Reconcile(ctx context.Context, name string, in ReconcileRequest
 		if in.Since.After(time.Now()) {
 			return nil, invalid("since", "is in the future")
 		}
-		if err := c.tx.RequestReconciliation(ctx, app.ID, in.Since); err != nil {
+		if err := cmp.Or(c.tx.RequestReconciliation(ctx, app.ID, in.Since), c.did(ctx, "source.reconcile", app.ID, app.PublicID(), "")); err != nil {
 			return nil, err
 		}
 		return c.db.Reconciliation(ctx, app.ID)

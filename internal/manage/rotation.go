@@ -91,7 +91,7 @@ func setSourceSecrets(field string, source *model.Source, secrets model.Secrets)
 
 // ExpireSourceSecret sets when a secret stops verifying.
 func (c *Caller) ExpireSourceSecret(ctx context.Context, ref SecretRef, in SecretExpiry) (model.SecretUse, error) {
-	return c.editSourceSecret(ctx, ref, func(app *model.Application, secret *model.Secret) error {
+	return c.editSourceSecret(ctx, "secret.expire", ref, func(app *model.Application, secret *model.Secret) error {
 		if secret.ExpiresAt = (time.Time{}); in.ExpiresAt != nil {
 			secret.ExpiresAt = model.Earliest(model.Latest(*in.ExpiresAt, time.Unix(0, 0)), model.Never).UTC()
 		}
@@ -107,13 +107,13 @@ func (c *Caller) ExpireSourceSecret(ctx context.Context, ref SecretRef, in Secre
 
 // RevokeSourceSecret ends a secret at once and for good, whatever the configuration goes on saying.
 func (c *Caller) RevokeSourceSecret(ctx context.Context, ref SecretRef) (model.SecretUse, error) {
-	return c.editSourceSecret(ctx, ref, func(_ *model.Application, secret *model.Secret) error {
+	return c.editSourceSecret(ctx, "secret.revoke", ref, func(_ *model.Application, secret *model.Secret) error {
 		secret.RevokedAt = model.Earliest(secret.RevokedAt, time.Now().UTC())
 		return nil
 	})
 }
 
-func (c *Caller) editSourceSecret(ctx context.Context, ref SecretRef, edit func(*model.Application, *model.Secret) error) (model.SecretUse, error) {
+func (c *Caller) editSourceSecret(ctx context.Context, action string, ref SecretRef, edit func(*model.Application, *model.Secret) error) (model.SecretUse, error) {
 	return changed(ctx, c, func(c *Caller) (model.SecretUse, error) {
 		app, use, err := c.sourceSecret(ctx, Administer, ref)
 		if err != nil {
@@ -130,6 +130,9 @@ func (c *Caller) editSourceSecret(ctx context.Context, ref SecretRef, edit func(
 		if use.RevokedAt = secret.RevokedAt; !use.Removed {
 			use.ExpiresAt = secret.ExpiresAt
 		}
-		return use, c.tx.PutApplication(ctx, app)
+		if err := c.tx.PutApplication(ctx, app); err != nil {
+			return use, err
+		}
+		return use, c.did(ctx, action, app.ID, ref.Secret, "")
 	})
 }

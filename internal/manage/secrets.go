@@ -60,6 +60,9 @@ func (c *Caller) Secret(ctx context.Context, ref EndpointRef) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	if err := c.did(ctx, "secret.reveal", e.AppID, e.PublicID(), ""); err != nil {
+		return "", err
+	}
 	if SigningAlgorithm(e) == ed25519 {
 		return signature.PublicKey(e.Secrets[0].Value)
 	}

@@ -73,7 +73,7 @@ func (c *Caller) CreateSource(ctx context.Context, name string, in SourceInput) 
 		if err := taken("the source", name, err); err != nil {
 			return err
 		}
-		return c.tx.PutApplication(ctx, app)
+		return c.putApplication(ctx, app, nil)
 	})
 }
 
@@ -88,10 +88,11 @@ func (c *Caller) editSource(ctx context.Context, name string, edit func(*model.A
 		if err != nil {
 			return nil, err
 		}
+		before := applicationFields(app)
 		if err := cmp.Or(editable(app.Source.Origin, app.UID), edit(app)); err != nil {
 			return nil, err
 		}
-		return app, c.tx.PutApplication(ctx, app)
+		return app, c.putApplication(ctx, app, before)
 	})
 }
 
@@ -105,7 +106,7 @@ func (c *Caller) DeleteSource(ctx context.Context, name string) error {
 		if err := deletable(app.Source.Origin, app.UID); err != nil {
 			return err
 		}
-		return c.tx.DeleteApplication(ctx, app.ID)
+		return c.deleteApplication(ctx, app)
 	})
 }
 

@@ -3,6 +3,7 @@ package manage
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/belay/belay/internal/model"
@@ -46,7 +47,10 @@ func (c *Caller) Replay(ctx context.Context, ref EndpointRef, kind model.TaskKin
 		} else if n >= maxRunningTasks {
 			return nil, refuse(Conflict, "%s has %d tasks running; wait for one to end, or cancel it", e.Label(), n)
 		}
-		return t, c.tx.AddTask(ctx, t)
+		if err := c.tx.AddTask(ctx, t); err != nil || t.DryRun {
+			return t, err
+		}
+		return t, c.did(ctx, "replay.start", e.AppID, t.PublicID(), fmt.Sprintf("%s to %s since %s", kind, e.PublicID(), t.Since.Format(time.RFC3339)))
 	})
 }
 
@@ -132,7 +136,7 @@ func (c *Caller) CancelTask(ctx context.Context, ref string) (*model.Task, error
 		if err != nil {
 			return nil, err
 		}
-		if err := c.tx.CancelTask(ctx, t.ID); err != nil {
+		if err := cmp.Or(c.tx.CancelTask(ctx, t.ID), c.did(ctx, "replay.cancel", t.AppID, t.PublicID(), "")); err != nil {
 			return nil, err
 		}
 		return c.db.Task(ctx, ref)

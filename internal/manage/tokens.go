@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/belay/belay/internal/model"
@@ -50,10 +51,22 @@ type IssuedToken struct {
 	Text string
 }
 
-func issue(ctx context.Context, tx *store.Change, t *model.Token) (IssuedToken, error) {
+func issue(ctx context.Context, tx *store.Change, by model.Actor, t *model.Token) (IssuedToken, error) {
 	text := model.NewTokenText()
 	t.Hash = model.HashToken(text)
-	return IssuedToken{t, text}, tx.AddToken(ctx, t)
+	if err := tx.AddToken(ctx, t); err != nil {
+		return IssuedToken{}, err
+	}
+	return IssuedToken{t, text}, tx.Audit(ctx, tokenEntry(by, "token.create", t))
+}
+
+func withdraw(ctx context.Context, tx *store.Change, by model.Actor, t *model.Token) error {
+	return cmp.Or(tx.DeleteToken(ctx, t.ID), tx.Audit(ctx, tokenEntry(by, "token.revoke", t)))
+}
+
+func tokenEntry(by model.Actor, action string, t *model.Token) model.AuditEntry {
+	detail := strings.TrimSpace(string(t.Scope) + " " + cmp.Or(t.Name, t.SessionID))
+	return model.AuditEntry{Actor: by, Action: action, AppID: cmp.Or(t.AppID, t.Pulls.AppID), Subject: t.PublicID(), Detail: detail}
 }
 
 // EnsureAdminToken makes an admin token if no lasting one is stored, or if the
@@ -67,12 +80,12 @@ func (m *Manager) EnsureAdminToken(ctx context.Context, lost bool, save func(tex
 		}
 		for _, t := range admins {
 			if t.Name == generatedName {
-				if err := tx.DeleteToken(ctx, t.ID); err != nil {
+				if err := withdraw(ctx, tx, model.ConfigActor, t); err != nil {
 					return err
 				}
 			}
 		}
-		issued, err := issue(ctx, tx, &model.Token{Scope: model.AdminScope, TokenSettings: model.TokenSettings{Name: generatedName}})
+		issued, err := issue(ctx, tx, model.ConfigActor, &model.Token{Scope: model.AdminScope, TokenSettings: model.TokenSettings{Name: generatedName}})
 		if err != nil {
 			return err
 		}
@@ -114,7 +127,7 @@ func (c *Caller) CreateToken(ctx context.Context, in TokenInput) (IssuedToken, e
 				return IssuedToken{}, err
 			}
 		}
-		return issue(ctx, c.tx.Change, t)
+		return issue(ctx, c.tx.Change, c.actor(), t)
 	})
 }
 
@@ -141,7 +154,7 @@ func (c *Caller) LogOut(ctx context.Context) error {
 func (c *Caller) revoke(ctx context.Context, t *model.Token) error {
 	return c.change(ctx, func(c *Caller) error {
 		c.tx.revoked = true
-		return c.tx.DeleteToken(ctx, t.ID)
+		return withdraw(ctx, c.tx.Change, c.actor(), t)
 	})
 }
 
@@ -161,7 +174,7 @@ func (c *Caller) CreatePortalToken(ctx context.Context, appRef string, in Portal
 			return IssuedToken{}, err
 		}
 		t.AppID = app.ID
-		return issue(ctx, c.tx.Change, t)
+		return issue(ctx, c.tx.Change, c.actor(), t)
 	})
 }
 
@@ -191,6 +204,6 @@ func (c *Caller) ExpirePortalTokens(ctx context.Context, appRef string, in Expir
 			return err
 		}
 		c.tx.revoked = true
-		return c.tx.ExpirePortalTokens(ctx, app.ID, in.SessionIDs, grace)
+		return cmp.Or(c.tx.ExpirePortalTokens(ctx, app.ID, in.SessionIDs, grace), c.did(ctx, "token.expire", app.ID, app.PublicID(), strings.Join(in.SessionIDs, ", ")))
 	})
 }

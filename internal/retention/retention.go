@@ -26,6 +26,7 @@ const (
 type Policy struct {
 	Messages time.Duration
 	Payloads time.Duration // 0 is as long as their messages
+	Audit    time.Duration // for the audit log; 0 is as long as messages
 }
 
 // Retention sweeps one store. One goroutine at a time may use it.
@@ -70,6 +71,7 @@ func New(s *store.Store, policy Policy, now func() time.Time) *Retention {
 	expire(store.ExpiredTokens, often, 0)
 	expire(store.EndedTasks, later, policy.Messages)
 	expire(store.OldRefusals, later, policy.Messages)
+	expire(store.OldAudit, seldom, cmp.Or(policy.Audit, policy.Messages))
 	expire(store.StrayRepeats, seldom, policy.Messages)
 	expire(store.StrayAttempts, seldom, policy.Messages)
 	expire(store.ExpiredGaps, seldom, 0)

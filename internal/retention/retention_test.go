@@ -261,10 +261,20 @@ func TestOldGapsAndThoseOfDeletedSourcesGo(t *testing.T) {
 	})
 }
 
+func TestTheAuditLogHasAPeriodOfItsOwn(t *testing.T) {
+	eachRig(t, retention.Policy{Messages: day, Audit: 400 * day}, func(r *rig) {
+		r.change(func(c *store.Change) error { return c.Audit(r.Context(), model.AuditEntry{Action: "token.create"}) })
+		r.sweepAt(399 * day)
+		r.has(1, "audit")
+		r.sweepAt(401 * day)
+		r.has(0, "audit")
+	})
+}
+
 // pruned are the tables that the tests above see emptied.
 var pruned = []string{
 	"messages", "payloads", "deliveries", "attempts", "repeats", "dedupe_keys", "answers", "tokens", "tasks", "refusals", "endpoints", "applications",
-	"gaps", "reconciliations",
+	"gaps", "reconciliations", "audit",
 }
 
 // bounded says of each other table why it does not grow with time.

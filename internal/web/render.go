@@ -94,6 +94,7 @@ func (v *visit) dashboardNav() []link {
 	add("Event types", "event-types/")
 	if v.Can(manage.Administer) {
 		add("Tokens", "tokens/")
+		add("Audit log", "audit")
 	}
 	add("Nodes", "nodes")
 	return nav

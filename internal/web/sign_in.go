@@ -53,7 +53,7 @@ func (v *visit) signIn() error {
 // so a credential that is too random to guess is tried even past it: a stranger's
 // failures must not lock its holder out.
 func (v *visit) attempt(random bool, signIn func() error) error {
-	allowed, forgive := v.surface.failures.try(model.SenderAddress(v.r.RemoteAddr, v.r.Header["X-Forwarded-For"], v.handler.proxies))
+	allowed, forgive := v.surface.failures.try(v.sender())
 	if allowed || random {
 		err := signIn()
 		if !refused(manage.Unauthenticated, err) {

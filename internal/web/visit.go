@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"strings"
 	"time"
@@ -82,6 +83,7 @@ func (v *visit) admit(action manage.Action) (err error) {
 	if v.Visitor, err = v.handler.manager.Resume(v.ctx, v.surface.door, v.session()); err != nil {
 		return err
 	}
+	v.From(v.sender())
 	app, endpoint := v.r.PathValue("app"), v.r.PathValue("endpoint")
 	if app != "" {
 		if v.app, err = v.Application(v.ctx, app); err != nil {
@@ -92,6 +94,10 @@ func (v *visit) admit(action manage.Action) (err error) {
 		v.endpoint, err = v.Endpoint(v.ctx, manage.EndpointRef{App: app, Endpoint: endpoint})
 	}
 	return err
+}
+
+func (v *visit) sender() netip.Addr {
+	return model.SenderAddress(v.r.RemoteAddr, v.r.Header["X-Forwarded-For"], v.handler.proxies)
 }
 
 // readForm parses the body. Call release once it is no longer held, error or not.

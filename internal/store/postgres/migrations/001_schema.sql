@@ -330,3 +330,11 @@ CREATE TABLE belay.secret_uses (
     used_at   BIGINT NOT NULL,
     PRIMARY KEY (app_id, secret_id)
 );
+
+-- Who changed, revealed or replayed what.
+CREATE TABLE belay.audit (
+    id     BIGINT PRIMARY KEY,
+    app_id BIGINT NOT NULL, -- 0 for the whole installation
+    entry  TEXT NOT NULL
+);
+CREATE INDEX audit_by_app ON belay.audit (app_id, id);

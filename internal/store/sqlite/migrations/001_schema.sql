@@ -296,3 +296,11 @@ CREATE TABLE secret_uses (
     used_at   INTEGER NOT NULL,
     PRIMARY KEY (app_id, secret_id)
 ) STRICT, WITHOUT ROWID;
+
+-- Who changed, revealed or replayed what.
+CREATE TABLE audit (
+    id     INTEGER PRIMARY KEY,
+    app_id INTEGER NOT NULL, -- 0 for the whole installation
+    entry  TEXT NOT NULL
+) STRICT;
+CREATE INDEX audit_by_app ON audit (app_id, id);

@@ -1,0 +1,61 @@
+package api_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+)
+
+func init() { access["audit.list"] = "" }
+
+func TestTheAuditLogSaysWhoDidWhatAndHoldsNoSecret(t *testing.T) {
+	each(t, func(t *testing.T, g *gateway) {
+		app := g.customer("acme", "/hook")
+		g.customer("other", "/")
+		made := g.want(201, "POST /token", `{"name":"deploy\u0000<b>","scope":"admin"}`)
+		deploy, portal := g.as(made.text("token")), g.portal("acme", `{"sessionId":"user-7"}`)
+		endpoint := app + "/endpoint/main"
+
+		secret := portal.want(200, "GET "+endpoint+"/secret").text("key")
+		deploy.want(200, "PATCH "+endpoint, `{"url":%q,"description":"new"}`, g.receiver+"/path-secret?token=query-secret")
+		deploy.want(204, "PUT "+endpoint+"/headers", `{"headers":{"Authorization":"header-secret"}}`)
+		deploy.want(422, "PATCH "+endpoint, `{"url":"nonsense"}`)
+		for range 2 {
+			deploy.keyed("once").want(204, "POST "+endpoint+"/secret/rotate", `{}`)
+		}
+		message := g.send(app, "")
+		portal.want(202, "POST "+app+"/msg/"+message+"/endpoint/main/resend")
+		appID := g.want(200, "GET "+app).text("id")
+		deploy.want(204, "DELETE "+app)
+		g.want(204, "DELETE /token/"+made.text("id"))
+
+		log := g.want(200, "GET /audit?order=ascending&app="+appID)
+		want := []string{
+			"application.create", "endpoint.create", "token.create", "secret.reveal",
+			"endpoint.update", "endpoint.update", "endpoint.update", "message.resend", "application.delete",
+		}
+		if got := log.texts("data.#.action"); !slices.Equal(got, want) {
+			t.Fatalf("the log has %v, want %v", got, want)
+		}
+		log.has("data.0.actor.name", `"BELAY_ADMIN_TOKEN"`, "data.0.actor.address", `"127.0.0.1"`,
+			"data.3.actor.name", `"user-7"`, "data.3.actor.scope", `"portal"`,
+			"data.4.detail", `"description, url; now main `+g.receiver+`/***?***"`, "data.5.detail", `"headers"`, "data.6.detail", `"secrets"`,
+			"data.7.subject", `"`+message+`"`)
+		if name := log.text("data.4.actor.name"); name != "deploy\x00<b>" {
+			t.Errorf("a revoked token is named %q", name)
+		}
+		g.want(200, "GET /audit?token="+made.text("id")).has("data.#", "4", "data.0.action", `"application.delete"`)
+		g.want(200, "GET /audit?action=secret").has("data.#", "1")
+		g.want(200, "GET /audit?action=secr").has("data.#", "0")
+		g.want(200, "GET /audit?app=other").has("data.#", "2")
+		g.want(200, "GET /audit?subject="+made.text("id")).has("data.#.action", `["token.revoke","token.create"]`)
+		g.want(422, "GET /audit?token=nonsense")
+
+		all := g.want(200, "GET /audit").body
+		for _, hidden := range []string{secret, "path-secret", "query-secret", "header-secret", deploy.token, portal.token} {
+			if strings.Contains(all, hidden) {
+				t.Errorf("the log holds %q", hidden)
+			}
+		}
+	})
+}

@@ -1,0 +1,130 @@
+package manage
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// From says where the caller's request came from, for the audit log.
+func (c *Caller) From(address netip.Addr) { c.address = address }
+
+func (c *Caller) actor() model.Actor {
+	return model.Actor{Name: cmp.Or(c.token.Name, c.token.SessionID), Scope: c.token.Scope, TokenID: c.token.ID, Address: c.address}
+}
+
+// did writes to the audit log. Inside a change, the entry stands or falls with it.
+func (c *Caller) did(ctx context.Context, action string, app model.ID, subject, detail string) error {
+	return c.change(ctx, func(c *Caller) error {
+		return c.tx.Audit(ctx, model.AuditEntry{Actor: c.actor(), Action: action, AppID: app, Subject: subject, Detail: detail})
+	})
+}
+
+// AuditFilter selects entries of the audit log. A zero field selects all.
+type AuditFilter struct {
+	App     string `query:"app" doc:"An application's id or uid, such as source.stripe; a deleted one's id"`
+	Action  string `query:"action" doc:"Such as endpoint.delete, or only its noun"`
+	Subject string `query:"subject" doc:"The id of what was acted on"`
+	Token   string `query:"token" doc:"The id of the token that acted"`
+}
+
+// ListAudit returns a page of the audit log.
+func (c *Caller) ListAudit(ctx context.Context, f AuditFilter, p model.Page) (list model.List[*model.AuditEntry], _ error) {
+	if err := c.may(Administer); err != nil {
+		return list, err
+	}
+	token, ok := model.TokenPrefix.Parse(f.Token)
+	if f.Token != "" && !ok {
+		return list, invalid("token", "must be a token's id, which begins with %s", model.TokenPrefix)
+	}
+	appID, ok := model.ApplicationPrefix.Parse(f.App)
+	if f.App != "" && !ok {
+		app, err := c.application(ctx, Administer, f.App)
+		if err != nil {
+			return list, err
+		}
+		appID = app.ID
+	}
+	return listed(c.db.ListAudit(ctx, appID, model.AuditFilter{Action: f.Action, Subject: f.Subject, TokenID: token}, p))
+}
+
+// fields holds settings by the names under which they are stored.
+type fields map[string]json.RawMessage
+
+func fieldsOf[T any](settings T) (f fields) {
+	text, _ := json.Marshal(settings) // what cannot be encoded cannot be stored either
+	_ = json.Unmarshal(text, &f)
+	return f
+}
+
+// changedIn names the fields that differ. Their values may be secret.
+func (before fields) changedIn(after fields) string {
+	all := fields{}
+	maps.Copy(all, before)
+	maps.Copy(all, after)
+	maps.DeleteFunc(all, func(name string, _ json.RawMessage) bool { return bytes.Equal(before[name], after[name]) })
+	return strings.Join(slices.Sorted(maps.Keys(all)), ", ")
+}
+
+func applicationFields(app *model.Application) fields {
+	return fieldsOf(struct {
+		UID string `json:"uid"`
+		model.ApplicationSettings
+		*model.Source
+	}{app.UID, app.ApplicationSettings, app.Source})
+}
+
+func endpointFields(e *model.Endpoint) fields {
+	return fieldsOf(struct {
+		UID string `json:"uid"`
+		URL string `json:"url"`
+		model.EndpointSettings
+		model.Credentials
+	}{e.UID, e.URL, e.EndpointSettings, e.Credentials})
+}
+
+// describe says what an endpoint is, as far as that is no secret.
+func describe(e *model.Endpoint) string {
+	return strings.TrimSpace(e.UID + " " + cmp.Or(maskURL(e.URL, true), "(pull)"))
+}
+
+// putApplication stores an application or a source, and logs how it differs from before.
+func (c *Caller) putApplication(ctx context.Context, app *model.Application, before fields) error {
+	action, detail := nounOf(app)+".update", before.changedIn(applicationFields(app))
+	if app.ID == 0 {
+		action, detail = nounOf(app)+".create", app.UID
+	}
+	if err := c.tx.PutApplication(ctx, app); err != nil {
+		return err
+	}
+	return c.did(ctx, action, app.ID, app.PublicID(), detail)
+}
+
+func (c *Caller) deleteApplication(ctx context.Context, app *model.Application) error {
+	if err := c.tx.DeleteApplication(ctx, app.ID); err != nil {
+		return err
+	}
+	return c.did(ctx, nounOf(app)+".delete", app.ID, app.PublicID(), app.UID)
+}
+
+func nounOf(app *model.Application) string {
+	if app.Source != nil {
+		return "source"
+	}
+	return "application"
+}
+
+// didTo logs something that was done to an endpoint.
+func (c *Caller) didTo(ctx context.Context, e *model.Endpoint, verb, detail string) error {
+	return c.did(ctx, "endpoint."+verb, e.AppID, e.PublicID(), detail)
+}
+
+func counted(messages int) string { return "messages: " + strconv.Itoa(messages) }

@@ -1,0 +1,43 @@
+package model
+
+import "net/netip"
+
+// AuditPrefix begins the id of an audit entry.
+const AuditPrefix Prefix = "aud_"
+
+// An AuditEntry records that somebody changed, revealed or replayed something.
+// It holds names and ids, and never a value that could be a secret.
+type AuditEntry struct {
+	ID    ID `json:"-"`
+	AppID ID `json:"-"` // 0 for the whole installation
+
+	Actor   Actor  `json:"actor"`
+	Action  string `json:"action"`            // a noun and a verb, such as endpoint.delete
+	Subject string `json:"subject,omitempty"` // the id or name of what was acted on
+	Detail  string `json:"detail,omitempty"`
+}
+
+// PublicID returns the id that users see.
+func (e *AuditEntry) PublicID() string { return AuditPrefix.Format(e.ID) }
+
+// An Actor is a token's holder as they were at the time, or a way in that needs no token.
+type Actor struct {
+	Name    string     `json:"name,omitempty"` // for a portal token, its session id
+	Scope   Scope      `json:"scope,omitempty"`
+	TokenID ID         `json:"token,omitempty"`
+	Address netip.Addr `json:"address,omitzero"`
+}
+
+// The actors that hold no token.
+var (
+	ConfigActor  = Actor{Name: "configuration"} // belay.yaml or flags, at a start or a reload
+	CommandActor = Actor{Name: "command line"}  // with the database and the master key in hand
+	LibraryActor = Actor{Name: "library"}       // the program that embeds the gateway
+)
+
+// An AuditFilter selects entries. A zero field selects all.
+type AuditFilter struct {
+	Action  string // an action, or only its noun
+	Subject string
+	TokenID ID
+}

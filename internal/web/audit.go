@@ -1,0 +1,57 @@
+package web
+
+import (
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/model"
+)
+
+type auditRow struct {
+	*model.AuditEntry
+	Who, App link // each narrows the log
+}
+
+type auditView struct {
+	table[auditRow]
+	Tabs []link
+}
+
+var auditPage = parse[auditView]("audit")
+
+func (v *visit) listAudit() error {
+	filter := manage.AuditFilter{App: v.query("app"), Action: v.query("action"), Token: v.query("token")}
+	list, err := v.ListAudit(v.ctx, filter, v.page(true))
+	if err != nil {
+		return err
+	}
+	for _, e := range list.Items {
+		if e.AppID != 0 {
+			if _, err := v.appByID(e.AppID); err != nil {
+				return err
+			}
+		}
+	}
+	h := heading{Title: "Audit log", Note: "Who changed, revealed or replayed what."}
+	if filter.App+filter.Token != "" {
+		h.Actions = []action{{Text: "Show everything", Href: v.root + "audit"}}
+	}
+	return auditPage.render(v, h, auditView{tableOf(v, list, v.auditRow), v.tabs("action", choice{Text: "All"},
+		choice{Value: "endpoint", Text: "Endpoints"}, choice{Value: "source", Text: "Sources"}, choice{Value: "secret", Text: "Secrets"},
+		choice{Value: "token", Text: "Tokens"}, choice{Value: "replay", Text: "Replays"}, choice{Value: "message", Text: "Messages"})})
+}
+
+func (v *visit) auditRow(e *model.AuditEntry) auditRow {
+	row := auditRow{AuditEntry: e, Who: link{Text: e.Actor.Name}}
+	if e.Actor.TokenID != 0 {
+		id := model.TokenPrefix.Format(e.Actor.TokenID)
+		if row.Who.Href = v.varied("token", id); row.Who.Text == "" {
+			row.Who.Text = id
+		}
+	}
+	if e.AppID != 0 {
+		id := model.ApplicationPrefix.Format(e.AppID)
+		if row.App = (link{Text: id, Href: v.varied("app", id)}); v.apps[e.AppID] != nil {
+			row.App.Text = v.apps[e.AppID].Name
+		}
+	}
+	return row
+}
