@@ -5,12 +5,23 @@
 CREATE FUNCTION belay.clock() RETURNS BIGINT STABLE
     RETURN CAST(extract(epoch FROM statement_timestamp()) * 1000000 AS BIGINT);
 
-CREATE TABLE belay.installation (
-    key_check BYTEA,           -- sealed with the master key, to recognise it
-    revision  BIGINT NOT NULL, -- counts changes to applications
-    starts    BIGINT NOT NULL  -- gives each process its node number
+-- Every version of Belay reads this first, so its shape never changes. Each
+-- migration sets version, and one that older code cannot work with sets oldest.
+CREATE TABLE belay.schema_version (
+    version BIGINT NOT NULL,
+    oldest  BIGINT NOT NULL
 );
-INSERT INTO belay.installation VALUES (NULL, 0, floor(random() * 1024));
+INSERT INTO belay.schema_version VALUES (1, 1);
+
+CREATE TABLE belay.installation (
+    key_check   BYTEA,                     -- sealed with the master key, to recognise it
+    revision    BIGINT NOT NULL,           -- counts changes to applications
+    starts      BIGINT NOT NULL,           -- gives each process its node number
+    restored_to BIGINT NOT NULL DEFAULT 0, -- the time that the last restore went back to
+    restored_at BIGINT NOT NULL DEFAULT 0, -- when that was first opened; 0 in a backup
+    resumed_at  BIGINT NOT NULL DEFAULT 0  -- when delivery went on; the end of time until then
+);
+INSERT INTO belay.installation (key_check, revision, starts) VALUES (NULL, 0, floor(random() * 1024));
 
 -- Written and emptied again to see whether writing works.
 CREATE TABLE belay.probes (id BIGINT PRIMARY KEY);
@@ -330,6 +341,14 @@ CREATE TABLE belay.secret_uses (
     used_at   BIGINT NOT NULL,
     PRIMARY KEY (app_id, secret_id)
 );
+
+-- Who changed, revealed or replayed what.
+CREATE TABLE belay.audit (
+    id     BIGINT PRIMARY KEY,
+    app_id BIGINT NOT NULL, -- 0 for the whole installation
+    entry  TEXT NOT NULL
+);
+CREATE INDEX audit_by_app ON belay.audit (app_id, id);
 
 -- Who changed, revealed or replayed what.
 CREATE TABLE belay.audit (

@@ -2,12 +2,23 @@
 
 -- Times are microseconds since 1970. An id tells when its row was made.
 
-CREATE TABLE installation (
-    key_check BLOB,             -- sealed with the master key, to recognise it
-    revision  INTEGER NOT NULL, -- counts changes to applications
-    starts    INTEGER NOT NULL  -- gives each process its node number
+-- Every version of Belay reads this first, so its shape never changes. Each
+-- migration sets version, and one that older code cannot work with sets oldest.
+CREATE TABLE schema_version (
+    version INTEGER NOT NULL,
+    oldest  INTEGER NOT NULL
 ) STRICT;
-INSERT INTO installation VALUES (NULL, 0, abs(random() % 1024));
+INSERT INTO schema_version VALUES (1, 1);
+
+CREATE TABLE installation (
+    key_check   BLOB,                       -- sealed with the master key, to recognise it
+    revision    INTEGER NOT NULL,           -- counts changes to applications
+    starts      INTEGER NOT NULL,           -- gives each process its node number
+    restored_to INTEGER NOT NULL DEFAULT 0, -- the time that the last restore went back to
+    restored_at INTEGER NOT NULL DEFAULT 0, -- when that was first opened; 0 in a backup
+    resumed_at  INTEGER NOT NULL DEFAULT 0  -- when delivery went on; the end of time until then
+) STRICT;
+INSERT INTO installation (key_check, revision, starts) VALUES (NULL, 0, abs(random() % 1024));
 
 -- Written and emptied again to see whether writing works.
 CREATE TABLE probes (id INTEGER PRIMARY KEY) STRICT;
@@ -296,6 +307,14 @@ CREATE TABLE secret_uses (
     used_at   INTEGER NOT NULL,
     PRIMARY KEY (app_id, secret_id)
 ) STRICT, WITHOUT ROWID;
+
+-- Who changed, revealed or replayed what.
+CREATE TABLE audit (
+    id     INTEGER PRIMARY KEY,
+    app_id INTEGER NOT NULL, -- 0 for the whole installation
+    entry  TEXT NOT NULL
+) STRICT;
+CREATE INDEX audit_by_app ON audit (app_id, id);
 
 -- Who changed, revealed or replayed what.
 CREATE TABLE audit (
