@@ -82,13 +82,20 @@ func (c *call) made(created bool) {
 
 // admit authenticates a request, and checks that it may take an action.
 func (h *Handler) admit(r *http.Request, action manage.Action) (*call, error) {
+	authenticate := (*manage.Manager).Authenticate
+	if portalOnly(r) {
+		if !action.OpenToPortal() {
+			return nil, errAdminRoute
+		}
+		authenticate = (*manage.Manager).AuthenticatePortal
+	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		return nil, &manage.Refusal{Kind: manage.Unauthenticated, Text: "send a token, in the header Authorization: Bearer <token>"}
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), storeWait)
 	defer cancel()
-	caller, err := h.manager.Authenticate(ctx, strings.TrimSpace(token))
+	caller, err := authenticate(h.manager, ctx, strings.TrimSpace(token))
 	if err != nil {
 		return nil, err
 	}
