@@ -47,6 +47,8 @@ type EndpointSettings struct {
 	ResumedAt time.Time `json:"resumed_at,omitzero"`
 	// Pull endpoints have no URL: workers come for their messages.
 	Pull bool `json:"pull,omitempty"`
+	// ExpiresAt is set for a listener, which is deleted then unless it is renewed.
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
 
 	EventTypes []string `json:"event_types,omitempty"` // patterns; none means all
 	Channels   []string `json:"channels,omitempty"`
@@ -101,6 +103,14 @@ func (e *Endpoint) RetrySchedule() Schedule {
 
 // OnHold reports whether the endpoint's waiting deliveries must go on waiting.
 func (e *Endpoint) OnHold() bool { return e.Disabled || e.Paused || e.Origin == Retired }
+
+// ListenerUIDPrefix begins the uid of every listener.
+const ListenerUIDPrefix = "listen."
+
+// IsListener reports whether the endpoint is the temporary pull destination of a
+// developer's machine. Its backlog is nobody else's concern: it counts toward no
+// limit, alert or notice, and never becomes dead letters.
+func (e *Endpoint) IsListener() bool { return !e.ExpiresAt.IsZero() }
 
 // CheckPull reports whether a pull endpoint has settings that only a push could honour.
 func (e *Endpoint) CheckPull() error {
