@@ -33,6 +33,15 @@ type Listener interface {
 	Changed(app model.ID)
 }
 
+// nobody listens to a store that is open for an operator's work, with no gateway.
+type nobody struct{}
+
+func (nobody) Accepted([]*Arrival) {}
+func (nobody) Recorded([]Outcome)  {}
+func (nobody) Stalled(bool)        {}
+func (nobody) Owed(Backlog)        {}
+func (nobody) Changed(model.ID)    {}
+
 // A Store is an open installation.
 type Store struct {
 	session   // reads outside a transaction
@@ -51,7 +60,7 @@ type KeyFunc func(isNew bool) ([]byte, error)
 // Open starts on a migrated backend, which Close closes. If the master key is
 // not the installation's own, the error is [vault.ErrWrongKey].
 func Open(ctx context.Context, backend Backend, masterKey KeyFunc) (*Store, error) {
-	s := &Store{session: session{backend: backend, db: backend.Reader()}, uses: recentUses{}}
+	s := &Store{session: session{backend: backend, db: backend.Reader()}, uses: recentUses{}, listener: nobody{}}
 	err := s.write(ctx, func(tx session) error {
 		var check []byte
 		var starts int64
@@ -69,11 +78,10 @@ func Open(ctx context.Context, backend Backend, masterKey KeyFunc) (*Store, erro
 		if s.vault, err = vault.New(key); err != nil {
 			return err
 		}
-		const owner = "key check"
 		if check == nil {
-			return tx.exec(ctx, `UPDATE belay.installation SET key_check = $1`, s.vault.Seal(owner, nil))
+			return tx.exec(ctx, `UPDATE belay.installation SET key_check = $1`, s.vault.Seal(keyCheckOwner, nil))
 		}
-		_, err = s.vault.Open(owner, check)
+		_, err = s.vault.Open(keyCheckOwner, check)
 		return err
 	})
 	if err != nil {
