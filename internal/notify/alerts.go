@@ -100,6 +100,9 @@ func (r *review) destinations(ctx context.Context, app *model.Application, sente
 	}
 	var names []string
 	for _, e := range snapshot.Endpoints {
+		if e.IsListener() {
+			continue
+		}
 		if is, err := troubled(ctx, e.ID); err != nil {
 			return "", err
 		} else if is {

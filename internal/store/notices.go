@@ -28,6 +28,9 @@ func (s session) Notices(ctx context.Context, limit int) ([]model.Notice, error)
 
 // announce queues a notice about an endpoint.
 func (c *Change) announce(ctx context.Context, kind model.NoticeKind, e *model.Endpoint, detail model.NoticeDetail) error {
+	if e.IsListener() {
+		return nil
+	}
 	detail.EndpointUID = e.UID
 	text, err := json.Marshal(detail)
 	if err != nil {
