@@ -1,14 +1,19 @@
 GOLANGCI_VERSION := v2.15.0
+GOVULNCHECK_VERSION := v1.10.0
 GOLANGCI := .tools/golangci-lint
 
 # SQLite is machine-translated C that keeps to one goroutine. Watching it for
 # races would make the tests several times as slow.
 RACE := -race -gcflags=github.com/ncruces/go-sqlite3-wasm/...=-race=false
 
-.PHONY: build test race test-tools lint bench
+.PHONY: build dist test race test-tools lint vuln bench
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o belay ./cmd/belay
+
+# PLATFORMS narrows it, as in PLATFORMS=linux/amd64.
+dist:
+	scripts/dist dist $(PLATFORMS)
 
 test: test-tools
 	go test -timeout 20m $(TESTFLAGS) ./...
@@ -27,6 +32,10 @@ lint: $(GOLANGCI)
 
 $(GOLANGCI):
 	GOBIN="$(CURDIR)/.tools" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+
+# It asks vuln.go.dev, so it needs the network.
+vuln:
+	go run golang.org/x/vuln/cmd/govulncheck@$(GOVULNCHECK_VERSION) $(VULNFLAGS) ./...
 
 bench:
 	go run ./bench
