@@ -58,15 +58,15 @@ func verifyAdyen(_ context.Context, q inquiry) (Event, error) {
 	return event, nil
 }
 
-func (k *Keyring) verifyAdyenItem(wrapper gjson.Result) (Event, error) {
+// readAdyenItem returns the fields of an item that are signed, and its signature.
+func readAdyenItem(wrapper gjson.Result) (signed []string, signature gjson.Result, _ error) {
 	outer, err1 := members(wrapper, "NotificationRequestItem")
 	item, err2 := members(outer["NotificationRequestItem"],
 		"pspReference", "originalReference", "merchantAccountCode", "merchantReference", "amount", "eventCode", "success", "additionalData")
 	amount, err3 := members(item["amount"], "value", "currency")
 	if err := cmp.Or(err1, err2, err3); err != nil {
-		return Event{}, err
+		return nil, signature, err
 	}
-	var signed []string
 	for _, v := range []gjson.Result{
 		item["pspReference"], item["originalReference"], item["merchantAccountCode"], item["merchantReference"],
 		amount["value"], amount["currency"], item["eventCode"], item["success"],
@@ -77,6 +77,23 @@ func (k *Keyring) verifyAdyenItem(wrapper gjson.Result) (Event, error) {
 		}
 		signed = append(signed, text)
 	}
+	return signed, item["additionalData"].Get("hmacSignature"), nil
+}
+
+func signAdyen(k *key, body gjson.Result) (patches []patch, err error) {
+	body.Get("notificationItems").ForEach(func(_, wrapper gjson.Result) bool {
+		signed, signature, bad := readAdyenItem(wrapper)
+		patches, err = append(patches, patch{signature, strictBase64.EncodeToString(k.mac.of(strings.Join(signed, ":")))}), bad
+		return err == nil
+	})
+	return patches, err
+}
+
+func (k *Keyring) verifyAdyenItem(wrapper gjson.Result) (Event, error) {
+	signed, signature, err := readAdyenItem(wrapper)
+	if err != nil {
+		return Event{}, err
+	}
 	reference, code, success := signed[0], signed[6], signed[7]
 	// Nothing is escaped, so a colon in these would let signed text move into the id.
 	if strings.Contains(reference+code+success, ":") {
@@ -85,7 +102,7 @@ func (k *Keyring) verifyAdyenItem(wrapper gjson.Result) (Event, error) {
 	if code == "REPORT_AVAILABLE" && reference != "" {
 		reference = signed[2] + ":" + reference // a file name, which merchant accounts may share
 	}
-	event := Event{Type: code, Key: k.matchText(strings.Join(signed, ":"), item["additionalData"].Get("hmacSignature").Str, encodingBase64)}
+	event := Event{Type: code, Key: k.matchText(strings.Join(signed, ":"), signature.Str, encodingBase64)}
 	switch {
 	case event.Key < 0:
 		return Event{}, k.mismatch(ref{place: inJSON, name: "additionalData.hmacSignature"})

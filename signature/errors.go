@@ -3,6 +3,7 @@ package signature
 import (
 	"errors"
 	"fmt"
+	"time"
 )
 
 // A Reason is a stable name for a kind of refusal, fit for a metric label.
@@ -31,6 +32,9 @@ var ErrUnavailable = errors.New("the provider cannot be asked")
 type Error struct {
 	Reason  Reason
 	Message string
+	// Age is how long ago a timestamp outside the window lies: negative if it
+	// is in the future, and zero for any other reason.
+	Age time.Duration
 }
 
 func (e *Error) Error() string { return e.Message }

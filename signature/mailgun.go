@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"encoding/hex"
 	"io"
 	"mime"
 	"mime/multipart"
+
+	"github.com/tidwall/gjson"
 )
 
 const mailgunTime = "json:signature.timestamp"
@@ -28,6 +31,12 @@ func verifyMailgun(_ context.Context, q inquiry) (Event, error) {
 		return Event{}, q.mismatch(ref{place: inJSON, name: "signature"})
 	}
 	return event, q.checkBodyTime(timestamp, q.now)
+}
+
+func signMailgun(k *key, body gjson.Result) ([]patch, error) {
+	proof := body.Get("signature")
+	sum := k.mac.of(scalar(proof.Get("timestamp")) + scalar(proof.Get("token")))
+	return []patch{{proof.Get("signature"), hex.EncodeToString(sum)}}, nil
 }
 
 // mailgunFields reads the signature's parts from JSON, as events have them, or

@@ -6,6 +6,8 @@ import (
 	"crypto/sha256"
 	"slices"
 	"time"
+
+	"github.com/tidwall/gjson"
 )
 
 // A procedure is a provider's way of signing that no template describes.
@@ -15,6 +17,8 @@ type procedure struct {
 	screen func(k *Keyring, r Request, now time.Time) error
 	verify func(context.Context, inquiry) (Event, error)
 	sign   func(k *Keyring, r Request) error // nil if headers are not enough
+	// signBody, if set, returns the signatures that belong in a JSON body, in order.
+	signBody func(k *key, body gjson.Result) ([]patch, error)
 
 	timestamp string   // the reference to the signed time, if there is one
 	headers   []string // for Keyring.Headers
@@ -22,9 +26,9 @@ type procedure struct {
 }
 
 var procedures = map[string]*procedure{
-	"adyen":   {parseKey: parseAdyenKey, verify: verifyAdyen},
+	"adyen":   {parseKey: parseAdyenKey, verify: verifyAdyen, signBody: signAdyen},
 	"aws-sns": {parseKey: parseTopic, verify: verifySNS, timestamp: snsTime},
-	"mailgun": {parseKey: parseMailgunKey, verify: verifyMailgun, timestamp: mailgunTime},
+	"mailgun": {parseKey: parseMailgunKey, verify: verifyMailgun, signBody: signMailgun, timestamp: mailgunTime},
 	"paypal":  {parseKey: parseWebhookID, screen: screenPayPal, verify: verifyPayPal, timestamp: "header:" + paypalTime, headers: paypalHeaders},
 	"twilio":  {parseKey: parseTwilioKey, screen: screenTwilio, verify: verifyTwilio, sign: signTwilio, headers: []string{twilioHeader}, signsURL: true},
 }

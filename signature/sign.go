@@ -12,7 +12,7 @@ import (
 //
 // A signed id is read from r.Header, and chooses the header family: the
 // scheme's own if both are there. A token that belongs in the query is left
-// to [Keyring.SignQuery].
+// to [Keyring.SignQuery], and a signature in the body to [Keyring.SignBody].
 func (k *Keyring) Sign(r Request, now time.Time) error {
 	f := k.family(r.Header)
 	switch {

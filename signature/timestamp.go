@@ -1,6 +1,7 @@
 package signature
 
 import (
+	"fmt"
 	"strconv"
 	"time"
 )
@@ -51,9 +52,9 @@ func (p *plan) checkTimestamp(text string, from ref, now time.Time) error {
 		return refuse(MalformedHeader, "%s holds no timestamp in the scheme's format (%s)", from, p.timeFormat)
 	case p.tolerance == NoTolerance:
 	case age > p.tolerance:
-		return refuse(StaleTimestamp, "the timestamp is %s old, and the tolerance is %s; unless this is a replay, check both clocks", age, p.tolerance)
+		return &Error{StaleTimestamp, fmt.Sprintf("the timestamp is %s old, and the tolerance is %s; unless this is a replay, check both clocks", age, p.tolerance), age}
 	case age < -p.tolerance:
-		return refuse(FutureTimestamp, "the timestamp is %s in the future, and the tolerance is %s; check both clocks and the timestamp's unit", age.Abs(), p.tolerance)
+		return &Error{FutureTimestamp, fmt.Sprintf("the timestamp is %s in the future, and the tolerance is %s; check both clocks and the timestamp's unit", age.Abs(), p.tolerance), age}
 	}
 	return nil
 }
