@@ -6,6 +6,7 @@ package api
 import (
 	"log/slog"
 	"net/http"
+	"net/netip"
 	"path"
 	"strings"
 
@@ -21,6 +22,8 @@ const prefix = "/api/v1"
 type Options struct {
 	PublicURL  string // without a trailing slash
 	MaxPayload int64
+
+	TrustedProxies []netip.Prefix // whose word for a caller's address the audit log takes
 }
 
 // A Handler serves the API.
@@ -50,15 +53,19 @@ func New(m *manage.Manager, log *slog.Logger, options Options) *Handler {
 	h.endpointRoutes("endpoint", "/app/{app_id}/endpoint")
 	h.eventTypeRoutes()
 	h.messageRoutes()
+	h.rawSendRoute()
 	h.attemptRoutes()
 	h.sourceRoutes()
 	h.reconcileRoutes()
 	h.rotationRoutes()
 	h.endpointRoutes("destination", "/source/{source_name}/destination")
+	h.listenerRoutes()
 	h.lookupRoutes()
+	h.searchRoutes()
 	h.deadLetterLists()
 	h.taskRoutes()
 	h.tokenRoutes()
+	h.auditRoutes()
 	h.noticeRoutes()
 	h.openRoutes()
 	h.unservedRoutes()

@@ -61,6 +61,7 @@ type EndpointOut struct {
 	Paused           bool      `json:"paused"`
 	DisabledReason   *string   `json:"disabledReason" doc:"Why Belay disabled it, if Belay did"`
 	ContactEmail     *string   `json:"contactEmail"`
+	ExpiresAt        time.Time `json:"expiresAt,omitzero" doc:"Only a listener has it"`
 
 	FilterTypes []string `json:"filterTypes" deprecated:"true"`
 	RateLimit   *int     `json:"rateLimit" deprecated:"true"`
@@ -84,7 +85,7 @@ func viewEndpoint(e *model.Endpoint) EndpointOut {
 		Origin: viewOrigin(e.Origin), Concurrency: e.MaxInFlight(), TimeoutSeconds: e.AttemptTimeout().Seconds(), RetrySchedule: waits,
 		SigningAlgorithm: manage.SigningAlgorithm(e), TLS: tlsOut{certificates(e.TLS.CA), certificates(e.TLS.Certificate)},
 		Filter: orNull(e.Filter), OrderBy: orNull(e.OrderBy), Pull: e.Pull, Paused: e.Paused, DisabledReason: orNull(e.DisabledReason),
-		ContactEmail: orNull(e.ContactEmail), FilterTypes: listOrNull(e.EventTypes), RateLimit: orNull(e.ThrottleRate), Version: 1,
+		ExpiresAt: e.ExpiresAt, ContactEmail: orNull(e.ContactEmail), FilterTypes: listOrNull(e.EventTypes), RateLimit: orNull(e.ThrottleRate), Version: 1,
 	}
 	if e.Pull {
 		out.URL, out.Concurrency = model.PullURL, 0

@@ -46,6 +46,12 @@ type call struct {
 
 type callKey struct{}
 
+// startWork gives the call its time with the store.
+func (c *call) startWork() (end context.CancelFunc) {
+	c.ctx, end = context.WithTimeout(c.request.Context(), storeWait)
+	return end
+}
+
 func (c *call) path(name string) string { return c.request.PathValue(name) }
 
 // app returns the application in the path, which may be named as a source.
@@ -98,6 +104,9 @@ func (h *Handler) admit(r *http.Request, action manage.Action) (*call, error) {
 	caller, err := authenticate(h.manager, ctx, strings.TrimSpace(token))
 	if err != nil {
 		return nil, err
+	}
+	if action != manage.Send { // the busiest, and never in the audit log
+		caller.From(model.SenderAddress(r.RemoteAddr, r.Header.Values("X-Forwarded-For"), h.options.TrustedProxies))
 	}
 	c := &call{Caller: caller, request: r}
 	return c, c.Authorize(ctx, action, c.app())
@@ -172,9 +181,7 @@ func serve[Q, B any](h *Handler, op operation, limit *bodies, described huma.Ope
 				return err
 			}
 		}
-		ctx, cancel := context.WithTimeout(c.request.Context(), storeWait)
-		defer cancel()
-		c.ctx = ctx
+		defer c.startWork()()
 		return answer(w, c, query, body)
 	}
 	huma.Register(h.huma, described, func(ctx context.Context, query *Q) (*huma.StreamResponse, error) {

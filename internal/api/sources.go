@@ -31,11 +31,15 @@ type sourceOut struct {
 	Reconcile    *manage.ReconcileSettings `json:"reconcile,omitzero" doc:"Without its credentials"`
 }
 
+func viewScheme(s *model.Source) json.RawMessage {
+	scheme, _ := json.Marshal(s.Scheme.Redacted()) // it was stored as JSON
+	return scheme
+}
+
 func (h *Handler) viewSource(a *model.Application) sourceOut {
 	s := a.Source
-	scheme, _ := json.Marshal(s.Scheme.Redacted()) // it was stored as JSON
 	return sourceOut{
-		Name: s.Name, ID: a.PublicID(), UID: a.UID, URL: s.URL(h.options.PublicURL, ""), Provider: s.Scheme.Name, Scheme: scheme,
+		Name: s.Name, ID: a.PublicID(), UID: a.UID, URL: s.URL(h.options.PublicURL, ""), Provider: s.Scheme.Name, Scheme: viewScheme(s),
 		Origin: viewOrigin(s.Origin), Metadata: a.Metadata, CreatedAt: a.ID.Time(), UpdatedAt: a.UpdatedAt,
 		ThrottleRate: orNull(a.ThrottleRate), MaxBacklog: a.MaxBacklog, Reconcile: manage.ShowReconcile(s.Reconcile), Contract: manage.ContractOf(s),
 	}

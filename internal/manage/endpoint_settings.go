@@ -89,6 +89,10 @@ func (c *Caller) applyEndpoint(ctx context.Context, app *model.Application, e *m
 		return err
 	}
 
+	if e.IsListener() && (e.UID != old.UID || !e.Pull) {
+		return refuse(Conflict, "%s belongs to belay listen, so it keeps its name and stays a pull destination", old.UID)
+	}
+
 	trust := egress.Customer
 	switch {
 	case app.Source != nil:

@@ -1,6 +1,7 @@
 package manage
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -141,7 +142,8 @@ func (c *Caller) EraseResponse(ctx context.Context, ref MessageRef, attempt stri
 		if err != nil {
 			return err
 		}
-		return c.tx.ReplaceResponse(ctx, entry.Attempt, erasedResponse)
+		m := entry.Message
+		return cmp.Or(c.tx.ReplaceResponse(ctx, entry.Attempt, erasedResponse), c.did(ctx, "message.erase-response", m.AppID, m.PublicID(), attempt))
 	})
 }
 
@@ -152,6 +154,6 @@ func (c *Caller) ErasePayload(ctx context.Context, ref MessageRef) error {
 		if err != nil {
 			return err
 		}
-		return c.tx.ErasePayload(ctx, m)
+		return cmp.Or(c.tx.ErasePayload(ctx, m), c.did(ctx, "message.erase-payload", m.AppID, m.PublicID(), ""))
 	})
 }

@@ -2,10 +2,12 @@ package manage
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
 	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
 )
 
 // surveyed returns the ID of an application, or zero for the whole installation if ref is empty.
@@ -35,6 +37,35 @@ func (c *Caller) Search(ctx context.Context, appRef string, q model.Search, p mo
 	}
 	list, err := listed(c.db.Search(ctx, q, p))
 	list.Items = slices.DeleteFunc(list.Items, func(m *model.Match) bool { return !c.seesApp(m.Message.AppID) })
+	return list, err
+}
+
+// An OwnedMatch is a match with its application, of which only the id is left if it was deleted.
+type OwnedMatch struct {
+	*model.Match
+	App        *model.Application
+	AppDeleted bool
+}
+
+// SearchWithOwners is Search, with each message's application.
+func (c *Caller) SearchWithOwners(ctx context.Context, appRef string, q model.Search, p model.Page) (model.List[OwnedMatch], error) {
+	found, err := c.Search(ctx, appRef, q, p)
+	list, owners := model.List[OwnedMatch]{Next: found.Next, Done: found.Done}, map[model.ID]OwnedMatch{}
+	for _, m := range found.Items {
+		id := m.Message.AppID
+		owned, known := owners[id]
+		if !known {
+			app, err := c.db.Application(ctx, model.ApplicationPrefix.Format(id))
+			if owned.App, owned.AppDeleted = app, errors.Is(err, store.ErrNotFound); owned.AppDeleted {
+				owned.App = &model.Application{ID: id}
+			} else if err != nil {
+				return list, err
+			}
+			owners[id] = owned
+		}
+		owned.Match = m
+		list.Items = append(list.Items, owned)
+	}
 	return list, err
 }
 

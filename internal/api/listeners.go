@@ -1,0 +1,29 @@
+package api
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/belay/belay/internal/manage"
+)
+
+type listenerOut struct {
+	ID        string          `json:"id"`
+	UID       string          `json:"uid" doc:"The destination to pull from"`
+	Created   bool            `json:"created" doc:"False if it was there already"`
+	ExpiresAt time.Time       `json:"expiresAt"`
+	Scheme    json.RawMessage `json:"scheme" doc:"The source's, without its credentials"`
+}
+
+func viewListener(l manage.Listener) listenerOut {
+	return listenerOut{l.PublicID(), l.UID, l.Created, l.ExpiresAt, viewScheme(l.Source)}
+}
+
+func (h *Handler) listenerRoutes() {
+	op := operation{"listener.upsert", "PUT /source/{source_name}/listener/{listener_name}", 200, manage.Pull, "Make or renew a temporary pull destination"}
+	route(h, op, func(c *call, _ *none, in *manage.ListenerInput) (listenerOut, error) {
+		l, err := c.PutListener(c.ctx, c.path("source_name"), c.path("listener_name"), *in)
+		c.made(l.Created)
+		return show(viewListener, l, err)
+	})
+}

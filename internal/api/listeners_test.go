@@ -1,0 +1,49 @@
+package api_test
+
+import (
+	"strings"
+	"testing"
+)
+
+func init() {
+	access["listener.upsert"], access["message.search"], access["message.get-headers"], access["message.create-raw"] = "", "r", "rp", "s"
+	renames["message.create-raw"] = strings.NewReplacer("/raw", "/raw?event_type=a")
+	furnishings = append(furnishings, func(_ *gateway, w world) { w["{listener_name}"] = "laptop" })
+}
+
+func TestAListenersOwnTokenMayRenewItAndNothingElse(t *testing.T) {
+	each(t, func(t *testing.T, g *gateway) {
+		const put = "PUT /source/s/listener/ann"
+		g.want(404, put).says("there is no source")
+		g.want(201, "POST /source", `{"name":"s","provider":"github","secrets":["the-secret"]}`)
+		first := g.want(201, put, `{"expiry":60,"eventTypes":["push"]}`).has("uid", `"listen.ann"`, "created", "true")
+		ann := g.as(g.want(201, "POST /token", `{"name":"ann","scope":"pull","app":"source.s","endpoint":"listen.ann"}`).text("token"))
+
+		if renewed := ann.want(200, put).has("id", first.raw("id"), "created", "false"); renewed.text("expiresAt") <= first.text("expiresAt") {
+			t.Errorf("a renewal left %s", renewed.body)
+		}
+		g.want(200, "GET /source/s/destination/listen.ann").has("eventTypes", `["push"]`, "pull", "true")
+		ann.want(403, put, `{"eventTypes":["*"]}`)
+		ann.want(403, put, `{"secret":"whsec_MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY="}`)
+		ann.want(403, "PUT /source/s/listener/bob")
+
+		g.want(422, put, `{"expiry":2592001}`)
+		g.want(409, "PATCH /source/s/destination/listen.ann", `{"uid":"lasting"}`)
+		g.want(201, "POST /source/s/destination", `{"uid":"listen.real","pull":true}`)
+		g.want(409, "PUT /source/s/listener/real")
+	})
+}
+
+func TestASearchNamesEachMessagesApplicationEvenOnceThatIsDeleted(t *testing.T) {
+	each(t, func(t *testing.T, g *gateway) {
+		good, gone := g.send(g.customer("good", "/"), ""), g.send(g.customer("gone", "/"), later)
+		g.await("/msg?state=succeeded", "data.#.id", `["`+good+`"]`).has("data.0.app.uid", `"good"`, "data.0.deliveries", `{"succeeded":1}`)
+		g.want(200, "GET /msg?app=gone").has("data.#.id", `["`+gone+`"]`)
+		g.want(200, "GET /msg?event_type=other").has("data", "[]")
+		g.want(204, "DELETE /app/gone")
+		// Retention soon takes a deleted application's messages.
+		if a := g.want(200, "GET /msg"); a.text("data.0.id") == gone {
+			a.has("data.0.app.deleted", "true")
+		}
+	})
+}

@@ -1,0 +1,50 @@
+package api
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/belay/belay/internal/manage"
+)
+
+type rawQuery struct {
+	EventType   string    `query:"event_type" required:"true"`
+	EventID     string    `query:"event_id"`
+	Channels    []string  `query:"channel,explode"`
+	Tags        []string  `query:"tag,explode"`
+	OrderingKey string    `query:"ordering_key"`
+	DeliverAt   time.Time `query:"deliver_at"`
+}
+
+func (q *rawQuery) message(body, contentType string) *manage.MessageInput {
+	in := &manage.MessageInput{
+		EventType: q.EventType, EventID: manage.Optional[string]{Given: q.EventID != "", Value: q.EventID},
+		Channels: q.Channels, Tags: q.Tags, DeliverAt: q.DeliverAt,
+		Params: manage.MessageParams{RawPayload: &body, OrderingKey: q.OrderingKey},
+	}
+	if contentType != "" {
+		in.Params.Headers = map[string]string{"content-type": contentType}
+	}
+	return in
+}
+
+// rawSendRoute takes the payload as the request's body, since JSON cannot carry every byte.
+func (h *Handler) rawSendRoute() {
+	op := operation{"message.create-raw", "POST /app/{app_id}/msg/raw", 202, manage.Send, "Send the request's body as a message, with its content type"}
+	described := describe[none, MessageOut](h, op)
+	described.Metadata = map[string]any{bodyKey: &huma.RequestBody{Required: true, Content: map[string]*huma.MediaType{"*/*": {}}}}
+	serve(h, op, nil, described, func(w http.ResponseWriter, c *call, q *rawQuery, _ *none) error {
+		body, release, err := h.sends.read(w, c.request)
+		defer release()
+		if err != nil {
+			return err
+		}
+		defer c.startWork()() // afresh, however long the body took
+		return inJSON(func(c *call, _, _ *none) (MessageOut, error) {
+			m, err := c.Send(c.ctx, c.app(), q.message(string(body), c.request.Header.Get("Content-Type")), nil, c.idempotencyKey())
+			return show(Content{}.view, m, err)
+		})(w, c, nil, nil)
+	})
+}

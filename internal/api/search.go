@@ -1,0 +1,75 @@
+package api
+
+import (
+	"strings"
+	"time"
+
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/model"
+)
+
+type searchQuery struct {
+	App       string    `query:"app" doc:"Only this application's; for a source, source.{name}"`
+	EventType string    `query:"event_type"`
+	State     string    `query:"state" enum:"pending,succeeded,failed,skipped,canceled" doc:"Of any of its deliveries"`
+	After     time.Time `query:"after"`
+	Before    time.Time `query:"before"`
+	Limit     int       `query:"limit" minimum:"1" maximum:"250" default:"50"`
+	Iterator  string    `query:"iterator" doc:"The iterator of an earlier page"`
+}
+
+type matchOut struct {
+	ID         string         `json:"id"`
+	EventID    *string        `json:"eventId"`
+	EventType  string         `json:"eventType"`
+	Timestamp  time.Time      `json:"timestamp"`
+	Size       int64          `json:"size" doc:"Of the body, in bytes"`
+	App        ownerOut       `json:"app"`
+	Deliveries map[string]int `json:"deliveries" doc:"How many are in each state"`
+}
+
+func viewMatch(found manage.OwnedMatch) matchOut {
+	m := found.Message
+	out := matchOut{m.PublicID(), orNull(m.EventID), m.EventType, m.ID.Time(), found.Size, viewOwner(found.App), map[string]int{}}
+	out.App.Deleted = found.AppDeleted
+	for state, n := range found.States {
+		if n > 0 {
+			out.Deliveries[model.State(state).String()] = n
+		}
+	}
+	return out
+}
+
+type keptHeadersOut struct {
+	Headers map[string][]string `json:"headers" doc:"By lower-case name. Signatures, and what may be a credential, are left out"`
+}
+
+func viewKeptHeaders(p manage.Preview) keptHeadersOut {
+	out := keptHeadersOut{map[string][]string{}}
+	if p.Payload != nil {
+		for name, value := range p.Payload.Headers.All() {
+			name = strings.ToLower(name)
+			out.Headers[name] = append(out.Headers[name], value)
+		}
+	}
+	return out
+}
+
+func (h *Handler) searchRoutes() {
+	route(h, operation{"message.search", "GET /msg", 200, manage.Survey, "List the messages of every source and application, newest first"},
+		func(c *call, q *searchQuery, _ *none) (page[matchOut], error) {
+			search := model.Search{EventType: q.EventType}
+			for state := range model.Canceled + 1 {
+				if state.String() == q.State {
+					search.State = &state
+				}
+			}
+			list, err := c.SearchWithOwners(c.ctx, q.App, search, model.Page{Limit: q.Limit, Iterator: q.Iterator, After: q.After, Before: q.Before})
+			return showPage(viewMatch, list, err)
+		})
+	route(h, operation{"message.get-headers", "GET /app/{app_id}/msg/{msg_id}/headers", 200, manage.View, "Get the headers that are kept with a message"},
+		func(c *call, _, _ *none) (keptHeadersOut, error) {
+			p, err := c.Preview(c.ctx, c.message(), 1)
+			return show(viewKeptHeaders, p, err)
+		})
+}

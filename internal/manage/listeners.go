@@ -1,0 +1,121 @@
+package manage
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+)
+
+const defaultListenerLife, maxListenerLife = 7 * 24 * time.Hour, 30 * 24 * time.Hour
+
+// listenerSchedule suits a handler that is being worked on. Its last wait repeats.
+var listenerSchedule = model.Schedule{5 * time.Second, 15 * time.Second, time.Minute, 5 * time.Minute, 15 * time.Minute}
+
+// ListenerInput makes or renews a listener.
+type ListenerInput struct {
+	Expiry     Optional[int] `json:"expiry,omitzero" doc:"Seconds until it is deleted unless it is renewed, up to 30 days; 7 days by default"`
+	EventTypes []string      `json:"eventTypes,omitzero" doc:"Patterns; none means all"`
+	Secret     string        `json:"secret,omitzero" doc:"The whsec_ secret of its Standard Webhooks signature; made once if absent"`
+}
+
+// A Listener is a source's temporary pull destination.
+type Listener struct {
+	*model.Endpoint
+	Source  *model.Source
+	Created bool
+}
+
+// PutListener makes a listener or renews it. Even a declared source can have
+// one. The listener's own pull token may renew it, and change nothing else.
+func (c *Caller) PutListener(ctx context.Context, source, name string, in ListenerInput) (Listener, error) {
+	life, badLife := duration("expiry", in.Expiry, time.Second, maxListenerLife, defaultListenerLife)
+	ref := EndpointRef{model.SourceUIDPrefix + source, model.ListenerUIDPrefix + name}
+	return changed(ctx, c, func(c *Caller) (l Listener, err error) {
+		if !c.Can(EditEndpoints) {
+			if _, err := c.pullTarget(ctx, ref); err != nil {
+				return l, err
+			}
+		}
+		app, e, err := c.endpoint(ctx, Pull, ref)
+		switch {
+		case app == nil && is(NotFound, err):
+			return l, missing("source", source, store.ErrNotFound)
+		case is(NotFound, err) && app.Source.Origin == model.Retired:
+			return l, editable(model.Retired, app.UID)
+		case is(NotFound, err):
+			l.Created = true
+			e, err = c.newListener(ctx, app, ref.Endpoint)
+		case err == nil && !e.IsListener():
+			err = refuse(Conflict, "%s is a lasting destination of %s; choose another name", e.UID, source)
+		}
+		if err := cmp.Or(err, badLife); err != nil {
+			return l, err
+		}
+		before := endpointFields(e)
+		if err := c.applyListener(e, in); err != nil {
+			return l, err
+		}
+		differences := before.changedIn(endpointFields(e))
+		l.Endpoint, l.Source, e.ExpiresAt = e, app.Source, time.Now().Add(life).UTC()
+		switch err := c.tx.PutEndpoint(ctx, e); {
+		case err == nil && l.Created:
+			return l, c.didTo(ctx, e, "create", describe(e))
+		case err == nil && differences != "":
+			return l, c.didTo(ctx, e, "update", differences)
+		default:
+			return l, err
+		}
+	})
+}
+
+func (c *Caller) newListener(ctx context.Context, app *model.Application, uid string) (*model.Endpoint, error) {
+	if model.CheckName(uid) != nil {
+		return nil, invalid("name", "must be up to 120 letters, digits, '-', '_' and '.'")
+	}
+	if n, err := c.db.CountEndpoints(ctx, app.ID); err != nil {
+		return nil, err
+	} else if n >= model.MaxEndpoints {
+		return nil, refuse(Conflict, "%s has the %d destinations that are allowed; delete one first", app.Source.Name, model.MaxEndpoints)
+	}
+	return &model.Endpoint{AppID: app.ID, UID: uid, EndpointSettings: model.EndpointSettings{
+		Description: "Made by belay listen. It is deleted once it is no longer used.", Pull: true, Retry: listenerSchedule,
+	}}, nil
+}
+
+func (c *Caller) applyListener(e *model.Endpoint, in ListenerInput) error {
+	if in.Secret != "" || len(e.Secrets) == 0 {
+		secret, err := signingSecret("secret", in.Secret, "")
+		if err := cmp.Or(c.may(ChangeSecrets), err); err != nil {
+			return err
+		}
+		if len(e.Secrets) == 0 || e.Secrets[0].Value != secret {
+			e.Secrets = model.NewSecrets(secret)
+		}
+	}
+	if slices.Equal(in.EventTypes, e.EventTypes) || in.EventTypes == nil && !c.Can(EditEndpoints) {
+		return nil
+	}
+	e.EventTypes = in.EventTypes
+	return cmp.Or(c.may(EditEndpoints), checkDestination(e))
+}
+
+// ExpireListeners deletes the listeners that nobody has renewed in time, which
+// cancels what they are owed.
+func ExpireListeners(ctx context.Context, s *store.Store) error {
+	if expired, err := s.ExpiredListeners(ctx, time.Now()); err != nil || len(expired) == 0 {
+		return err
+	}
+	return withoutToken(s, "expiry").change(ctx, func(c *Caller) error {
+		expired, err := c.tx.ExpiredListeners(ctx, time.Now()) // one may have been renewed since
+		for _, e := range expired {
+			if err := c.DeleteEndpoint(ctx, EndpointRef{model.ApplicationPrefix.Format(e.AppID), e.PublicID()}); err != nil {
+				return err
+			}
+		}
+		return err
+	})
+}
