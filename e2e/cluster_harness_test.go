@@ -218,6 +218,17 @@ func (n *node) ready() bool {
 type cable struct {
 	url   string
 	epoch atomic.Int64 // odd while it is cut
+	near  sync.Map     // the nodes' ends of its connections
+}
+
+// sever closes the connections that it has now, and counts them.
+func (c *cable) sever() (count int64) {
+	for conn := range c.near.Range {
+		if c.near.Delete(conn); conn.(net.Conn).Close() == nil {
+			count++
+		}
+	}
+	return count
 }
 
 func (c *cable) cut()  { c.epoch.Add(1) }
@@ -257,6 +268,7 @@ func newCable(t *testing.T, database string) *cable {
 				_ = near.Close()
 				continue
 			}
+			c.near.Store(near, nil)
 			epoch := c.epoch.Load()
 			go carry(far, near, epoch)
 			go carry(near, far, epoch)

@@ -27,20 +27,13 @@ var (
 	buildDir string
 	// testedBinary has the race detector when the tests do.
 	testedBinary = sync.OnceValues(func() (string, error) {
-		info, _ := debug.ReadBuildInfo()
-		if !slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-			return plainBinary()
+		if flags := raceFlags(); flags != nil {
+			return build("race", "../cmd/belay", flags...)
 		}
-		flags := []string{"-race"}
-		for _, setting := range info.Settings {
-			if setting.Key == "-gcflags" {
-				flags = append(flags, "-gcflags="+setting.Value)
-			}
-		}
-		return build("race", flags...)
+		return plainBinary()
 	})
 	// plainBinary never has it, and so is the one to measure.
-	plainBinary = sync.OnceValues(func() (string, error) { return build("plain") })
+	plainBinary = sync.OnceValues(func() (string, error) { return build("plain", "../cmd/belay") })
 )
 
 func TestMain(m *testing.M) {
@@ -57,9 +50,24 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-func build(name string, flags ...string) (string, error) {
+// raceFlags returns how the tests were built if they have the race detector, and else nil.
+func raceFlags() []string {
+	info, _ := debug.ReadBuildInfo()
+	if !slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return nil
+	}
+	flags := []string{"-race"}
+	for _, setting := range info.Settings {
+		if setting.Key == "-gcflags" {
+			flags = append(flags, "-gcflags="+setting.Value)
+		}
+	}
+	return flags
+}
+
+func build(name, pkg string, flags ...string) (string, error) {
 	path := filepath.Join(buildDir, name, "belay")
-	args := slices.Concat([]string{"build", "-buildvcs=false", "-o", path}, flags, []string{"../cmd/belay"})
+	args := slices.Concat([]string{"build", "-buildvcs=false", "-o", path}, flags, []string{pkg})
 	if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build belay: %w\n%s", err, out)
 	}

@@ -30,6 +30,8 @@ type setup struct {
 	dir      string            // the working directory; empty is a new one
 	plain    bool              // without the race detector, for memory figures
 	under    []string          // a command that runs the binary in its own process, such as prlimit
+
+	binary func() (string, error) // builds another program to run in its place
 }
 
 // A node is one Belay, through all its starts. Its setup may be changed between them.
@@ -75,18 +77,26 @@ var listening = regexp.MustCompile(`(?s)listening on (http://\S+)\n.*Next:`)
 // start runs the node, on its earlier data and address if it had any, until it listens.
 func (n *node) start() {
 	n.t.Helper()
+	if !n.tryStart() {
+		n.t.Fatalf("belay did not start: %v", n.cmd.ProcessState)
+	}
+}
+
+// tryStart is start for a node that may exit instead.
+func (n *node) tryStart() bool {
+	n.t.Helper()
 	n.launch()
 	timeout := time.After(patience)
 	for {
 		text, grown := n.output.watch()
 		if match := listening.FindSubmatch(text); match != nil {
 			n.url = string(match[1])
-			return
+			return true
 		}
 		select {
 		case <-grown:
 		case <-n.exited:
-			n.t.Fatalf("belay did not start: %v", n.cmd.ProcessState)
+			return false
 		case <-timeout:
 			n.t.Fatal("belay printed no banner")
 		}
@@ -107,6 +117,8 @@ func (n *node) launch() {
 	binary := testedBinary
 	if n.plain {
 		binary = plainBinary
+	} else if n.binary != nil {
+		binary = n.binary
 	}
 	path, err := binary()
 	must(t, err)
@@ -194,9 +206,7 @@ func (n *node) awaitOutput(text string) {
 // api calls a path such as /api/v1/app with the admin token and a JSON body, which may be empty.
 func (n *node) api(method, path, body string) answer {
 	n.t.Helper()
-	a, err := call(method, n.url+path, event{body: body, header: http.Header{
-		"Authorization": {"Bearer " + adminToken}, "Content-Type": {"application/json"},
-	}})
+	a, err := call(method, n.url+path, apiCall(adminToken, body))
 	must(n.t, err)
 	return a
 }

@@ -33,7 +33,7 @@ type receiver struct {
 // newReceiver starts a receiver. With a nil script it answers 200.
 func newReceiver(t testing.TB, answer script) *receiver {
 	rc := &receiver{t: t}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	rc.url = newServer(t, func(w http.ResponseWriter, r *http.Request) {
 		body, err := io.ReadAll(r.Body)
 		if err != nil {
 			panic(http.ErrAbortHandler)
@@ -43,13 +43,18 @@ func newReceiver(t testing.TB, answer script) *receiver {
 		if answer != nil {
 			answer(w, got)
 		}
-	}))
+	})
+	return rc
+}
+
+// newServer serves until the test ends, and returns its URL.
+func newServer(t testing.TB, handle http.HandlerFunc) string {
+	server := httptest.NewServer(handle)
 	t.Cleanup(func() {
 		server.CloseClientConnections()
 		server.Close()
 	})
-	rc.url = server.URL
-	return rc
+	return server.URL
 }
 
 // wait returns the requests so far, once there are at least n.

@@ -51,11 +51,24 @@ func githubEvent(id, eventType, body string) event {
 // push returns a small GitHub event.
 func push(id string) event { return githubEvent(id, "push", `{"ref":"refs/heads/main"}`) }
 
+// apiCall returns a request to the API.
+func apiCall(token, body string) event {
+	return event{body: body, header: http.Header{"Authorization": {"Bearer " + token}, "Content-Type": {"application/json"}}}
+}
+
 // with returns e with a header set to these values, or removed if there are none.
 func (e event) with(name string, values ...string) event {
 	e.header = e.header.Clone()
 	e.header[http.CanonicalHeaderKey(name)] = values
 	return e
+}
+
+// head returns e as a POST on the wire, up to its body.
+func (e event) head(path string, length int) string {
+	var head strings.Builder
+	fmt.Fprintf(&head, "POST %s HTTP/1.1\r\nHost: belay\r\nContent-Length: %d\r\n", path, length)
+	_ = e.header.Write(&head) // a Builder does not fail
+	return head.String() + "\r\n"
 }
 
 // An answer is a response, read whole.

@@ -2,6 +2,7 @@ package storetest
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -44,18 +45,26 @@ func startDaemon(cmd *exec.Cmd, url string) (*daemon, error) {
 		_ = cmd.Wait() // it is always ended by a signal
 		close(d.ended)
 	}()
+	if err := d.await(url); err != nil {
+		return nil, fmt.Errorf("%s %w:\n%s", cmd.Path, err, &output)
+	}
+	return d, nil
+}
+
+// await waits until url can be connected to. After an error the daemon has ended.
+func (d *daemon) await(url string) error {
 	deadline := time.After(time.Minute)
 	for ping(url) != nil {
 		select {
 		case <-d.ended:
-			return nil, fmt.Errorf("%s ended at its start:\n%s", cmd.Path, &output)
+			return errors.New("has ended")
 		case <-deadline:
 			d.stop(os.Kill)
-			return nil, fmt.Errorf("%s did not answer:\n%s", cmd.Path, &output)
+			return errors.New("did not answer")
 		case <-time.After(20 * time.Millisecond):
 		}
 	}
-	return d, nil
+	return nil
 }
 
 func (d *daemon) stop(signal os.Signal) {

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -52,6 +53,32 @@ func (p *Postgres) Start(t testing.TB) {
 	t.Helper()
 	if err := p.start(); err != nil {
 		t.Fatal(err)
+	}
+}
+
+// Workers returns the ids of the server's processes, but for the first, which
+// only starts them. It needs Linux.
+func (p *Postgres) Workers(t testing.TB) (pids []int) {
+	t.Helper()
+	p.Recover(t)
+	list, err := os.ReadFile(fmt.Sprintf("/proc/%[1]d/task/%[1]d/children", p.daemon.cmd.Process.Pid))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for field := range strings.FieldsSeq(string(list)) {
+		if pid, err := strconv.Atoi(field); err == nil {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+// Recover waits until a server whose workers have failed answers again, and
+// starts it if it has given up.
+func (p *Postgres) Recover(t testing.TB) {
+	t.Helper()
+	if p.daemon.await(p.URL("postgres")) != nil {
+		p.Start(t)
 	}
 }
 
