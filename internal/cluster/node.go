@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"strconv"
 	"sync"
 	"time"
 
@@ -124,9 +125,11 @@ func (n *Node) round(ctx context.Context) (unsettled bool, err error) {
 }
 
 func (n *Node) join(ctx context.Context) error {
-	host, _ := os.Hostname() // only a label
+	if err := n.evictDead(ctx); err != nil {
+		return fmt.Errorf("look for dead nodes: %w", err)
+	}
 	ids := n.store.IDs()
-	number, err := n.db.Join(ctx, fmt.Sprintf("%s, process %d", host, os.Getpid()), ids.Node(), leaseTime)
+	number, err := n.db.Join(ctx, namePrefix()+strconv.Itoa(os.Getpid()), ids.Node(), leaseTime)
 	if err != nil {
 		return fmt.Errorf("join the cluster: %w", err)
 	}

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package cluster
+
+func processSpace() string { return "" }
+
+func gone(int) bool { return false }
