@@ -17,6 +17,7 @@ type Action string
 const (
 	Administer    Action = "change the installation or manage its tokens"
 	Survey        Action = "look beyond one application"
+	Monitor       Action = "read metrics"
 	View          Action = "read"
 	ViewSecrets   Action = "see secrets"
 	ChangeSecrets Action = "change secrets"
@@ -42,6 +43,7 @@ var permissions = map[Action]struct {
 	Pull:          {scopes: []model.Scope{model.AdminScope, model.PullScope}},
 	Send:          {scopes: []model.Scope{model.AdminScope, model.SendScope}},
 	Survey:        {scopes: []model.Scope{model.AdminScope, model.ReadScope}},
+	Monitor:       {scopes: []model.Scope{model.AdminScope, model.ReadScope, model.MetricsScope}},
 	View:          {[]model.Scope{model.AdminScope, model.ReadScope}, model.ViewBase},
 	ViewSecrets:   {[]model.Scope{model.AdminScope}, model.ViewEndpointSecret},
 	ChangeSecrets: {[]model.Scope{model.AdminScope}, model.ManageEndpointSecret},

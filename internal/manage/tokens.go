@@ -23,7 +23,7 @@ const (
 // TokenInput asks for a token of the operator's.
 type TokenInput struct {
 	Name   string        `json:"name"`
-	Scope  model.Scope   `json:"scope" enum:"admin,send,read,pull"`
+	Scope  model.Scope   `json:"scope" enum:"admin,send,read,metrics,pull"`
 	Expiry Optional[int] `json:"expiry,omitzero" doc:"Seconds until it expires; never by default"`
 
 	App      string `json:"app,omitzero" doc:"For the pull scope: the application's id or uid, such as source.github"`
@@ -101,7 +101,7 @@ func (c *Caller) ListTokens(ctx context.Context, p model.Page) (model.List[*mode
 	return listed(c.db.ListTokens(ctx, p))
 }
 
-// CreateToken issues an admin, send-only, read-only or pull token.
+// CreateToken issues a token of any scope but the portal's.
 func (c *Caller) CreateToken(ctx context.Context, in TokenInput) (IssuedToken, error) {
 	life, err := duration("expiry", in.Expiry, time.Second, maxTokenLife, 0)
 	switch err = cmp.Or(c.may(Administer), checkRequired("name", in.Name, maxName), err); {
@@ -109,8 +109,8 @@ func (c *Caller) CreateToken(ctx context.Context, in TokenInput) (IssuedToken, e
 		return IssuedToken{}, err
 	case in.Name == generatedName:
 		return IssuedToken{}, invalid("name", "is reserved; choose another")
-	case !slices.Contains([]model.Scope{model.AdminScope, model.SendScope, model.ReadScope, model.PullScope}, in.Scope):
-		return IssuedToken{}, invalid("scope", "must be %s, %s, %s or %s", model.AdminScope, model.SendScope, model.ReadScope, model.PullScope)
+	case !slices.Contains([]model.Scope{model.AdminScope, model.SendScope, model.ReadScope, model.MetricsScope, model.PullScope}, in.Scope):
+		return IssuedToken{}, invalid("scope", "must be %s, %s, %s, %s or %s", model.AdminScope, model.SendScope, model.ReadScope, model.MetricsScope, model.PullScope)
 	case in.Scope != model.PullScope && in.App+in.Endpoint != "":
 		return IssuedToken{}, invalid("scope", "must be %s if there is an app or an endpoint; no other scope is confined to one", model.PullScope)
 	}

@@ -11,11 +11,12 @@ type Scope string
 
 // The scopes.
 const (
-	AdminScope  Scope = "admin"
-	SendScope   Scope = "send"
-	ReadScope   Scope = "read"
-	PullScope   Scope = "pull"   // the messages of one pull endpoint, and nothing else
-	PortalScope Scope = "portal" // one application, within the token's capabilities
+	AdminScope   Scope = "admin"
+	SendScope    Scope = "send"
+	ReadScope    Scope = "read"
+	MetricsScope Scope = "metrics" // the metrics and the detail of health, and nothing else
+	PullScope    Scope = "pull"    // the messages of one pull endpoint, and nothing else
+	PortalScope  Scope = "portal"  // one application, within the token's capabilities
 )
 
 // A Capability is something that a portal token may be allowed. The names are Svix's.

@@ -34,6 +34,7 @@ func (v *visit) newToken() error {
 			choice{Value: "read", Text: "Read", Hint: "See everything but secrets and tokens."},
 			choice{Value: "send", Text: "Send", Hint: "Send messages, and nothing else."},
 			choice{Value: "pull", Text: "Pull", Hint: "Take the messages of one pull endpoint, named under More settings."},
+			choice{Value: "metrics", Text: "Metrics", Hint: "Read /metrics, and nothing else."},
 			choice{Value: "admin", Text: "Admin", Hint: "Do anything."})},
 		{Name: "expiry", Label: "Expires", Kind: menuField, Choices: []choice{
 			{Text: "Never"}, {Value: "86400", Text: "In a day"}, {Value: "2592000", Text: "In 30 days"}, {Value: "31536000", Text: "In a year"},
