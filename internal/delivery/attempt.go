@@ -30,24 +30,30 @@ func (d *Dispatcher) attempt(ctx context.Context, snapshot *model.Snapshot, e *m
 	}}
 	var response egress.Response
 	request, err := newRequest(snapshot, e, j, d.options, r.began)
+	span := d.tracer.Attempt(snapshot, e, j.message, j.Attempts+1, request.Header)
 	if err == nil {
 		response, err = d.client.Post(ctx, request)
 	}
 	r.Duration = time.Since(r.began)
 
+	var failure string
 	if err != nil {
-		failure, _ := errors.AsType[*egress.Failure](err)
+		failure = egress.KindOther
+		if f, ok := errors.AsType[*egress.Failure](err); ok {
+			failure = f.Kind
+		}
 		r.Response = []byte(err.Error())
-		r.strained = failure != nil && failure.Kind == egress.KindTimeout
+		r.strained = failure == egress.KindTimeout
 		r.cutOff = ctx.Err() != nil
 	} else {
 		r.Status, r.Response = response.Status, response.Body
 		r.retryAfter, _ = egress.ParseRetryAfter(response.RetryAfter, time.Now())
 		r.strained = r.Status == http.StatusTooManyRequests || r.Status == http.StatusBadGateway || r.Status == http.StatusGatewayTimeout
 	}
-	if r.cutOff {
+	if span.End(r.Attempt, failure); r.cutOff {
 		return r
 	}
+	d.metrics.Pushed(snapshot.OperatorsOwn(), j.message, r.Attempt, failure)
 	r.delivery = j.Delivery
 	r.delivery.Attempts++
 	r.delivery.Conclude(r.Succeeded(), e.RetrySchedule(), time.Now(), rand.Float64())

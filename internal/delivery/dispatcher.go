@@ -11,8 +11,10 @@ import (
 	"time"
 
 	"github.com/belay/belay/internal/egress"
+	"github.com/belay/belay/internal/metrics"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/tracing"
 )
 
 // Options are the server settings that bear on attempts.
@@ -48,6 +50,8 @@ type Dispatcher struct {
 	client     Client
 	log        *slog.Logger
 	options    Options
+	metrics    *metrics.Metrics
+	tracer     *tracing.Tracer
 	running    sync.WaitGroup
 	pullsEnded chan struct{}
 

@@ -87,6 +87,7 @@ func (d *Dispatcher) pullOnce(ctx context.Context, r PullRequest) (_ []Pulled, n
 	}
 
 	var leased []model.Delivery
+	var expired int
 	err = d.store.ReviseDue(ctx, e.ID, r.Limit, func(due []model.Delivery, now time.Time) (outcomes []store.Outcome) {
 		var bytes int64
 		for _, delivery := range due {
@@ -96,6 +97,7 @@ func (d *Dispatcher) pullOnce(ctx context.Context, r PullRequest) (_ []Pulled, n
 			o := store.Outcome{Delivery: delivery}
 			if delivery.LeaseID != 0 {
 				o = endLease(e, delivery, 0, "the lease expired", delivery.DueAt)
+				expired++
 			}
 			if o.State == model.Pending {
 				o.Attempts, o.LeaseID, o.DueAt = o.Attempts+1, d.store.NewID(), now.Add(cmp.Or(r.Lease, e.AttemptTimeout()))
@@ -105,6 +107,9 @@ func (d *Dispatcher) pullOnce(ctx context.Context, r PullRequest) (_ []Pulled, n
 		}
 		return outcomes
 	})
+	if err == nil {
+		d.metrics.LeasesExpired(snapshot.OperatorsOwn(), expired)
+	}
 	if err != nil || len(leased) == 0 {
 		return nil, next, err
 	}
@@ -137,6 +142,7 @@ func (d *Dispatcher) load(ctx context.Context, r PullRequest, leased []model.Del
 		if err != nil {
 			return nil, err
 		}
+		d.tracer.Lease(snapshot, e, m, delivery.Attempts, header)
 		pulled = append(pulled, Pulled{
 			Receipt: model.Receipt{DeliveryID: delivery.DeliveryID, LeaseID: delivery.LeaseID},
 			Message: m, Header: header, Query: query, Attempt: delivery.Attempts, ExpiresAt: delivery.DueAt,

@@ -42,7 +42,7 @@ func Extend(lease time.Duration) Verdict {
 // Answer applies a verdict to each receipt whose lease still runs, and returns
 // once that is on disk. It reports which receipts it took.
 func (d *Dispatcher) Answer(ctx context.Context, app, endpoint model.ID, receipts []model.Receipt, verdict Verdict) (map[model.Receipt]bool, error) {
-	_, e, err := d.findPullEndpoint(ctx, app, endpoint)
+	snapshot, e, err := d.findPullEndpoint(ctx, app, endpoint)
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +59,8 @@ func (d *Dispatcher) Answer(ctx context.Context, app, endpoint model.ID, receipt
 	})
 
 	owed := store.Backlog{AppID: app, EndpointID: endpoint}
-	err = d.store.ReviseEach(ctx, slices.Compact(ids), func(waiting []model.Delivery, now time.Time) (outcomes []store.Outcome) {
+	var outcomes []store.Outcome
+	err = d.store.ReviseEach(ctx, slices.Compact(ids), func(waiting []model.Delivery, now time.Time) []store.Outcome {
 		for _, delivery := range waiting {
 			receipt := model.Receipt{DeliveryID: delivery.DeliveryID, LeaseID: delivery.LeaseID}
 			if _, given := taken[receipt]; !given || !delivery.DueAt.After(now) {
@@ -75,6 +76,11 @@ func (d *Dispatcher) Answer(ctx context.Context, app, endpoint model.ID, receipt
 	})
 	if err != nil {
 		return nil, err
+	}
+	for _, o := range outcomes {
+		if o.Attempt != nil {
+			d.metrics.Answered(snapshot.OperatorsOwn(), o.Attempt)
+		}
 	}
 	if !owed.DueAt.IsZero() {
 		d.Owed(owed)

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/belay/belay/internal/intake"
+	"github.com/belay/belay/internal/metrics"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/signature"
 )
@@ -61,6 +62,7 @@ type visit struct {
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	v := visit{upload: h.budget.begin(w, r, h.options.MaxBody), from: senderAddress(r, h.options.TrustedProxies)}
 	if err := h.receive(&v); err != nil {
+		h.intake.Refused(metrics.Source, h.classify(err).reason, err)
 		h.refuse(w, &v, err)
 		return
 	}

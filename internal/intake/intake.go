@@ -9,8 +9,10 @@ import (
 	"errors"
 	"time"
 
+	"github.com/belay/belay/internal/metrics"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/tracing"
 )
 
 // ErrNotFound means that there is no such application.
@@ -27,6 +29,8 @@ const maxRoutings = 20
 type Intake struct {
 	store     *store.Store
 	committer *store.Committer
+	metrics   *metrics.Metrics
+	tracer    *tracing.Tracer
 
 	minFree  int64
 	disk     gauge[store.Disk]
@@ -76,7 +80,9 @@ func (in *Intake) Snapshot(ctx context.Context, app string) (*model.Snapshot, er
 // its keys and deliveries, and returns once all of it is on disk. If the
 // application changes meanwhile, draft is called again with the new snapshot.
 // While there is no room, the error is [ErrDiskFull] or [ErrBacklog].
-func (in *Intake) Accept(ctx context.Context, app string, draft func(*model.Snapshot) (Draft, error)) (Receipt, error) {
+func (in *Intake) Accept(ctx context.Context, app string, draft func(*model.Snapshot) (Draft, error)) (receipt Receipt, err error) {
+	span := in.tracer.Intake()
+	defer func() { span.End(receipt.Message, receipt.Deliveries, err) }()
 	for routings := 1; ; routings++ {
 		snapshot, err := in.store.Snapshot(ctx, app)
 		if err != nil {
@@ -86,6 +92,8 @@ func (in *Intake) Accept(ctx context.Context, app string, draft func(*model.Snap
 		if err != nil {
 			return Receipt{}, err
 		}
+		door := doorOf(snapshot, &d)
+		span.Admit(ctx, door.String(), snapshot, d.Message)
 		if err := in.checkRoom(ctx, snapshot); err != nil {
 			return Receipt{}, err
 		}
@@ -98,9 +106,11 @@ func (in *Intake) Accept(ctx context.Context, app string, draft func(*model.Snap
 		case arrival.Repeat != nil && arrival.Repeat.Kind == model.NonceKey:
 			return Receipt{}, ErrBoundElsewhere
 		case arrival.Repeat != nil:
+			in.metrics.Duplicate(door)
 			return Receipt{Original: arrival.Repeat.Original, Key: arrival.Repeat.Kind}, nil
 		default:
 			in.tookRoom(arrival)
+			in.metrics.Accepted(door)
 			return Receipt{Message: d.Message, Deliveries: len(arrival.Deliveries)}, nil
 		}
 	}

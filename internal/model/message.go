@@ -56,12 +56,14 @@ type MessageOptions struct {
 	Motley bool             `json:"motley,omitempty"`
 	// OtherKeys has the hashes of those dedupe keys that EventID does not lead to.
 	OtherKeys [][]byte `json:"other_keys,omitempty"`
+	// Trace, if set, is the W3C traceparent of the span in which it was accepted.
+	Trace string `json:"trace,omitempty"`
 }
 
 // IsZero reports whether no option is set.
 func (o *MessageOptions) IsZero() bool {
 	return len(o.Channels) == 0 && len(o.Tags) == 0 && o.DeliverAt.IsZero() && o.OrderingKey == "" &&
-		o.Only == 0 && o.Withheld == "" && !o.Recovered && len(o.Kinds) == 0 && !o.Motley && len(o.OtherKeys) == 0
+		o.Only == 0 && o.Withheld == "" && !o.Recovered && len(o.Kinds) == 0 && !o.Motley && len(o.OtherKeys) == 0 && o.Trace == ""
 }
 
 // PublicID returns the id that users and receivers see.

@@ -46,6 +46,7 @@ type Committer struct {
 	timer    *time.Timer // wakes the loop for outcomes that found no commit to ride on
 	done     chan struct{}
 	counting sync.WaitGroup
+	measure  func(took time.Duration, err error)
 
 	mu       sync.Mutex
 	arrivals []*Arrival
@@ -57,11 +58,24 @@ type Committer struct {
 
 // NewCommitter starts the store's one committer.
 func NewCommitter(s *Store, log *slog.Logger) *Committer {
-	c := &Committer{store: s, log: log, wake: make(chan struct{}, 1), done: make(chan struct{})}
+	c := &Committer{store: s, log: log, wake: make(chan struct{}, 1), done: make(chan struct{}), measure: func(time.Duration, error) {}}
 	c.timer = time.AfterFunc(outcomeDelay, c.signal)
 	go c.run()
 	c.counting.Go(c.keepCounts)
 	return c
+}
+
+// Measure has every commit told to a function that must not block. Call it
+// before anything is written.
+func (c *Committer) Measure(committed func(took time.Duration, err error)) { c.measure = committed }
+
+// Ping wakes the committer, and first waits until it has heeded the last waking.
+// A commit that fails does not hold it up; only one that does not end.
+func (c *Committer) Ping() {
+	select {
+	case c.wake <- struct{}{}:
+	case <-c.done:
+	}
 }
 
 // Submit returns nil once a is on disk, or is known to repeat a message that
@@ -200,6 +214,7 @@ func (c *Committer) commit(arrivals []*Arrival, outcomes []Outcome) {
 	ctx, cancel := context.WithTimeout(context.Background(), batchTimeout)
 	defer cancel()
 	var accepted []*Arrival
+	began := time.Now()
 	err := c.store.backend.Batch(ctx, func(b Batch) (err error) {
 		fences := lockFences(b, outcomes)
 		if accepted, err = c.store.admit(b, arrivals); err != nil {
@@ -216,12 +231,13 @@ func (c *Committer) commit(arrivals []*Arrival, outcomes []Outcome) {
 		c.commit(arrivals[:len(arrivals)/2], nil)
 		c.commit(arrivals[len(arrivals)/2:], nil)
 	default:
-		if err != nil {
+		now := time.Now()
+		if c.measure(now.Sub(began), err); err != nil {
 			c.log.Error("cannot write to the store", "messages", len(arrivals), "outcomes", len(outcomes), "error", err)
 			err = fmt.Errorf("write to the store: %w", err)
 		} else {
 			c.store.listener.Accepted(accepted)
-			c.store.tally.count(accepted, outcomes, time.Now())
+			c.store.tally.count(accepted, outcomes, now)
 		}
 		c.answer(arrivals, err)
 		c.settle(outcomes, err)

@@ -1,0 +1,41 @@
+package intake
+
+import (
+	"errors"
+
+	"github.com/belay/belay/internal/metrics"
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/tracing"
+)
+
+// Observe has messages counted and traced. Either may be nil. Call it before Accept.
+func (in *Intake) Observe(m *metrics.Metrics, t *tracing.Tracer) { in.metrics, in.tracer = m, t }
+
+// Refused counts a message that a door turned away, before Accept or because of
+// it. The reason is a constant, and gives way to a more exact one that err holds.
+func (in *Intake) Refused(door metrics.Door, reason string, err error) {
+	switch {
+	case errors.Is(err, ErrDiskFull):
+		reason = "disk_full"
+	case errors.Is(err, ErrBacklog):
+		reason = "backlog"
+	case errors.Is(err, store.ErrBusy):
+		reason = "busy"
+	}
+	in.metrics.Refused(door, reason)
+}
+
+func doorOf(snapshot *model.Snapshot, d *Draft) metrics.Door {
+	switch {
+	case d.Message.Recovered:
+		return metrics.Reconciler
+	case snapshot.Source != nil:
+		return metrics.Source
+	case snapshot.ID == model.OperationalID:
+		return metrics.Notice
+	case len(d.Keys) > 0 && d.Keys[0].Kind == model.OutboxKey:
+		return metrics.Outbox
+	}
+	return metrics.API
+}

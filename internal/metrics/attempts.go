@@ -1,0 +1,106 @@
+package metrics
+
+import (
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/belay/belay/internal/egress"
+	"github.com/belay/belay/internal/model"
+)
+
+// The values of the label "owner", which says who chose an endpoint's URL.
+const operator, customer = "operator", "customer"
+
+type attempts struct{ operators, customers ownersAttempts }
+
+// ownersAttempts holds its series ready, so that an attempt looks up no label.
+type ownersAttempts struct {
+	outcomes          map[string]prometheus.Counter
+	duration, latency prometheus.Observer
+}
+
+func newAttempts(add promauto.Factory) attempts {
+	outcomes := add.NewCounterVec(prometheus.CounterOpts{
+		Name: "belay_attempts_total", Help: "Attempts that ended on this node, pushed or pulled.",
+	}, []string{"owner", "outcome"})
+	duration := add.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "belay_attempt_duration_seconds", Help: "Time that this node's pushes took.",
+		Buckets: []float64{.001, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30},
+	}, []string{"owner"})
+	latency := add.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "belay_delivery_latency_seconds", Help: "Time from a message's acceptance to its successful push by this node, retries included.",
+		Buckets: []float64{.001, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10, 60, 600, 3600, 86400},
+	}, []string{"owner"})
+
+	of := func(owner string) ownersAttempts {
+		a := ownersAttempts{map[string]prometheus.Counter{}, duration.WithLabelValues(owner), latency.WithLabelValues(owner)}
+		for _, outcome := range []string{
+			"success", "http_3xx", "http_4xx", "http_429", "http_5xx", "nacked", "lease_expired",
+			egress.KindDNS, egress.KindRefused, egress.KindReset, egress.KindTLS, egress.KindTimeout, egress.KindBlocked, egress.KindProxy, egress.KindOther,
+		} {
+			a.outcomes[outcome] = outcomes.WithLabelValues(owner, outcome)
+		}
+		return a
+	}
+	return attempts{of(operator), of(customer)}
+}
+
+func (a *attempts) of(operators bool) *ownersAttempts {
+	if operators {
+		return &a.operators
+	}
+	return &a.customers
+}
+
+// Pushed takes in an attempt at a message. If no answer came, failure is the
+// kind of its [egress.Failure].
+func (m *Metrics) Pushed(operators bool, message *model.Message, a *model.Attempt, failure string) {
+	if m == nil {
+		return
+	}
+	series := m.of(operators)
+	series.count(a, failure)
+	series.duration.Observe(a.Duration.Seconds())
+	// A resend comes when someone asks for it, however long after.
+	if a.Succeeded() && !a.Manual {
+		wanted := model.Latest(message.ID.Time(), message.DeliverAt)
+		series.latency.Observe(max(a.ID.Time().Add(a.Duration).Sub(wanted), 0).Seconds())
+	}
+}
+
+// Answered counts an attempt that a puller has ended.
+func (m *Metrics) Answered(operators bool, a *model.Attempt) {
+	if m != nil {
+		m.of(operators).count(a, "nacked")
+	}
+}
+
+// LeasesExpired counts attempts of which a puller said nothing in time.
+func (m *Metrics) LeasesExpired(operators bool, n int) {
+	if m != nil {
+		m.of(operators).outcomes["lease_expired"].Add(float64(n))
+	}
+}
+
+// count takes the outcome from the attempt's status, if it has one.
+func (o *ownersAttempts) count(a *model.Attempt, outcome string) {
+	switch {
+	case a.Succeeded():
+		outcome = "success"
+	case a.Status == http.StatusTooManyRequests:
+		outcome = "http_429"
+	case a.Status >= 500:
+		outcome = "http_5xx"
+	case a.Status >= 400:
+		outcome = "http_4xx"
+	case a.Status >= 300:
+		outcome = "http_3xx"
+	}
+	counter, known := o.outcomes[outcome]
+	if !known {
+		counter = o.outcomes[egress.KindOther]
+	}
+	counter.Inc()
+}

@@ -1,0 +1,77 @@
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+// A Door is a way in for messages.
+type Door int
+
+// The doors.
+const (
+	Source Door = iota
+	API         // over HTTP, or called from Go
+	Outbox
+	Reconciler
+	Notice
+	doors
+)
+
+func (d Door) String() string {
+	return [...]string{"source", "api", "outbox", "reconciler", "notice"}[d]
+}
+
+// refusalReasons lets a series begin at zero, without which Prometheus misses its first rise.
+var refusalReasons = [doors][]string{
+	Source: {
+		"missing_header", "malformed_header", "repeated_header", "malformed_body", "untrusted_url", "wrong_topic",
+		"stale_timestamp", "future_timestamp", "mismatch", "reused_signature", "no_secret", "address", "client_certificate",
+		"unknown_source", "method", "too_large", "slow_body", "broken_body",
+		"provider_unavailable", "busy", "backlog", "disk_full", "unavailable",
+	},
+	API:    {"unauthenticated", "forbidden", "unknown_application", "invalid", "too_large", "busy", "backlog", "disk_full", "unavailable"},
+	Outbox: {"forbidden", "unknown_application", "invalid", "too_large", "busy", "backlog", "disk_full", "unavailable"},
+}
+
+type messages struct {
+	accepted, duplicates [doors]prometheus.Counter
+	refused              *prometheus.CounterVec
+}
+
+func newMessages(add promauto.Factory) (m messages) {
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return add.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	accepted := counter("belay_messages_accepted_total", "Messages that this node stored.", "door")
+	duplicates := counter("belay_messages_duplicate_total", "Messages that this node found to be stored already.", "door")
+	m.refused = counter("belay_messages_refused_total", "Messages that this node turned away.", "door", "reason")
+	for door := range doors {
+		m.accepted[door], m.duplicates[door] = accepted.WithLabelValues(door.String()), duplicates.WithLabelValues(door.String())
+		for _, reason := range refusalReasons[door] {
+			m.refused.WithLabelValues(door.String(), reason)
+		}
+	}
+	return m
+}
+
+// Accepted counts a message that is on disk.
+func (m *Metrics) Accepted(door Door) {
+	if m != nil {
+		m.accepted[door].Inc()
+	}
+}
+
+// Duplicate counts a repeat of one that is.
+func (m *Metrics) Duplicate(door Door) {
+	if m != nil {
+		m.duplicates[door].Inc()
+	}
+}
+
+// Refused counts a message that was turned away. The reason must be a constant.
+func (m *Metrics) Refused(door Door, reason string) {
+	if m != nil {
+		m.refused.WithLabelValues(door.String(), reason).Inc()
+	}
+}

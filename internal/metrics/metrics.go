@@ -1,0 +1,109 @@
+// Package metrics is what Prometheus sees of one gateway. It is told what
+// happens, and knows nothing of the store or of who may look.
+//
+// Every label's value is a constant in the code, so no sender, customer or
+// receiver can add a series.
+package metrics
+
+import (
+	"net/http"
+	"runtime"
+	"runtime/debug"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+// Metrics has a registry of its own. The methods that count messages and
+// attempts do nothing if it is nil.
+type Metrics struct {
+	registry *prometheus.Registry
+	messages
+	attempts
+
+	commits        prometheus.Histogram
+	commitFailures prometheus.Counter
+	jobFailures    *prometheus.CounterVec
+	reloadOK       prometheus.Gauge
+	reloadedAt     prometheus.Gauge
+}
+
+// New returns Metrics in which every series is at zero. Each scrape calls state.
+func New(jobs []string, state func() State) *Metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), newGauges(state))
+	add := promauto.With(registry)
+	m := &Metrics{
+		registry: registry, messages: newMessages(add), attempts: newAttempts(add),
+		commits: add.NewHistogram(prometheus.HistogramOpts{
+			Name: "belay_commit_duration_seconds", Help: "Time that this node's group commits took, with their sync.",
+			Buckets: []float64{.0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 15},
+		}),
+		commitFailures: add.NewCounter(prometheus.CounterOpts{
+			Name: "belay_commit_failures_total", Help: "Group commits of this node that failed.",
+		}),
+		jobFailures: add.NewCounterVec(prometheus.CounterOpts{
+			Name: "belay_job_failures_total", Help: "Runs of a background job that failed on this node.",
+		}, []string{"name"}), // "job" is Prometheus's own
+		reloadOK: add.NewGauge(prometheus.GaugeOpts{
+			Name: "belay_config_last_reload_successful", Help: "1 unless this node's last reload failed.",
+		}),
+		reloadedAt: add.NewGauge(prometheus.GaugeOpts{
+			Name: "belay_config_last_reload_success_timestamp_seconds", Help: "When this node loaded the configuration in force.",
+		}),
+	}
+	add.NewGauge(prometheus.GaugeOpts{
+		Name: "belay_build_info", Help: "1, labelled with this node's build.",
+		ConstLabels: prometheus.Labels{"version": version(), "goversion": runtime.Version()},
+	}).Set(1)
+	for _, name := range jobs {
+		m.jobFailures.WithLabelValues(name)
+	}
+	m.Reloaded(nil)
+	return m
+}
+
+// Handler serves the metrics to whoever asks.
+func (m *Metrics) Handler() http.Handler {
+	// A compressor would take more memory than the whole answer.
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{DisableCompression: true})
+}
+
+// Committed takes in one group commit.
+func (m *Metrics) Committed(took time.Duration, err error) {
+	if m.commits.Observe(took.Seconds()); err != nil {
+		m.commitFailures.Inc()
+	}
+}
+
+// JobFailed counts a failed run of a background job.
+func (m *Metrics) JobFailed(name string) { m.jobFailures.WithLabelValues(name).Inc() }
+
+// Reloaded takes in how a reload of the configuration went.
+func (m *Metrics) Reloaded(err error) {
+	if m.reloadOK.Set(flag(err == nil)); err == nil {
+		m.reloadedAt.SetToCurrentTime()
+	}
+}
+
+// version returns the version of this module, which may be a library of the program's.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, module := range append(info.Deps, &info.Main) {
+			if module.Path == "github.com/belay/belay" {
+				return module.Version
+			}
+		}
+	}
+	return "unknown"
+}
+
+func flag(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}

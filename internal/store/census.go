@@ -1,0 +1,65 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// Census counts what waits, by the store alone: it sees work that no node is
+// doing. It reads an index entry for each waiting delivery and dead letter, and
+// the settings of each endpoint that is owed anything.
+func (s *Store) Census(ctx context.Context) (c model.Census, _ error) {
+	now := time.Now()
+	_, err := collect(ctx, s.session, func(row scanner) (struct{}, error) { return struct{}{}, addQueue(&c, row, now) },
+		`SELECT p.n, p.due_at, e.settings, a.settings, a.source IS NOT NULL OR a.id = $1,
+			coalesce(h.failing_since, 0), coalesce(h.opened_at, 0), coalesce(h.slowed_until, 0)
+		FROM (SELECT endpoint_id, count(*) AS n, min(due_at) AS due_at FROM belay.pending GROUP BY endpoint_id) p
+		JOIN belay.endpoints e ON e.id = p.endpoint_id AND e.deleted + 0 = 0
+		JOIN belay.applications a ON a.id = e.app_id
+		LEFT JOIN belay.health h ON h.endpoint_id = p.endpoint_id`, model.OperationalID)
+	if err != nil {
+		return c, err
+	}
+	const (
+		operators = ` IN (SELECT id FROM belay.applications WHERE source IS NOT NULL UNION ALL SELECT $1)`
+		dead      = `SELECT count(*) FROM belay.deliveries WHERE state = 2 AND dead_id > 0`
+		open      = `SELECT count(*) FROM belay.health h WHERE opened_at <> 0`
+	)
+	err = s.row(ctx, `SELECT (`+dead+`), (`+dead+` AND app_id`+operators+`), (`+open+`),
+		(`+open+` AND (SELECT app_id FROM belay.endpoints WHERE id = h.endpoint_id)`+operators+`)`, model.OperationalID).
+		Scan(&c.Customer.DeadLetters, &c.Operator.DeadLetters, &c.Customer.OpenBreakers, &c.Operator.OpenBreakers)
+	c.Customer.DeadLetters -= c.Operator.DeadLetters
+	c.Customer.OpenBreakers -= c.Operator.OpenBreakers
+	return c, err
+}
+
+// addQueue adds what one endpoint is owed.
+func addQueue(c *model.Census, row scanner, now time.Time) error {
+	var length, dueAt, failingSince, openedAt, slowedUntil int64
+	var settings, appSettings []byte
+	var operators bool
+	if err := row.Scan(&length, &dueAt, &settings, &appSettings, &operators, &failingSince, &openedAt, &slowedUntil); err != nil {
+		return err
+	}
+	var e model.Endpoint
+	var app model.ApplicationSettings
+	if err := errors.Join(json.Unmarshal(settings, &e.EndpointSettings), json.Unmarshal(appSettings, &app)); err != nil {
+		return err
+	}
+	arrears := &c.Customer
+	if operators {
+		arrears = &c.Operator
+	}
+	health := model.Health{FailingSince: fromMicros(failingSince), OpenedAt: fromMicros(openedAt), SlowedUntil: fromMicros(slowedUntil)}
+	wait, since := model.WaitOf(&app, &e, health, now), fromMicros(dueAt)
+	if wait != model.WaitPaused {
+		since = model.Latest(since, e.ResumedAt)
+	}
+	q := &arrears.Waiting[wait]
+	q.Length, q.Overdue = q.Length+length, max(q.Overdue, now.Sub(since))
+	return nil
+}

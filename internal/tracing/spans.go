@@ -1,0 +1,127 @@
+package tracing
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// An Intake is the span in which a message is verified, routed and committed.
+type Intake struct {
+	tracer *Tracer
+	began  time.Time
+	span   trace.Span // nil until Admit
+	parent string
+}
+
+// Intake notes the time. There is no span before Admit, so that requests which
+// anyone can send make none.
+func (t *Tracer) Intake() Intake {
+	if t == nil {
+		return Intake{}
+	}
+	return Intake{tracer: t, began: time.Now()}
+}
+
+// Admit begins the span, once however often the message is routed. If it is
+// sampled it is noted in the message, where every attempt on any node finds it.
+func (s *Intake) Admit(ctx context.Context, door string, app *model.Snapshot, m *model.Message) {
+	if s.tracer == nil {
+		return
+	}
+	if s.span == nil {
+		options := []trace.SpanStartOption{trace.WithTimestamp(s.began), trace.WithSpanKind(trace.SpanKindProducer)}
+		// A provider, or a customer who asks for an example, chooses neither the
+		// trace nor whether it is sampled.
+		if app.OperatorsOwn() || m.Only != 0 {
+			options = append(options, trace.WithNewRoot())
+		}
+		if ctx, s.span = s.tracer.tracer.Start(ctx, "accept", options...); s.span.IsRecording() {
+			s.span.SetAttributes(append(describe(app, m), attribute.String("belay.door", door))...)
+			s.parent = asParent(ctx)
+		}
+	}
+	m.Trace = s.parent
+}
+
+// End ends the span. Without an error, a nil message is a duplicate.
+func (s *Intake) End(stored *model.Message, deliveries int, err error) {
+	if s.span == nil || !s.span.IsRecording() {
+		return
+	}
+	if err != nil {
+		s.span.SetStatus(codes.Error, "the message was refused")
+	} else if s.span.SetAttributes(attribute.Bool("belay.duplicate", stored == nil)); stored != nil {
+		s.span.SetAttributes(attribute.String("belay.message.id", stored.PublicID()), attribute.Int("belay.deliveries", deliveries))
+	}
+	s.span.End()
+}
+
+// An Attempt is the span of one push.
+type Attempt struct{ span trace.Span }
+
+// Attempt begins the span of a push, and passes it on in the header.
+func (t *Tracer) Attempt(app *model.Snapshot, e *model.Endpoint, m *model.Message, number int, header http.Header) Attempt {
+	return Attempt{t.handOver("attempt", trace.SpanKindClient, app, e, m, number, header)}
+}
+
+// End ends the span. If no answer came, failure names the kind of trouble.
+func (s Attempt) End(a *model.Attempt, failure string) {
+	if s.span == nil {
+		return
+	}
+	if a.Status != 0 {
+		s.span.SetAttributes(attribute.Int("http.response.status_code", a.Status))
+	}
+	if !a.Succeeded() {
+		s.span.SetAttributes(attribute.String("error.type", cmp.Or(failure, strconv.Itoa(a.Status))))
+		s.span.SetStatus(codes.Error, "")
+	}
+	s.span.End()
+}
+
+// Lease marks the moment at which a puller is given a message, and passes that
+// span on in the header.
+func (t *Tracer) Lease(app *model.Snapshot, e *model.Endpoint, m *model.Message, number int, header http.Header) {
+	if span := t.handOver("lease", trace.SpanKindProducer, app, e, m, number, header); span != nil {
+		span.End()
+	}
+}
+
+// handOver returns nil if the message is not traced.
+func (t *Tracer) handOver(name string, kind trace.SpanKind, app *model.Snapshot, e *model.Endpoint, m *model.Message, number int, header http.Header) trace.Span {
+	if t == nil {
+		return nil
+	}
+	// A provider's own would decide what the destination samples.
+	delete(header, "Traceparent")
+	delete(header, "Tracestate")
+	if m.Trace == "" {
+		return nil
+	}
+	ctx, span := t.tracer.Start(withParent(context.Background(), m.Trace), name, trace.WithSpanKind(kind), trace.WithAttributes(append(describe(app, m),
+		attribute.String("belay.message.id", m.PublicID()), attribute.String("belay.endpoint", e.Label()), attribute.Int("belay.attempt", number))...))
+	// A customer has no part in the operator's traces.
+	if header != nil && (app.OperatorsOwn() || e.Pull) {
+		header.Set(parentHeader, asParent(ctx))
+	}
+	return span
+}
+
+func describe(app *model.Snapshot, m *model.Message) []attribute.KeyValue {
+	// A provider may send any bytes, and protobuf refuses a whole batch for one that is not UTF-8.
+	return []attribute.KeyValue{
+		attribute.String("belay.application", app.Label()),
+		attribute.String("belay.event.type", strings.ToValidUTF8(m.EventType, "\uFFFD")),
+		attribute.String("belay.event.id", strings.ToValidUTF8(m.EventID, "\uFFFD")),
+	}
+}
