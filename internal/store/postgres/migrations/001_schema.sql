@@ -349,11 +349,3 @@ CREATE TABLE belay.audit (
     entry  TEXT NOT NULL
 );
 CREATE INDEX audit_by_app ON belay.audit (app_id, id);
-
--- Who changed, revealed or replayed what.
-CREATE TABLE belay.audit (
-    id     BIGINT PRIMARY KEY,
-    app_id BIGINT NOT NULL, -- 0 for the whole installation
-    entry  TEXT NOT NULL
-);
-CREATE INDEX audit_by_app ON belay.audit (app_id, id);

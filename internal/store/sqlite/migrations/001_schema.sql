@@ -315,11 +315,3 @@ CREATE TABLE audit (
     entry  TEXT NOT NULL
 ) STRICT;
 CREATE INDEX audit_by_app ON audit (app_id, id);
-
--- Who changed, revealed or replayed what.
-CREATE TABLE audit (
-    id     INTEGER PRIMARY KEY,
-    app_id INTEGER NOT NULL, -- 0 for the whole installation
-    entry  TEXT NOT NULL
-) STRICT;
-CREATE INDEX audit_by_app ON audit (app_id, id);
