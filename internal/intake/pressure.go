@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/belay/belay/internal/metrics"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/store"
 )
@@ -77,16 +78,32 @@ func (in *Intake) CheckDisk(ctx context.Context) error {
 	if in.minFree < 0 {
 		return nil
 	}
+	return judgeDisk(in.measureDisk(ctx), in.minFree)
+}
+
+// Disk returns the room that [Intake.CheckDisk] goes by.
+func (in *Intake) Disk(ctx context.Context) metrics.Disk {
+	d := in.measureDisk(ctx)
+	return metrics.Disk{Size: d.Size, Free: d.Free + d.Reusable, MinFree: leastRoom(d, in.minFree)}
+}
+
+func (in *Intake) measureDisk(ctx context.Context) store.Disk {
 	stale := func(_ store.Disk, age time.Duration, added int64) bool {
 		return age >= measureEvery || added >= measureAfter
 	}
-	return judgeDisk(in.disk.read(ctx, stale, in.store.Disk), in.minFree)
+	return in.disk.read(ctx, stale, in.store.Disk)
+}
+
+// leastRoom returns the room below which messages are refused.
+func leastRoom(d store.Disk, minFree int64) int64 {
+	if minFree == 0 {
+		return min(1<<30, max(d.Size/20, min(2*logRoom, d.Size/4)))
+	}
+	return max(minFree, 0)
 }
 
 func judgeDisk(d store.Disk, minFree int64) error {
-	if minFree == 0 {
-		minFree = min(1<<30, max(d.Size/20, min(2*logRoom, d.Size/4)))
-	}
+	minFree = leastRoom(d, minFree)
 	// The log cannot use the database's free pages, and pruning needs the log.
 	switch forLog := min(logRoom, minFree/2); {
 	case d.Size == 0:

@@ -8,19 +8,20 @@ package metrics
 import (
 	"net/http"
 	"runtime"
-	"runtime/debug"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/belay/belay/internal/release"
 )
 
 // Metrics has a registry of its own. The methods that count messages and
 // attempts do nothing if it is nil.
 type Metrics struct {
-	registry *prometheus.Registry
+	handler http.Handler
 	messages
 	attempts
 
@@ -37,7 +38,9 @@ func New(jobs []string, state func() State) *Metrics {
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), newGauges(state))
 	add := promauto.With(registry)
 	m := &Metrics{
-		registry: registry, messages: newMessages(add), attempts: newAttempts(add),
+		// A compressor would take more memory than the whole answer.
+		handler:  promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}),
+		messages: newMessages(add), attempts: newAttempts(add),
 		commits: add.NewHistogram(prometheus.HistogramOpts{
 			Name: "belay_commit_duration_seconds", Help: "Time that this node's group commits took, with their sync.",
 			Buckets: []float64{.0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 15},
@@ -57,7 +60,7 @@ func New(jobs []string, state func() State) *Metrics {
 	}
 	add.NewGauge(prometheus.GaugeOpts{
 		Name: "belay_build_info", Help: "1, labelled with this node's build.",
-		ConstLabels: prometheus.Labels{"version": version(), "goversion": runtime.Version()},
+		ConstLabels: prometheus.Labels{"version": release.Version(), "goversion": runtime.Version()},
 	}).Set(1)
 	for _, name := range jobs {
 		m.jobFailures.WithLabelValues(name)
@@ -66,11 +69,8 @@ func New(jobs []string, state func() State) *Metrics {
 	return m
 }
 
-// Handler serves the metrics to whoever asks.
-func (m *Metrics) Handler() http.Handler {
-	// A compressor would take more memory than the whole answer.
-	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{DisableCompression: true})
-}
+// ServeHTTP shows the metrics to whoever asks.
+func (m *Metrics) ServeHTTP(w http.ResponseWriter, r *http.Request) { m.handler.ServeHTTP(w, r) }
 
 // Committed takes in one group commit.
 func (m *Metrics) Committed(took time.Duration, err error) {
@@ -87,18 +87,6 @@ func (m *Metrics) Reloaded(err error) {
 	if m.reloadOK.Set(flag(err == nil)); err == nil {
 		m.reloadedAt.SetToCurrentTime()
 	}
-}
-
-// version returns the version of this module, which may be a library of the program's.
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		for _, module := range append(info.Deps, &info.Main) {
-			if module.Path == "github.com/belay/belay" {
-				return module.Version
-			}
-		}
-	}
-	return "unknown"
 }
 
 func flag(b bool) float64 {

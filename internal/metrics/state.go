@@ -14,9 +14,8 @@ type State struct {
 	Census *model.Census // nil if the store cannot be read
 	Disk   Disk          // zero if it cannot be seen
 
-	PausedByRestore bool
-	PausedByStore   bool                     // outcomes cannot be written
-	Unanswered      map[string]time.Duration // how long each part has kept its heartbeat waiting
+	Unrecorded bool                     // lanes wait, as outcomes cannot be written
+	Unanswered map[string]time.Duration // how long each part has kept its heartbeat waiting
 }
 
 // A Disk is the room that the database has, in bytes.
@@ -65,8 +64,7 @@ func (g *gauges) Collect(series chan<- prometheus.Metric) {
 	}
 	s := g.state()
 	set(g.storeReadable, flag(s.Census != nil))
-	set(g.paused, flag(s.PausedByRestore), "restore")
-	set(g.paused, flag(s.PausedByStore), "store")
+	set(g.paused, flag(s.Unrecorded), "store")
 	for part, delay := range s.Unanswered {
 		set(g.heartbeat, delay.Seconds(), part)
 	}
@@ -78,6 +76,7 @@ func (g *gauges) Collect(series chan<- prometheus.Metric) {
 	if s.Census == nil {
 		return
 	}
+	set(g.paused, flag(s.Census.Restored), "restore")
 	for owner, arrears := range map[string]model.Arrears{operator: s.Census.Operator, customer: s.Census.Customer} {
 		set(g.deadLetters, float64(arrears.DeadLetters), owner)
 		set(g.openBreakers, float64(arrears.OpenBreakers), owner)

@@ -39,6 +39,7 @@ func WaitOf(app *ApplicationSettings, e *Endpoint, h Health, now time.Time) Wait
 // A Census says how the deliveries of a whole installation stand.
 type Census struct {
 	Operator, Customer Arrears // by who chose the endpoints' URLs
+	Restored           bool    // delivery is paused after a restore
 }
 
 // Arrears are what has yet to reach some endpoints.

@@ -13,8 +13,13 @@ import (
 // doing. It reads an index entry for each waiting delivery and dead letter, and
 // the settings of each endpoint that is owed anything.
 func (s *Store) Census(ctx context.Context) (c model.Census, _ error) {
+	restore, err := s.Restore(ctx)
+	if err != nil {
+		return c, err
+	}
+	c.Restored = restore.Paused()
 	now := time.Now()
-	_, err := collect(ctx, s.session, func(row scanner) (struct{}, error) { return struct{}{}, addQueue(&c, row, now) },
+	_, err = collect(ctx, s.session, func(row scanner) (struct{}, error) { return struct{}{}, addQueue(&c, row, restore, now) },
 		`SELECT p.n, p.due_at, e.settings, a.settings, a.source IS NOT NULL OR a.id = $1,
 			coalesce(h.failing_since, 0), coalesce(h.opened_at, 0), coalesce(h.slowed_until, 0)
 		FROM (SELECT endpoint_id, count(*) AS n, min(due_at) AS due_at FROM belay.pending GROUP BY endpoint_id) p
@@ -38,7 +43,7 @@ func (s *Store) Census(ctx context.Context) (c model.Census, _ error) {
 }
 
 // addQueue adds what one endpoint is owed.
-func addQueue(c *model.Census, row scanner, now time.Time) error {
+func addQueue(c *model.Census, row scanner, restore model.Restore, now time.Time) error {
 	var length, dueAt, failingSince, openedAt, slowedUntil int64
 	var settings, appSettings []byte
 	var operators bool
@@ -47,7 +52,7 @@ func addQueue(c *model.Census, row scanner, now time.Time) error {
 	}
 	var e model.Endpoint
 	var app model.ApplicationSettings
-	if err := errors.Join(json.Unmarshal(settings, &e.EndpointSettings), json.Unmarshal(appSettings, &app)); err != nil {
+	if err := errors.Join(readSettings(&e, settings, micros(restore.ResumedAt)), json.Unmarshal(appSettings, &app)); err != nil {
 		return err
 	}
 	arrears := &c.Customer
