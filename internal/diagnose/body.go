@@ -1,0 +1,181 @@
+package diagnose
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+var (
+	lf   = []byte("\n")
+	crlf = []byte("\r\n")
+)
+
+// body tries what the body may have been when it was signed.
+func (q *inquiry) body() []Hint {
+	if q.keys == nil {
+		return nil
+	}
+	came := q.Request.Body
+	was := func(body []byte) bool {
+		r := q.Request
+		r.Body = body
+		return !bytes.Equal(body, came) && q.verifies(q.keys, r)
+	}
+	if was(bytes.TrimSuffix(came, lf)) || was(bytes.TrimSuffix(came, crlf)) || was(bytes.TrimRight(came, "\r\n")) {
+		return hint(TrailingNewline, "The signature matches without the body's trailing newline. Something has added it, as editors and echo do.")
+	}
+	if was(slices.Concat(came, lf)) || was(slices.Concat(came, crlf)) {
+		return hint(TrailingNewline, "The signature matches with a trailing newline after the body. Something has removed it, as trimming and $(…) do.")
+	}
+	unix := bytes.ReplaceAll(came, crlf, lf)
+	windows := bytes.ReplaceAll(unix, lf, crlf)
+	if was(unix) || was(bytes.TrimSuffix(unix, lf)) {
+		return hint(LineEnds, "The signature matches with LF line ends in the body. Something has changed them to CRLF, as editors and Git on Windows do.")
+	}
+	if was(windows) || was(bytes.TrimSuffix(windows, crlf)) {
+		return hint(LineEnds, "The signature matches with CRLF line ends in the body. Something has changed them to LF, as reading it as text does.")
+	}
+	if bare := bytes.TrimPrefix(came, []byte("\ufeff")); was(bare) || was(bytes.TrimSpace(bare)) {
+		return hint(BodyPadding, "The signature matches without the white space or byte order mark around the body. Something has added that.")
+	}
+	if style := reserialized(came, was); style != "" {
+		return hint(ReserializedJSON, "The signature matches the same JSON written %s. Something has parsed the body and re-serialized it; verify the raw bytes.", style)
+	}
+	return nil
+}
+
+// reserialized names the way of writing a JSON body for which was holds, or
+// returns "". The order of keys and the spelling of numbers cannot be guessed.
+func reserialized(body []byte, was func([]byte) bool) (style string) {
+	var compact bytes.Buffer
+	if json.Compact(&compact, body) != nil {
+		return ""
+	}
+	var tried [][]byte
+	for _, escapes := range escapeStyles {
+		text := escapes.apply(compact.Bytes())
+		if slices.ContainsFunc(tried, func(earlier []byte) bool { return bytes.Equal(earlier, text) }) {
+			continue
+		}
+		tried = append(tried, text)
+		for _, l := range layouts {
+			if laidOut := l.apply(text); laidOut != nil && (was(laidOut) || was(append(laidOut, '\n'))) {
+				return l.name + escapes.name
+			}
+		}
+	}
+	return ""
+}
+
+// A layout is where a JSON encoder puts white space.
+type layout struct{ name, afterColon, afterComma, indent string }
+
+var layouts = []layout{
+	{"without spaces", "", "", ""},
+	{"with a space after each comma and colon", " ", " ", ""},
+	{"with an indent of two spaces", " ", "", "  "},
+	{"with an indent of four spaces", " ", "", "    "},
+	{"with an indent of tabs", " ", "", "\t"},
+}
+
+// apply lays out compact JSON. It gives up, with nil, where deep nesting would
+// make the result many times as long, which json.Indent would not.
+func (l layout) apply(compact []byte) []byte {
+	out, depth, inString := make([]byte, 0, 2*len(compact)), 0, false
+	breakLine := func() {
+		if l.indent != "" {
+			out = append(append(out, '\n'), strings.Repeat(l.indent, depth)...)
+		}
+	}
+	for i := 0; i < len(compact); i++ {
+		if len(out) > 8*len(compact)+1024 {
+			return nil
+		}
+		switch c := compact[i]; {
+		case c == '\\', !inString && (c == '{' || c == '[') && compact[i+1] == c+2: // an escape, {} or []
+			out = append(out, c, compact[i+1])
+			i++
+		case c == '"' || inString:
+			out, inString = append(out, c), inString != (c == '"')
+		case c == '{' || c == '[':
+			out, depth = append(out, c), depth+1
+			breakLine()
+		case c == '}' || c == ']':
+			depth--
+			breakLine()
+			out = append(out, c)
+		case c == ',':
+			out = append(append(out, c), l.afterComma...)
+			breakLine()
+		case c == ':':
+			out = append(append(out, c), l.afterColon...)
+		default:
+			out = append(out, c)
+		}
+	}
+	return out
+}
+
+// An escapeStyle is which characters a JSON encoder escapes of those that need not be.
+type escapeStyle struct {
+	name                  string
+	keep                  bool // as they came
+	nonASCII, slash, html bool
+}
+
+var escapeStyles = []escapeStyle{
+	{keep: true},
+	{name: ", and no needless escapes"},
+	{name: ", and Unicode escaped", nonASCII: true},
+	{name: ", and slashes escaped", slash: true},
+	{name: ", and Unicode and slashes escaped", nonASCII: true, slash: true},
+	{name: ", and HTML characters escaped", html: true},
+}
+
+// apply takes valid JSON, in which the characters at stake are only in strings.
+func (s escapeStyle) apply(text []byte) []byte {
+	if s.keep {
+		return text
+	}
+	out := make([]byte, 0, len(text))
+	for len(text) > 0 {
+		r, size := nextCharacter(text)
+		switch {
+		case r == '/' && s.slash:
+			out = append(out, `\/`...)
+		case r < ' ' || r == '"' || r == '\\' || r == utf8.RuneError:
+			out = append(out, text[:size]...)
+		case s.nonASCII && r >= utf8.RuneSelf, s.html && strings.ContainsRune("<>&\u2028\u2029", r):
+			for _, unit := range utf16.AppendRune(nil, r) {
+				out = fmt.Appendf(out, `\u%04x`, unit)
+			}
+		default:
+			out = utf8.AppendRune(out, r)
+		}
+		text = text[size:]
+	}
+	return out
+}
+
+// nextCharacter reads one character of valid JSON, however it is spelled.
+func nextCharacter(text []byte) (r rune, size int) {
+	if text[0] != '\\' {
+		return utf8.DecodeRune(text)
+	}
+	size = len(`\n`)
+	if text[1] == 'u' {
+		size = len(`\u0000`)
+		if isHigh := text[2]|0x20 == 'd' && strings.IndexByte("89abAB", text[3]) >= 0; isHigh && bytes.HasPrefix(text[size:], []byte(`\u`)) {
+			size *= 2
+		}
+	}
+	var decoded string
+	_ = json.Unmarshal(slices.Concat([]byte(`"`), text[:size], []byte(`"`)), &decoded) // the escape is valid
+	r, _ = utf8.DecodeRuneInString(decoded)
+	return r, size
+}

@@ -1,0 +1,211 @@
+// Package diagnose explains a refused signature by trying the usual causes. It
+// gives hints and never a verdict. A hint holds no secret, signature or body,
+// but it tells what would have verified: show it only to whoever has the secret.
+package diagnose
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belay/belay/signature"
+)
+
+// A Cause is a stable name for a kind of mistake.
+type Cause string
+
+// The causes that are tried.
+const (
+	ClockSkew        Cause = "clock_skew"
+	TimestampUnit    Cause = "timestamp_unit"
+	TrailingNewline  Cause = "trailing_newline"
+	BodyPadding      Cause = "body_padding"
+	LineEnds         Cause = "line_ends"
+	ReserializedJSON Cause = "reserialized_json"
+	SecretWhiteSpace Cause = "secret_white_space"
+	SecretQuotes     Cause = "secret_quotes"
+	SecretDecoding   Cause = "secret_decoding"
+	SignatureFormat  Cause = "signature_format"
+	OtherProvider    Cause = "other_provider"
+	PublicURL        Cause = "public_url"
+	EndpointID       Cause = "endpoint_id"
+)
+
+// A Hint is a cause that fits the request.
+type Hint struct {
+	Cause Cause  `json:"cause"`
+	Text  string `json:"text"`
+}
+
+// A Case is a request that a scheme and its secrets have refused, or could not judge.
+type Case struct {
+	Scheme  signature.Scheme
+	Secrets []string
+	Remote  *signature.Remote // may be nil
+	Now     time.Time
+
+	Request signature.Request
+	// HeadOnly says that the body is not at hand, so no signature can be tried.
+	HeadOnly bool
+	// Host and Target are what the request was addressed to on its last hop.
+	Host, Target string
+}
+
+// An inquiry tries changes to a case. Its scheme has no window, so that a wrong
+// clock hides no other cause.
+type inquiry struct {
+	Case
+	ctx  context.Context
+	keys *signature.Keyring // nil if the secrets are unusable
+}
+
+// Explain returns the causes that fit a refusal, or a [*signature.SecretError].
+// It makes a fixed number of trials, each about as costly as one verification.
+func Explain(ctx context.Context, c Case, refusal error) []Hint {
+	q := inquiry{Case: c, ctx: ctx}
+	q.Scheme = withoutWindow(c.Scheme)
+	q.Scheme.PayPal.ClientID, q.Scheme.PayPal.ClientSecret = "", "" // a guess must not spend the app's quota
+	q.keys, _ = signature.New(q.Scheme, c.Secrets...)
+
+	var hints []Hint
+	refused, _ := errors.AsType[*signature.Error](refusal)
+	if refused != nil && refused.Age != 0 {
+		if hints = q.clock(refused.Age, c.Scheme); c.HeadOnly || q.verifies(q.keys, c.Request) {
+			return hints
+		}
+	}
+	// Every group runs, whatever another has found.
+	var found []Hint
+	if !c.HeadOnly {
+		found = slices.Concat(q.body(), q.secret(), q.format(), q.url(), q.provider())
+	}
+	if len(found) == 0 && (refused == nil || refused.Reason == signature.MissingHeader || refused.Reason == signature.MalformedHeader) {
+		found = q.headers()
+	}
+	return append(hints, found...)
+}
+
+func withoutWindow(s signature.Scheme) signature.Scheme {
+	if s.Timestamp.From != "" {
+		s.Timestamp.Tolerance = signature.NoTolerance
+	}
+	return s
+}
+
+func hint(cause Cause, format string, args ...any) []Hint {
+	return []Hint{{cause, fmt.Sprintf(format, args...)}}
+}
+
+func (q *inquiry) verifies(keys *signature.Keyring, r signature.Request) bool {
+	if keys == nil || q.HeadOnly {
+		return false
+	}
+	_, err := keys.VerifyWith(q.ctx, q.Remote, r, q.Now)
+	return err == nil
+}
+
+// verifiesUnder tries the request as it came. A scheme or secret that cannot be is no match.
+func (q *inquiry) verifiesUnder(s signature.Scheme, secrets ...string) bool {
+	keys, _ := signature.New(s, secrets...)
+	return q.verifies(keys, q.Request)
+}
+
+// screens reports whether the request's headers have the form that a scheme asks for.
+func (q *inquiry) screens(s signature.Scheme, secrets ...string) bool {
+	keys, err := signature.New(s, secrets...)
+	return err == nil && keys.Screen(q.Request, q.Now) == nil
+}
+
+func (q *inquiry) clock(age time.Duration, windowed signature.Scheme) []Hint {
+	// In the wrong unit, a time of today is off by decades.
+	if age.Abs() > 40*365*24*time.Hour && !strings.EqualFold(windowed.Timestamp.Format, "rfc3339") {
+		if strings.EqualFold(windowed.Timestamp.Format, "ms") && age > 0 {
+			return hint(TimestampUnit, "The timestamp looks like seconds, and the scheme takes milliseconds.")
+		} else if age < 0 {
+			return hint(TimestampUnit, "The timestamp looks like milliseconds, and the scheme takes seconds.")
+		}
+	}
+	lead := "The signature is right, but the"
+	if !q.verifies(q.keys, q.Request) {
+		lead = "The"
+	}
+	signed := q.Now.Add(-age).UTC().Format(time.RFC3339)
+	if age < 0 {
+		return hint(ClockSkew, "%s request is dated %s, which is %s ahead of this clock. One of the two clocks is wrong.", lead, signed, age.Abs().Round(time.Second))
+	}
+	return hint(ClockSkew, "%s request is dated %s, which is %s behind this clock. It is an old request, or one of the two clocks is wrong.", lead, signed, age.Round(time.Second))
+}
+
+// formats returns the scheme with each other way to make and write an HMAC.
+func formats(s signature.Scheme) (others []signature.Scheme) {
+	if !strings.HasPrefix(strings.ToLower(s.Algorithm), "hmac-") {
+		return nil
+	}
+	for _, s.Algorithm = range []string{"hmac-sha256", "hmac-sha1", "hmac-sha512"} {
+		for _, s.Signature.Encoding = range []string{"hex", "base64"} {
+			others = append(others, s)
+		}
+	}
+	return others
+}
+
+func (q *inquiry) format() []Hint {
+	for _, s := range formats(q.Scheme) {
+		if q.verifiesUnder(s, q.Secrets...) {
+			return hint(SignatureFormat, "The signature matches as %s written in %s, which is not what the scheme takes.", s.Algorithm, s.Signature.Encoding)
+		}
+	}
+	return nil
+}
+
+// others returns the built-in schemes that pass a test, without their windows.
+func (q *inquiry) others(pass func(signature.Scheme) bool) (names []string) {
+	for _, name := range signature.Providers() {
+		s, _ := signature.Lookup(name)
+		// The last two would fetch a certificate that a stranger has named.
+		if name != q.Scheme.Name && !slices.Contains([]string{"none", "paypal", "aws-sns"}, name) && pass(withoutWindow(s)) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func (q *inquiry) provider() []Hint {
+	names := q.others(func(s signature.Scheme) bool { return q.verifiesUnder(s, q.Secrets...) })
+	if names == nil {
+		return nil
+	}
+	return hint(OtherProvider, "The signature matches under the provider %s, not %s.", strings.Join(names, " or "), q.Scheme.Name)
+}
+
+// headers goes by the form of the request's headers alone.
+func (q *inquiry) headers() []Hint {
+	if q.keys != nil && q.keys.StandardWebhooks() && q.Scheme.Signature.EndpointID == "" {
+		bound := q.Scheme
+		if bound.Signature.EndpointID = "any"; q.screens(bound, q.Secrets...) {
+			return hint(EndpointID, "The signature is of version v2a, which takes the endpoint's id as well as the key.")
+		}
+	}
+	// These digits serve as text, hex, base64 and an Ed25519 key.
+	const anySecret = "0000000000000000000000000000000000000000000000000000000000000000"
+	if q.screens(q.Scheme, anySecret) {
+		return nil
+	}
+	names := q.others(func(s signature.Scheme) bool {
+		keys, err := signature.New(s, anySecret)
+		return err == nil && keys.Screen(q.Request, q.Now) == nil && keys.Screen(signature.Request{Header: http.Header{}}, q.Now) != nil
+	})
+	if names != nil {
+		return hint(OtherProvider, "The request has the headers of the provider %s, not %s.", strings.Join(names, " or "), q.Scheme.Name)
+	}
+	for _, s := range formats(q.Scheme) {
+		if q.screens(s, q.Secrets...) {
+			return hint(SignatureFormat, "The signature looks like %s written in %s, which is not what the scheme takes.", s.Algorithm, s.Signature.Encoding)
+		}
+	}
+	return nil
+}

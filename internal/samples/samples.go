@@ -1,0 +1,165 @@
+// Package samples makes up events as a provider would send them, signs them and
+// posts them to a receiver. It knows nothing of the server or of the terminal.
+package samples
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	mrand "math/rand/v2"
+	"net/http"
+	"net/url"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/belay/belay/signature"
+)
+
+// Text stands in every sample's body, in a field of free text.
+const Text = "belay-sample"
+
+// A provider is how one provider's events look. In its templates, ${id}, ${type}
+// and ${action} are the event's; ${unix}, ${ms} and ${time} are when it was made;
+// ${text} is [Text]; and ${uuid}, ${number}, ${sha} and ${ref} are random. A digit
+// after one of those four makes another value of the kind.
+type provider struct {
+	name     string
+	id       string // the form of an event's id
+	header   string // lines of "Name: value", beside those that the scheme names
+	envelope string // holds ${data}
+	indented bool
+	kinds    []kind // the first is the default, and lends its data to a type that has none
+}
+
+// A kind is an event type, with its action after a dot where the body has one.
+type kind struct{ name, data string }
+
+// An Event is a request that is yet to be signed.
+type Event struct {
+	ID     string // empty if the provider's events have none
+	Type   string // with its action, if it has one
+	Header http.Header
+	Query  url.Values
+	Body   []byte
+}
+
+// Types returns the event types of which a scheme has a sample, the default first.
+func Types(scheme signature.Scheme) (names []string) {
+	for _, k := range providerOf(scheme).kinds {
+		if k.name != "" {
+			names = append(names, k.name)
+		}
+	}
+	return names
+}
+
+// plainName matches what needs no escaping in JSON or in a header.
+var plainName = regexp.MustCompile(`^[\w.:/@-]{0,200}$`)
+
+// New returns an event made at a time. An empty type is the provider's default,
+// and an empty id a fresh one. A type with no sample gets the default's data.
+func New(scheme signature.Scheme, eventType, id string, at time.Time) (Event, error) {
+	p := providerOf(scheme)
+	switch {
+	case !plainName.MatchString(eventType) || !plainName.MatchString(id):
+		return Event{}, errors.New("an event's type and id may have up to 200 letters, digits and any of _ . : / @ -")
+	case eventType != "" && p.kinds[0].name == "":
+		return Event{}, fmt.Errorf("events of %s have no type; leave it out", scheme.Name)
+	case id != "" && p.id == "":
+		return Event{}, fmt.Errorf("events of %s have no id; leave it out", scheme.Name)
+	case strings.Contains(p.envelope, `":${id}`) && strings.Trim(id, "0123456789") != "":
+		return Event{}, fmt.Errorf("an id of %s is a number", scheme.Name)
+	}
+	k := kind{eventType, p.kinds[0].data}
+	if i := slices.IndexFunc(p.kinds, func(k kind) bool { return eventType == "" || strings.EqualFold(k.name, eventType) }); i >= 0 {
+		k = p.kinds[i]
+	}
+	v := values{
+		"type": k.name, "action": "", "text": Text,
+		"unix": strconv.FormatInt(at.Unix(), 10), "ms": strconv.FormatInt(at.UnixMilli(), 10), "time": at.UTC().Format(time.RFC3339),
+	}
+	if strings.HasPrefix(scheme.Action, "json:") {
+		v["type"], v["action"], _ = strings.Cut(k.name, ".")
+	}
+	v["id"] = cmp.Or(id, v.fill(p.id))
+	v["data"] = v.fill(k.data)
+
+	e := Event{ID: v["id"], Type: k.name, Header: http.Header{"Content-Type": {"application/json"}}, Query: url.Values{}, Body: []byte(v.fill(p.envelope))}
+	for line := range strings.Lines(v.fill(p.header)) {
+		name, value, _ := strings.Cut(line, ":")
+		e.Header.Set(name, strings.TrimSpace(value))
+	}
+	for _, field := range [][2]string{{scheme.ID, v["id"]}, {scheme.Type, v["type"]}, {scheme.Action, v["action"]}} {
+		switch place, name := firstPlace(field[0]); {
+		case field[1] == "":
+		case place == "header":
+			e.Header.Set(name, field[1])
+		case place == "query":
+			e.Query.Set(name, field[1])
+		}
+	}
+	var laidOut bytes.Buffer
+	if json.Compact(&laidOut, e.Body) == nil {
+		if e.Body = bytes.Clone(laidOut.Bytes()); p.indented {
+			laidOut.Reset()
+			_ = json.Indent(&laidOut, e.Body, "", "  ") // it is JSON
+			e.Body = laidOut.Bytes()
+		}
+	}
+	return e, nil
+}
+
+// firstPlace splits the first of a scheme's references, such as header:X-Id.
+func firstPlace(references string) (place, name string) {
+	first, _, _ := strings.Cut(references, "|")
+	place, name, _ = strings.Cut(strings.TrimSpace(first), ":")
+	return strings.ToLower(place), strings.TrimSpace(name)
+}
+
+// values are one event's placeholders. A random one is made at its first use.
+type values map[string]string
+
+func (v values) fill(template string) string {
+	return os.Expand(template, func(name string) string {
+		if _, ok := v[name]; !ok {
+			v[name] = random(strings.TrimRight(name, "0123456789"))
+		}
+		return v[name]
+	})
+}
+
+func random(kind string) string {
+	sha := fmt.Sprintf("%016x%016x%08x", mrand.Uint64(), mrand.Uint64(), mrand.Uint32())
+	switch kind {
+	case "sha":
+		return sha
+	case "uuid":
+		return fmt.Sprintf("%s-%s-4%s-8%s-%s", sha[:8], sha[8:12], sha[12:15], sha[15:18], sha[18:30])
+	case "number":
+		return strconv.Itoa(1e9 + mrand.N(1<<30)) // fits 32 bits
+	case "ref":
+		return rand.Text()[:24]
+	}
+	panic("samples: a template has the unknown placeholder " + kind)
+}
+
+// providerOf returns a provider's samples, unless its scheme has been changed to
+// look for things in other places.
+func providerOf(s signature.Scheme) provider {
+	preset, _ := signature.Lookup(s.Name)
+	if s.ID == preset.ID && s.Type == preset.Type && s.Action == preset.Action && s.Timestamp.From == preset.Timestamp.From {
+		for _, p := range slices.Concat(payments, development, messaging) {
+			if slices.Contains(strings.Fields(p.name), preset.Name) {
+				return p
+			}
+		}
+	}
+	return described(s)
+}
