@@ -25,6 +25,8 @@ type Endpoint struct {
 	AppID     ID
 	UID       string // a destination's name, or the customer's own id; may be empty
 	UpdatedAt time.Time
+	// Restored is set while delivery is paused for the whole installation, after a [Restore].
+	Restored bool
 	EndpointSettings
 	Credentials
 }
@@ -102,7 +104,10 @@ func (e *Endpoint) RetrySchedule() Schedule {
 }
 
 // OnHold reports whether the endpoint's waiting deliveries must go on waiting.
-func (e *Endpoint) OnHold() bool { return e.Disabled || e.Paused || e.Origin == Retired }
+func (e *Endpoint) OnHold() bool { return e.Restored || e.OnOwnHold() }
+
+// OnOwnHold is OnHold for reasons of this endpoint alone.
+func (e *Endpoint) OnOwnHold() bool { return e.Disabled || e.Paused || e.Origin == Retired }
 
 // ListenerUIDPrefix begins the uid of every listener.
 const ListenerUIDPrefix = "listen."

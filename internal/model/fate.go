@@ -113,6 +113,8 @@ func (f *Fate) whyWaiting(now time.Time) string {
 		return "the endpoint is disabled (" + cmp.Or(e.DisabledReason, "by hand") + "); it waits until it is enabled"
 	case e.Paused:
 		return "the endpoint is paused; it waits until it is resumed"
+	case e.Restored:
+		return ReasonRestored
 	case d.Blocked() && f.Ahead == nil:
 		return ReasonBlocked
 	case d.Blocked() && f.Ahead.Hold == Held:

@@ -281,6 +281,7 @@ var pruned = []string{
 var bounded = map[string]string{
 	"installation":   "one row",
 	"migrations":     "a row for each migration",
+	"schema_version": "one row",
 	"shards":         "a fixed number",
 	"nodes":          "a row goes with its lease",
 	"probes":         "emptied by the transaction that fills it",

@@ -28,7 +28,11 @@ func (s *Store) Change(ctx context.Context, change func(*Change) error) error {
 		c.session = tx
 		// The lock on this row is what makes changes take turns, and revisions
 		// commit in order.
-		err := tx.row(ctx, `UPDATE belay.installation SET revision = revision + 1 RETURNING revision`).Scan(&c.revision)
+		var keyCheck []byte
+		err := tx.row(ctx, `UPDATE belay.installation SET revision = revision + 1 RETURNING revision, key_check`).Scan(&c.revision, &keyCheck)
+		if err == nil {
+			err = tx.holdsKey(keyCheck)
+		}
 		if err != nil {
 			return fmt.Errorf("begin a change: %w", err)
 		}

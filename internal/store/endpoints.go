@@ -8,21 +8,34 @@ import (
 	"github.com/belay/belay/internal/model"
 )
 
-const selectEndpoints = `SELECT id, app_id, coalesce(uid, ''), updated_at, settings, credentials
+const selectEndpoints = `SELECT id, app_id, coalesce(uid, ''), updated_at, settings, credentials, ` + resumedColumn + `
 	FROM belay.endpoints WHERE deleted = 0 AND app_id = $1`
 
 func (s session) scanEndpoint(row scanner) (*model.Endpoint, error) {
 	var e model.Endpoint
-	var updatedAt int64
+	var updatedAt, resumedAt int64
 	var settings, credentials []byte
-	if err := row.Scan(&e.ID, &e.AppID, &e.UID, &updatedAt, &settings, &credentials); err != nil {
+	if err := row.Scan(&e.ID, &e.AppID, &e.UID, &updatedAt, &settings, &credentials, &resumedAt); err != nil {
 		return nil, err
 	}
 	e.UpdatedAt = fromMicros(updatedAt)
 	if err := unseal(s, e.PublicID(), credentials, &e.Credentials); err != nil {
 		return nil, fmt.Errorf("read endpoint %s: %w", e.Label(), err)
 	}
-	return &e, json.Unmarshal(settings, &e.EndpointSettings)
+	return &e, readSettings(&e, settings, resumedAt)
+}
+
+// resumedColumn is when the pause after the last restore ended, or Never.
+const resumedColumn = `(SELECT resumed_at FROM belay.installation)`
+
+// readSettings makes the installation's pause one more hold on the endpoint.
+func readSettings(e *model.Endpoint, settings []byte, resumedAt int64) error {
+	err := json.Unmarshal(settings, &e.EndpointSettings)
+	restore := model.Restore{ResumedAt: fromMicros(resumedAt)}
+	if e.Restored = restore.Paused(); !e.Restored {
+		e.ResumedAt = model.Latest(e.ResumedAt, restore.ResumedAt)
+	}
+	return err
 }
 
 // Endpoint finds one of an application's endpoints by its public id or its uid.
@@ -47,7 +60,7 @@ func (c *Change) PutEndpoint(ctx context.Context, e *model.Endpoint) error {
 		e.ID = c.ids.Next()
 	}
 	e.UpdatedAt = latest(c.now, e.ID)
-	if e.OnHold() {
+	if e.OnOwnHold() {
 		e.ResumedAt = model.Never
 	} else if e.ResumedAt.Equal(model.Never) {
 		e.ResumedAt = c.now

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 
 	"github.com/belay/belay/internal/model"
@@ -10,7 +9,7 @@ import (
 
 // selectFates reads endpoints, deleted or not, each with its delivery of a message.
 func selectFates(message string) string {
-	return `SELECT e.id, e.app_id, coalesce(e.uid, ''), e.updated_at, e.settings, e.credentials, ` +
+	return `SELECT e.id, e.app_id, coalesce(e.uid, ''), e.updated_at, e.settings, e.credentials, ` + resumedColumn + `, ` +
 		standingColumns("e.id", message) + ` FROM belay.endpoints e WHERE `
 }
 
@@ -18,9 +17,9 @@ func (s session) scanFateOf(m *model.Message) func(scanner) (*model.Fate, error)
 	return func(row scanner) (*model.Fate, error) {
 		var e model.Endpoint
 		var st standing
-		var updatedAt int64
+		var updatedAt, resumedAt int64
 		var settings, credentials []byte
-		if err := st.after(row).Scan(&e.ID, &e.AppID, &e.UID, &updatedAt, &settings, &credentials); err != nil {
+		if err := st.after(row).Scan(&e.ID, &e.AppID, &e.UID, &updatedAt, &settings, &credentials, &resumedAt); err != nil {
 			return nil, err
 		}
 		e.UpdatedAt = fromMicros(updatedAt)
@@ -30,7 +29,7 @@ func (s session) scanFateOf(m *model.Message) func(scanner) (*model.Fate, error)
 		} else if err := unseal(s, e.PublicID(), credentials, &e.Credentials); err != nil {
 			return nil, err
 		}
-		return f, json.Unmarshal(settings, &e.EndpointSettings)
+		return f, readSettings(&e, settings, resumedAt)
 	}
 }
 

@@ -47,6 +47,7 @@ type frame struct {
 	Who                 string
 	SignOut             string
 	Done                string
+	Paused              *pauseNotice
 }
 
 func (p page[V]) render(v *visit, h heading, view V) error {
@@ -57,7 +58,7 @@ func (p page[V]) render(v *visit, h heading, view V) error {
 	switch {
 	case v.Visitor == nil:
 	case !f.Portal:
-		f.Nav, f.SignOut = v.dashboardNav(), v.root+"sign-out"
+		f.Nav, f.SignOut, f.Paused = v.dashboardNav(), v.root+"sign-out", v.pauseNotice()
 		f.Who = strings.TrimSuffix(capital(string(v.Scope))+" · "+v.Name, " · ")
 	case v.app != nil:
 		f.Nav, f.SignOut, f.Who = v.portalNav(), v.home()+"sign-out", v.app.Name
