@@ -32,30 +32,24 @@ func (b *Backend) migrate(ctx context.Context, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	sources := provider.ListSources()
 	for tries := 0; ; tries++ {
-		done, err := b.hasVersion(ctx, sources[len(sources)-1].Version)
-		if err == nil && !done {
-			done, err = b.tryMigrate(ctx, provider)
+		version, err := readVersion(ctx, b.shared)
+		if err != nil {
+			return fmt.Errorf("read the schema's version: %w", err)
+		} else if !version.Behind() {
+			return version.Check()
 		}
+		migrated, err := b.tryMigrate(ctx, provider)
 		if err != nil {
 			return fmt.Errorf("migrate: %w", err)
-		} else if done {
-			return nil
+		} else if migrated {
+			continue // a later Belay may have been first
 		}
 		if tries == 0 {
 			log.Info("waiting for another node to migrate the database")
 		}
 		time.Sleep(migrationPoll)
 	}
-}
-
-func (b *Backend) hasVersion(ctx context.Context, version int64) (has bool, err error) {
-	err = b.shared.QueryRowContext(ctx, `SELECT to_regclass('belay.migrations') IS NOT NULL`).Scan(&has)
-	if err == nil && has {
-		err = b.shared.QueryRowContext(ctx, `SELECT EXISTS (SELECT FROM belay.migrations WHERE version_id = $1)`, version).Scan(&has)
-	}
-	return has, err
 }
 
 // tryMigrate reports false if another node is migrating. It does not queue for

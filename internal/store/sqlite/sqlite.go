@@ -8,9 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/url"
 	"os"
-	"path/filepath"
 	"runtime"
 	"strings"
 	"time"
@@ -44,45 +42,60 @@ type Backend struct {
 }
 
 // Open opens the database file at path, creating and migrating it as needed.
-// The caller must keep other processes out.
+// The caller must keep other writers out. If the error is [store.ErrTooOld],
+// no byte of the database has changed.
 func Open(ctx context.Context, path string) (*Backend, error) {
-	b, err := connect(path)
-	if err == nil {
-		if err = b.migrate(ctx); err != nil {
-			err = errors.Join(err, b.Close())
-		}
-	}
+	b, err := open(ctx, path)
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
 	return b, nil
 }
 
-func connect(path string) (*Backend, error) {
-	path, err := filepath.Abs(path)
+func open(ctx context.Context, path string) (*Backend, error) {
+	if err := createPrivate(path); err != nil {
+		return nil, err
+	}
+	found, err := Inspect(ctx, path)
 	if err != nil {
 		return nil, err
 	}
-	// SQLite would make these readable by all. The log takes the database's mode.
-	for _, name := range []string{path, path + "-shm"} {
-		file, err := os.OpenFile(name, os.O_CREATE|os.O_RDWR, 0o600)
-		if err != nil {
-			return nil, err
-		}
-		if err := file.Close(); err != nil {
-			return nil, err
-		}
+	if err := SetStaleLogAside(path); err != nil {
+		return nil, err
 	}
-	name := url.URL{
-		Scheme:   "file",
-		Path:     "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"),
-		RawQuery: "vfs=" + gatheringVFS + "&modeof=" + strings.ReplaceAll(url.QueryEscape(path), "+", "%20"),
+	b, err := connect(path)
+	if err != nil {
+		return nil, err
+	}
+	// The writer connects first, since it gives a backup its log.
+	if err = b.writer.PingContext(ctx); err == nil && found.Behind() {
+		err = b.migrate(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, b.Close())
+	}
+	return b, nil
+}
+
+// createPrivate makes a file if there is none. SQLite would make it readable by all.
+func createPrivate(path string) error {
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return err
+	}
+	return file.Close()
+}
+
+func connect(path string) (*Backend, error) {
+	name, err := uri(path, "vfs="+gatheringVFS)
+	if err = errors.Join(err, createPrivate(path+indexSuffix)); err != nil {
+		return nil, err
 	}
 
 	b := Backend{checkpointer: checkpointer{every: checkpointPages}}
-	b.writer = sql.OpenDB(connector{name: name.String(), pragmas: writerPragmas, afterCommit: b.checkpointer.afterCommit})
-	b.checkpointer.db = sql.OpenDB(connector{name: name.String(), pragmas: writerPragmas})
-	b.reader = sql.OpenDB(connector{name: name.String() + "&_pragma=query_only(1)", pragmas: readerPragmas})
+	b.writer = sql.OpenDB(connector{name: name, pragmas: writerPragmas, afterCommit: b.checkpointer.afterCommit})
+	b.checkpointer.db = sql.OpenDB(connector{name: name, pragmas: writerPragmas})
+	b.reader = sql.OpenDB(connector{name: name + "&_pragma=query_only(1)", pragmas: readerPragmas})
 	b.writer.SetMaxOpenConns(1)
 	readers := max(4, min(runtime.GOMAXPROCS(0), 16))
 	b.reader.SetMaxOpenConns(readers)

@@ -48,13 +48,19 @@ func (s *schema) beyond(other schema) (extra []string) {
 	return extra
 }
 
+func compareVersions(sqlite, postgres int64) error {
+	const differ = "SQLite's schema is at version %d and PostgreSQL's would be at %d: "
+	if sqlite < postgres {
+		return fmt.Errorf(differ+"serve the data directory once with the latest Belay, stop it, and copy again", sqlite, postgres)
+	} else if sqlite > postgres {
+		return fmt.Errorf(differ+"copy with the latest Belay that has served the data directory", sqlite, postgres)
+	}
+	return nil
+}
+
 func compare(sqlite, postgres schema) error {
-	if sqlite.version < postgres.version {
-		return fmt.Errorf("SQLite's schema is at version %d and PostgreSQL's at %d: serve the data directory once with the latest Belay, stop it, and copy again",
-			sqlite.version, postgres.version)
-	} else if sqlite.version > postgres.version {
-		return fmt.Errorf("SQLite's schema is at version %d and PostgreSQL's at %d: copy with the Belay that last served the data directory",
-			sqlite.version, postgres.version)
+	if err := compareVersions(sqlite.version, postgres.version); err != nil {
+		return err
 	}
 	var differences []string
 	if extra := sqlite.beyond(postgres); extra != nil {

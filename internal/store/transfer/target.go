@@ -48,7 +48,7 @@ func (t *target) setUp(ctx context.Context) error {
 		WHERE name IN ('statement_timeout', 'idle_in_transaction_session_timeout', 'transaction_timeout')`)
 	batch.Queue(`SELECT set_config('lock_timeout', '10s', true),
 		set_config('synchronous_commit', coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on'), true)`)
-	batch.Queue(`SELECT max(version_id) FROM belay.migrations`).QueryRow(func(row pgx.Row) error { return row.Scan(&t.version) })
+	batch.Queue(`SELECT version FROM belay.schema_version`).QueryRow(func(row pgx.Row) error { return row.Scan(&t.version) })
 	// A sequence would be left behind its rows, so a column that has one matches nothing.
 	batch.Queue(`SELECT t.relname::text, c.attname::text, format_type(c.atttypid, NULL) ||
 			CASE WHEN pg_get_serial_sequence(t.oid::regclass::text, c.attname) IS NULL THEN '' ELSE ' with a sequence' END

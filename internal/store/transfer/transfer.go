@@ -7,13 +7,15 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/store/postgres"
+	"github.com/belay/belay/internal/store/sqlite"
 )
 
 // A Count is the rows of one table.
 type Count struct {
-	Table string
-	Rows  int64
+	Table string `json:"table"`
+	Rows  int64  `json:"rows"`
 }
 
 // Options say what to copy, and where.
@@ -30,14 +32,21 @@ type Options struct {
 // found equal on both sides. The source is only read. If the master key is not
 // the source's own, the error is vault.ErrWrongKey.
 func Copy(ctx context.Context, options Options) ([]Count, error) {
+	found, err := sqlite.Inspect(ctx, options.Path)
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", options.Path, err)
+	}
+	if err := store.CheckKey(options.MasterKey, found.KeyCheck); err != nil {
+		return nil, err
+	}
+	if found.Schema != store.SchemaVersion {
+		return nil, compareVersions(found.Schema, store.SchemaVersion)
+	}
 	from, err := openSource(ctx, options.Path)
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", options.Path, err)
 	}
 	defer from.conn.Close()
-	if err := from.checkKey(options.MasterKey); err != nil {
-		return nil, err
-	}
 
 	migrated, err := postgres.Open(ctx, options.DatabaseURL, options.Log)
 	if err != nil {

@@ -216,6 +216,6 @@ func TestSchemasThatDisagreeAreRefused(t *testing.T) {
 	migrateTarget(t, o)
 	storetest.Exec(t, o.DatabaseURL, `ALTER TABLE belay.payloads ADD size bigserial`)
 	wantRefusal(t, o, "only SQLite has payloads.size as bigint, the table notes; only PostgreSQL has payloads.size as bigint with a sequence")
-	alterSource(t, o, `INSERT INTO migrations (version_id, is_applied) VALUES (999, 1)`)
+	alterSource(t, o, `UPDATE schema_version SET version = 999`)
 	wantRefusal(t, o, "SQLite's schema is at version 999")
 }
