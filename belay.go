@@ -1,64 +1,83 @@
-// Package belay is a webhook gateway: it receives webhooks, stores them, and
-// delivers them until they arrive. This package wires the parts together, and
-// is the only one that does.
+// Package belay embeds a webhook gateway in a Go program. The gateway receives
+// webhooks, stores them, and delivers them until they arrive; the belay command
+// is built on it.
+//
+// [Open] a gateway, mount its [Gateway.Handler], [Gateway.Run] it, and
+// [Gateway.Publish] messages of your own. The package handles no signal, tunes
+// nothing in the runtime, and reads Belay's variables and belay.yaml only if its
+// [Config] says so.
 package belay
 
 import (
+	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"log/slog"
-	"net/http"
 	"slices"
-	"time"
+	"sync"
+	"sync/atomic"
 
-	"github.com/belay/belay/internal/api"
 	"github.com/belay/belay/internal/cluster"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/delivery"
-	"github.com/belay/belay/internal/egress"
-	"github.com/belay/belay/internal/ingress"
+	"github.com/belay/belay/internal/host"
 	"github.com/belay/belay/internal/installation"
 	"github.com/belay/belay/internal/intake"
 	"github.com/belay/belay/internal/logging"
-	"github.com/belay/belay/internal/manage"
 	"github.com/belay/belay/internal/refusals"
-	"github.com/belay/belay/internal/replay"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/store/postgres"
 )
 
-// Config is what a gateway is told at its start.
-type Config = config.Config
-
-// A Gateway is an open installation. Its Handler accepts messages at once;
-// they are delivered while Run or Serve runs.
+// A Gateway is an open installation. It accepts messages at once, and delivers
+// them while [Gateway.Run] or [Gateway.Serve] runs. Any goroutine may use it.
 type Gateway struct {
-	config     *Config
+	config     *config.Config // as at the start
 	log        *slog.Logger
 	store      *store.Store
 	postgres   *postgres.Backend // nil on SQLite
 	node       *cluster.Node     // nil on SQLite
-	tls        *tls.Config       // nil for plain HTTP
-	jobs       []job
+	committer  *store.Committer
+	intake     *intake.Intake
+	refusals   *refusals.Log
+	client     currentClient
 	dispatcher *delivery.Dispatcher
-	mux        *http.ServeMux
-	closers    []func() error // run in reverse
+	jobs       []job // those that no setting bears on
+	observers
+
+	wiring      atomic.Pointer[wiring]
+	certificate atomic.Pointer[certificate] // nil for plain HTTP
+	reloading   sync.Mutex
+	loaded      *config.Config // the one in force; belongs to reloading
+
+	life    context.Context // ends when Close is called
+	end     context.CancelFunc
+	gate    sync.RWMutex // puts every call's start before Close, or after it
+	calls   sync.WaitGroup
+	started atomic.Bool
+	closing sync.Mutex
+	closers []func() error // run in reverse
 }
 
-// Open opens the store, creating it if need be, and brings it into line with
-// the sources that cfg declares.
-func Open(ctx context.Context, cfg *Config, log *slog.Logger) (*Gateway, error) {
-	g := &Gateway{config: cfg, log: logging.Limit(log), mux: http.NewServeMux()}
+// Open opens the store, creating it if need be, and brings it into line with the
+// sources that cfg declares. The context governs only the opening.
+func Open(ctx context.Context, cfg Config) (*Gateway, error) {
+	loaded, err := cfg.load(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	g := &Gateway{config: loaded, log: logging.Limit(cmp.Or(cfg.Logger, slog.Default()))}
+	g.life, g.end = context.WithCancel(context.Background())
 	if err := g.open(ctx); err != nil {
 		return nil, errors.Join(err, g.Close())
 	}
 	return g, nil
 }
 
-func (g *Gateway) open(ctx context.Context) (err error) {
+func (g *Gateway) open(ctx context.Context) error {
 	cfg := g.config
-	if g.tls, err = newServerTLS(cfg.TLS, g.log); err != nil {
+	cert, err := newCertificate(cfg.TLS, g.log)
+	if err != nil {
 		return err
 	}
 	installed, err := installation.Open(ctx, cfg, g.log)
@@ -68,11 +87,10 @@ func (g *Gateway) open(ctx context.Context) (err error) {
 	g.onClose(installed.Close)
 	g.store, g.postgres = installed.Store, installed.Postgres
 
-	committer := store.NewCommitter(g.store, g.log)
-	client := egress.NewClient(cfg.Egress, egress.WithIdleLimit(idleSockets()))
+	g.committer = store.NewCommitter(g.store, g.log)
 	g.onClose(func() error {
-		committer.Close()
-		client.Close()
+		g.committer.Close()
+		g.client.replace(nil)
 		return nil
 	})
 	options := delivery.Options{PublicURL: cfg.PublicURL, SvixHeaders: cfg.SvixHeaders, Sockets: attemptSockets()}
@@ -80,33 +98,38 @@ func (g *Gateway) open(ctx context.Context) (err error) {
 		g.node = cluster.NewNode(g.postgres, g.store, g.log)
 		options.Peers = g.node.Peers()
 	}
-	g.dispatcher = delivery.New(g.store, committer, client, g.log, options)
+	g.dispatcher = delivery.New(g.store, g.committer, &g.client, g.log, options)
 	g.store.Listen(g.dispatcher)
 
-	if err := manage.Declare(ctx, g.store, cfg.Sources, cfg.File != ""); err != nil {
+	g.intake = intake.New(g.store, g.committer)
+	g.refusals = refusals.New(g.store, g.log)
+	g.onClose(g.refusals.Close)
+	g.jobs = g.fixedJobs()
+	if err := g.observe(); err != nil {
 		return err
 	}
-
-	in := intake.New(g.store, committer)
-	in.KeepFree(cfg.MinFreeDisk)
-	refused := refusals.New(g.store, g.log)
-	g.onClose(refused.Close)
-	ingress.New(in, g.log, ingress.Options{PublicURL: cfg.PublicURL, MaxBody: cfg.MaxBody, Refusals: refused, TrustedProxies: cfg.TrustedProxies}).Register(g.mux)
-	g.registerHealth(in)
-	g.addRetention()
-	g.jobs = append(g.jobs, job{"replay", 250 * time.Millisecond, replay.New(g.store).Run})
-	g.addReconciliation(in)
-	if err := g.addNotices(ctx, in); err != nil {
+	if _, err := g.apply(ctx, cfg, cert); err != nil {
 		return err
 	}
-	return errors.Join(g.addOutbox(in), g.registerAPI(ctx, in))
+	if err := g.ensureAdminToken(ctx); err != nil {
+		return err
+	}
+	if summary := host.From(ctx).Summary; summary != nil {
+		return g.summarize(ctx, summary)
+	}
+	return nil
 }
 
-// Handler returns the gateway's HTTP routes.
-func (g *Gateway) Handler() http.Handler { return api.Exact(g.mux) }
-
-// Close writes what is queued and closes the store. Run or Serve must have returned.
+// Close stops Run or Serve as the end of its context would, waits for it and for
+// calls under way, writes what is queued and closes the store. From then on,
+// methods return [ErrClosed] and handlers answer 503. A second Close does nothing.
 func (g *Gateway) Close() (err error) {
+	g.closing.Lock()
+	defer g.closing.Unlock()
+	g.gate.Lock()
+	g.end()
+	g.gate.Unlock()
+	g.calls.Wait()
 	for _, closer := range slices.Backward(g.closers) {
 		err = errors.Join(err, closer())
 	}
@@ -115,3 +138,14 @@ func (g *Gateway) Close() (err error) {
 }
 
 func (g *Gateway) onClose(closer func() error) { g.closers = append(g.closers, closer) }
+
+// enter begins a call, for which Close waits until g.calls.Done.
+func (g *Gateway) enter() error {
+	g.gate.RLock()
+	defer g.gate.RUnlock()
+	if g.life.Err() != nil {
+		return ErrClosed
+	}
+	g.calls.Add(1)
+	return nil
+}

@@ -1,27 +1,84 @@
 package belay
 
 import (
+	"context"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
+	"time"
 
 	"github.com/belay/belay/internal/intake"
 )
 
-func (g *Gateway) registerHealth(in *intake.Intake) {
-	g.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprintln(w, "alive")
-	})
-	g.mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
-		if err := in.CheckDisk(r.Context()); err != nil {
-			g.log.Error("not ready", "error", err)
-			http.Error(w, intake.ErrDiskFull.Error(), http.StatusServiceUnavailable)
-			return
+const (
+	// A part that is silent for unreadyAfter has outlasted the senders' patience.
+	unreadyAfter = 10 * time.Second
+	// deadAfter is several times as long as a commit waits for a database that is
+	// away, which no restart would cure.
+	deadAfter = time.Minute
+	// progressWait is less than the second that probes are commonly given.
+	progressWait = 700 * time.Millisecond
+)
+
+func (g *Gateway) registerHealth(mux *http.ServeMux) {
+	mux.Handle("GET /healthz", g.probe("alive", func(context.Context) string { return g.stall(deadAfter) }))
+	mux.Handle("GET /readyz", g.probe("ready", g.unreadiness))
+}
+
+// probe answers with what trouble returns or, if that is "", with well. Anyone may
+// read that line; how far behind delivery is, only a monitor may.
+func (g *Gateway) probe(well string, trouble func(context.Context) string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Cache-Control", "no-store")
+		if text := trouble(r.Context()); text != "" {
+			http.Error(w, text, http.StatusServiceUnavailable)
+		} else {
+			fmt.Fprintln(w, well)
 		}
-		if err := g.store.Probe(); err != nil {
-			g.log.Error("not ready", "error", err)
-			http.Error(w, "the store cannot be written", http.StatusServiceUnavailable)
-			return
+		ctx, cancel := context.WithTimeout(r.Context(), progressWait)
+		defer cancel()
+		if g.admitMonitor(r.WithContext(ctx)) == nil {
+			g.showProgress(ctx, w)
 		}
-		fmt.Fprintln(w, "ready")
-	})
+	}
+}
+
+func (g *Gateway) showProgress(ctx context.Context, w http.ResponseWriter) {
+	switch census := g.census.Sample(ctx); {
+	case census == nil:
+		fmt.Fprintln(w, "oldest due delivery: unknown")
+	case census.Restored:
+		fmt.Fprintln(w, "delivery is paused after a restore")
+	default:
+		fmt.Fprintln(w, "oldest due delivery:", census.Overdue().Round(time.Second))
+	}
+}
+
+// stall names a part that has been silent for longer than limit, or returns "".
+// It logs nothing, as a log that nobody reads is one way to stall.
+func (g *Gateway) stall(limit time.Duration) string {
+	// The committer waits for the scheduler, so that is the likelier cause.
+	for _, part := range slices.Backward(slices.Sorted(maps.Keys(g.heartbeats))) {
+		if g.heartbeats[part].Unanswered() > limit {
+			return "the " + part + " has stalled"
+		}
+	}
+	return ""
+}
+
+// unreadiness says why a message could not be stored now, or returns "".
+func (g *Gateway) unreadiness(ctx context.Context) string {
+	if stall := g.stall(unreadyAfter); stall != "" {
+		return stall
+	}
+	if err := g.intake.CheckDisk(ctx); err != nil {
+		g.log.Error("not ready", "error", err)
+		return intake.ErrDiskFull.Error()
+	}
+	if err := g.store.Probe(); err != nil {
+		g.log.Error("not ready", "error", err)
+		return "the store cannot be written"
+	}
+	return ""
 }

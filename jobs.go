@@ -2,8 +2,17 @@ package belay
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
+
+	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/notify"
+	"github.com/belay/belay/internal/outbox"
+	"github.com/belay/belay/internal/reconcile"
+	"github.com/belay/belay/internal/replay"
+	"github.com/belay/belay/internal/retention"
 )
 
 // A job is background work that one node at a time does, over and over.
@@ -13,13 +22,90 @@ type job struct {
 	run   func(context.Context) error
 }
 
-// runJobs runs every job until ctx ends, and returns once all have stopped.
+// fixedJobs returns the jobs that no setting bears on.
+func (g *Gateway) fixedJobs() []job {
+	return []job{
+		{"clock", time.Second, g.store.WatchClock().Run},
+		{"replay", 250 * time.Millisecond, replay.New(g.store).Run},
+		{"reconcile", time.Second, reconcile.New(g.store, g.intake, g.log).Run},
+		{"listeners", 2 * time.Second, func(ctx context.Context) error { return manage.ExpireListeners(ctx, g.store) }},
+		{"restore", time.Minute, g.warnIfPaused},
+	}
+}
+
+// wiredJobs names every job that jobsFor may return.
+var wiredJobs = []string{"mail", "outbox", "retention", "alarms", "notices"}
+
+// jobsFor returns the jobs that settings bear on. It connects to neither the mail
+// server nor the outbox's database, so one that is away stops nothing else.
+func (g *Gateway) jobsFor(cfg *config.Config) (jobs []job, _ error) {
+	var audience notify.Audience
+	if cfg.Mail.URL != "" {
+		server, err := notify.NewServer(cfg.Mail.URL, cfg.Mail.From)
+		if err != nil {
+			return nil, err
+		}
+		audience = notify.Audience{Contacts: true, Operators: cfg.OperatorEmails}
+		jobs = append(jobs, job{"mail", time.Second, g.unlessPaused(notify.NewMailer(g.store, g.log, server).Run)})
+	}
+	if cfg.Outbox.DatabaseURL != "" {
+		relay, err := outbox.New(g.countingRefusals(manage.NewRowSender(g.intake, cfg.MaxBody).Send), g.log,
+			outbox.Options{DatabaseURL: cfg.Outbox.DatabaseURL, Table: cfg.Outbox.Table, MaxPayload: cfg.MaxBody})
+		if err != nil {
+			return nil, fmt.Errorf("outbox.database_url: %w", err)
+		}
+		jobs = append(jobs, job{"outbox", 2 * time.Second, g.unlessPaused(relay.Run)}) // only trouble ends a run
+	}
+	policy := retention.Policy{Messages: cfg.Retention, Payloads: cfg.PayloadRetention, Audit: cfg.AuditRetention}
+	return append(jobs,
+		job{"retention", time.Second, g.unlessPaused(retention.New(g.store, policy, time.Now).Sweep)},
+		job{"alarms", 2 * time.Second, notify.NewWatcher(g.store, g.log, cfg.DisableAfter).Run},
+		job{"notices", 500 * time.Millisecond, notify.NewAnnouncer(g.store, g.intake, g.log, audience).Run},
+	), nil
+}
+
+// unlessPaused holds a job back after a restore, which may be only a trial: it
+// must not mail again, take the real outbox's rows, or prune what is to be looked at.
+func (g *Gateway) unlessPaused(run func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		if restore, err := g.store.Restore(ctx); err != nil || restore.Paused() {
+			return err
+		}
+		return run(ctx)
+	}
+}
+
+func (g *Gateway) warnIfPaused(ctx context.Context) error {
+	restore, err := g.store.Restore(ctx)
+	if restore.Paused() {
+		g.log.Warn("delivery is paused after a restore; run belay resume", "restored_to", restore.To)
+	}
+	return err
+}
+
+// runJobs runs every job until ctx ends, and returns once all have stopped. A
+// wiring's jobs stop before those of the next begin.
 func (g *Gateway) runJobs(ctx context.Context) {
+	defer g.startJobs(ctx, g.jobs)()
+	for ctx.Err() == nil {
+		w := g.wiring.Load()
+		stop := g.startJobs(ctx, w.jobs)
+		select {
+		case <-ctx.Done():
+		case <-w.replaced:
+		}
+		stop()
+	}
+}
+
+func (g *Gateway) startJobs(ctx context.Context, jobs []job) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
-	for _, j := range g.jobs {
+	for _, j := range jobs {
 		running.Go(func() {
 			for ctx.Err() == nil {
 				if err := j.run(ctx); err != nil && ctx.Err() == nil {
+					g.metrics.JobFailed(j.name)
 					g.log.Error("background job failed", "job", j.name, "error", err)
 				}
 				select {
@@ -29,5 +115,8 @@ func (g *Gateway) runJobs(ctx context.Context) {
 			}
 		})
 	}
-	running.Wait()
+	return func() {
+		cancel()
+		running.Wait()
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 )
 
@@ -17,16 +18,39 @@ const (
 	attemptDrain = 15 * time.Second
 )
 
-// Run delivers messages and does the background work until ctx ends, and then
-// waits for attempts that are under way.
-func (g *Gateway) Run(ctx context.Context) (err error) {
+// Run delivers messages and does the background work until ctx ends or the
+// gateway is closed. It then answers workers who wait to pull, waits up to 15
+// seconds for attempts under way, and returns nil. A gateway runs once: a second
+// call of Run or Serve is an error.
+func (g *Gateway) Run(ctx context.Context) error {
+	return g.once(ctx, func(ctx context.Context) error {
+		context.AfterFunc(ctx, g.dispatcher.EndPulls)
+		return g.run(ctx)
+	})
+}
+
+// once calls run, if it is the first to ask, with a context that Close ends too.
+func (g *Gateway) once(ctx context.Context, run func(context.Context) error) error {
+	if err := g.enter(); err != nil {
+		return err
+	}
+	defer g.calls.Done()
+	if g.started.Swap(true) {
+		return errors.New("the gateway has been run already; call Run or Serve once for each Open")
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(g.life, cancel)()
+	return run(ctx)
+}
+
+func (g *Gateway) run(ctx context.Context) (err error) {
 	if g.node != nil {
 		g.node.Run(ctx, g.dispatcher, g.runJobs, attemptDrain)
 		return nil
 	}
 	if err = g.dispatcher.OwnAll(context.WithoutCancel(ctx)); err == nil {
 		g.runJobs(ctx)
-		<-ctx.Done()
 	}
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), attemptDrain)
 	defer cancel()
@@ -34,49 +58,60 @@ func (g *Gateway) Run(ctx context.Context) (err error) {
 	return err
 }
 
-// Serve is Run with the Handler served on listener, over TLS if that is
-// configured. When ctx ends it first finishes the requests that are under way.
-func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
-	if g.tls != nil {
-		listener = tls.NewListener(listener, g.tls)
+// Serve is Run with an HTTP server of the gateway's own, which speaks TLS if the
+// file says so. It serves Handler on public and, unless admin is nil,
+// AdminHandler on admin. At the end it first finishes the requests under way.
+func (g *Gateway) Serve(ctx context.Context, public, admin net.Listener) error {
+	if admin != nil && !g.config.SeparateAdmin() {
+		return errors.New("the public listener would serve the admin's routes too; set Config.AdminURL")
+	}
+	return g.once(ctx, func(ctx context.Context) error {
+		running, stopRunning := context.WithCancel(context.WithoutCancel(ctx))
+		defer stopRunning()
+		// The first part to end ends them all.
+		ctx, stop := context.WithCancel(ctx)
+		defer stop()
+		context.AfterFunc(ctx, g.dispatcher.EndPulls)
+
+		var ran, servedPublic, servedAdmin error
+		var servers, runner sync.WaitGroup
+		runner.Go(func() { ran = g.run(running); stop() })
+		servers.Go(func() { servedPublic = g.serve(ctx, public, g.servePublic); stop() })
+		if admin != nil {
+			servers.Go(func() { servedAdmin = g.serve(ctx, admin, g.serveAdmin); stop() })
+		}
+		servers.Wait()
+		stopRunning()
+		runner.Wait()
+		return errors.Join(ran, servedPublic, servedAdmin)
+	})
+}
+
+// serve serves one address until ctx ends or its listener fails.
+func (g *Gateway) serve(ctx context.Context, listener net.Listener, routes http.HandlerFunc) (err error) {
+	if g.certificate.Load() != nil {
+		listener = tls.NewListener(listener, g.serverTLS())
 	}
 	server := &http.Server{
-		Handler:           g.Handler(),
+		Handler:           routes,
 		ReadHeaderTimeout: 10 * time.Second,
-		ReadTimeout:       60 * time.Second,
-		WriteTimeout:      120 * time.Second,
+		ReadTimeout:       readTimeout,
+		WriteTimeout:      writeTimeout,
 		IdleTimeout:       120 * time.Second, // longer than load balancers', so that they close first
 		MaxHeaderBytes:    32 << 10,
 		ErrorLog:          slog.NewLogLogger(g.log.Handler(), slog.LevelWarn),
 	}
-	server.RegisterOnShutdown(g.dispatcher.EndPulls)
-	running, stopRunning := context.WithCancel(context.WithoutCancel(ctx))
-	defer stopRunning()
-	ended := make(chan error, 2)
-	go func() { ended <- g.Run(running) }()
-	go func() {
-		if err := server.Serve(listener); errors.Is(err, http.ErrServerClosed) {
-			ended <- nil
-		} else {
-			ended <- err
-		}
-	}()
-
-	var err error
-	left := cap(ended)
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
 	select {
 	case <-ctx.Done():
-	case err = <-ended:
-		left--
+		defer func() { <-failed }()
+	case err = <-failed:
 	}
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestDrain)
 	defer cancel()
 	if server.Shutdown(drain) != nil {
 		err = errors.Join(err, server.Close())
-	}
-	stopRunning()
-	for range left {
-		err = errors.Join(err, <-ended)
 	}
 	return err
 }

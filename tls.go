@@ -28,21 +28,23 @@ type certificate struct {
 	failing   bool
 }
 
-// newServerTLS returns nil if the server is to speak plain HTTP.
-func newServerTLS(files config.TLS, log *slog.Logger) (*tls.Config, error) {
+// newCertificate returns nil if the server is to speak plain HTTP.
+func newCertificate(files config.TLS, log *slog.Logger) (_ *certificate, err error) {
 	if files.CertFile == "" {
 		return nil, nil
 	}
 	c := &certificate{files: files, log: log, checkedAt: time.Now()}
-	var err error
-	if c.pair, err = c.load(); err != nil {
-		return nil, err
-	}
+	c.pair, err = c.load()
+	return c, err
+}
+
+func (g *Gateway) serverTLS() *tls.Config {
 	return &tls.Config{
-		MinVersion: tls.VersionTLS12, GetCertificate: c.get, NextProtos: []string{"http/1.1"},
+		MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"},
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return g.certificate.Load().get(), nil },
 		// The handshake comes before the path, so each source's contract judges the certificate.
 		ClientAuth: tls.RequestClientCert,
-	}, nil
+	}
 }
 
 func (c *certificate) load() (*tls.Certificate, error) {
@@ -60,11 +62,11 @@ func (c *certificate) load() (*tls.Certificate, error) {
 }
 
 // get reads the files rather than their times, which a swapped link or a copy can leave unchanged.
-func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+func (c *certificate) get() *tls.Certificate {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if time.Since(c.checkedAt) < certificateCheck {
-		return c.pair, nil
+		return c.pair
 	}
 	pair, err := c.load()
 	switch {
@@ -76,5 +78,5 @@ func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	if c.checkedAt, c.failing = time.Now(), err != nil; err == nil {
 		c.pair = pair
 	}
-	return c.pair, nil
+	return c.pair
 }

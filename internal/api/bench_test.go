@@ -11,14 +11,11 @@ import (
 	"testing"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/config"
 )
 
 // BenchmarkSend measures the send route up to its commit, without sockets or delivery.
 func BenchmarkSend(b *testing.B) {
-	cfg := config.Default()
-	cfg.DataDir, cfg.AdminToken = b.TempDir(), adminToken
-	g, err := belay.Open(b.Context(), &cfg, slog.New(slog.DiscardHandler))
+	g, err := belay.Open(b.Context(), belay.Config{DataDir: b.TempDir(), AdminToken: adminToken, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		b.Fatal(err)
 	}

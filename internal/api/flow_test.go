@@ -8,6 +8,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/host"
 )
 
 func TestExpressionsAreCheckedWhenSavedAndOutlastAPut(t *testing.T) {
@@ -126,12 +127,13 @@ func TestTheGeneratedTokensFileIsNamedOnlyWhileItServes(t *testing.T) {
 		file := func() string {
 			g.stop()
 			defer g.start(t)
-			opened, err := belay.Open(t.Context(), &g.config, slog.New(slog.DiscardHandler))
+			var summary host.Summary
+			opened, err := belay.Open(host.With(t.Context(), host.Loaded(&g.config, &summary)), belay.Config{Logger: slog.New(slog.DiscardHandler)})
 			if err != nil {
 				t.Fatal(err)
 			}
 			defer opened.Close()
-			return opened.AdminTokenFile(t.Context())
+			return summary.TokenFile
 		}
 		text, err := os.ReadFile(file())
 		if err != nil {

@@ -19,6 +19,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/host"
 	"github.com/belay/belay/internal/store/storetest"
 )
 
@@ -74,7 +75,8 @@ func each(t *testing.T, test func(*testing.T, *gateway), adjust ...func(*config.
 func (g *gateway) start(t *testing.T) {
 	t.Helper()
 	cfg := g.config
-	opened, err := belay.Open(t.Context(), &cfg, slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError})))
+	opened, err := belay.Open(host.With(t.Context(), host.Loaded(&cfg, nil)),
+		belay.Config{Logger: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))})
 	if err != nil {
 		t.Fatal(err)
 	}

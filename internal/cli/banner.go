@@ -7,18 +7,25 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"time"
 
 	"golang.org/x/term"
 
-	"github.com/belay/belay"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/datadir"
+	"github.com/belay/belay/internal/host"
 )
 
 // printBanner says where the server is, what it will do, and what to do next.
-func printBanner(out io.Writer, cfg *config.Config, addr net.Addr, tokenFile, signIn string, sources []belay.Source) {
+func (s *server) printBanner(out io.Writer, cfg *config.Config, summary host.Summary) {
 	var b bytes.Buffer
+	addr := s.public.Addr()
 	fmt.Fprintf(&b, "Belay is listening on %s%s\n", urlScheme(cfg), addr)
+	adminURL, adminAddr := cfg.PublicURL, addr
+	if s.admin != nil {
+		adminURL, adminAddr = cfg.AdminURL, s.admin.Addr()
+		fmt.Fprintf(&b, "  Admin address: %s%s (the admin API, the dashboard and the metrics are only here)\n", urlScheme(cfg), adminAddr)
+	}
 	if cfg.File != "" {
 		fmt.Fprintf(&b, "  Configuration: %s\n", cfg.File)
 	}
@@ -31,21 +38,28 @@ func printBanner(out io.Writer, cfg *config.Config, addr net.Addr, tokenFile, si
 	if cfg.MasterKey == nil {
 		fmt.Fprintf(&b, "  Master key:    %s (back it up: the data cannot be used without it)\n", dir.Path(datadir.MasterKey))
 	}
-	if tokenFile != "" {
-		fmt.Fprintf(&b, "  Admin token:   %s (for the API at /api/v1)\n", tokenFile)
+	if summary.TokenFile != "" {
+		fmt.Fprintf(&b, "  Admin token:   %s (for the API at /api/v1)\n", summary.TokenFile)
 	}
-	if signIn != "" && mayShowLink(out, cfg, addr) {
-		fmt.Fprintf(&b, "  Dashboard:     %s%s\n                 (this link signs you in once, within ten minutes)\n", cfg.PublicURL, signIn)
+	onlyLocal := adminAddr.(*net.TCPAddr).IP.IsLoopback() && adminURL == localURL(cfg, adminAddr)
+	// A sign-in link is kept out of logs that could be read by someone who can reach the dashboard.
+	if file, ok := out.(*os.File); summary.SignIn != "" && (onlyLocal || ok && term.IsTerminal(int(file.Fd()))) {
+		fmt.Fprintf(&b, "  Dashboard:     %s%s\n                 (this link signs you in once, within ten minutes)\n", adminURL, summary.SignIn)
 	} else {
-		fmt.Fprintf(&b, "  Dashboard:     %s/ui/\n", cfg.PublicURL)
+		fmt.Fprintf(&b, "  Dashboard:     %s/ui/\n", adminURL)
 	}
 
 	open := 0
-	for _, s := range sources {
-		printSource(&b, cfg, s)
-		if !s.Retired {
+	for _, source := range summary.Sources {
+		printSource(&b, cfg, source)
+		if !source.Retired {
 			open++
 		}
+	}
+
+	if !summary.PausedAt.IsZero() {
+		fmt.Fprintf(&b, "\nDelivery is paused: this is a backup taken at %s. Messages are accepted, and wait.\n  To go on: belay resume\n",
+			summary.PausedAt.UTC().Format(time.RFC3339))
 	}
 
 	switch {
@@ -61,14 +75,7 @@ func printBanner(out io.Writer, cfg *config.Config, addr net.Addr, tokenFile, si
 	_, _ = b.WriteTo(out) // the server is worth running without it
 }
 
-// mayShowLink keeps a sign-in link out of logs that could be read by someone who
-// can reach the server.
-func mayShowLink(out io.Writer, cfg *config.Config, addr net.Addr) bool {
-	file, ok := out.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd())) || addr.(*net.TCPAddr).IP.IsLoopback() && cfg.PublicURL == localURL(cfg, addr)
-}
-
-func printSource(b *bytes.Buffer, cfg *config.Config, s belay.Source) {
+func printSource(b *bytes.Buffer, cfg *config.Config, s host.Source) {
 	if !s.Retired {
 		fmt.Fprintf(b, "\nSource %s (%s): %s%s\n", s.Name, s.Provider, cfg.PublicURL, s.Path)
 	}

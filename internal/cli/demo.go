@@ -10,15 +10,14 @@ import (
 	"net"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/demo"
+	"github.com/belay/belay/internal/host"
 )
 
 const demoBanner = `Belay's demo is listening on %[1]s
@@ -80,11 +79,13 @@ func runDemo(ctx context.Context, port uint16, pace time.Duration, out io.Writer
 	}
 	defer world.Close()
 
-	cfg, err := demoConfig(dir, listener.Addr(), world.Config())
-	if err != nil {
-		return err
+	// It has no LookupEnv, as the environment may name a real installation's database.
+	cfg := belay.Config{
+		YAML: world.Config(), DataDir: dir, PublicURL: "http://" + listener.Addr().String(), AdminToken: rand.Text() + rand.Text(),
+		Logger: slog.New(slog.DiscardHandler), // the narration takes the log's place
 	}
-	gateway, err := belay.Open(ctx, cfg, slog.New(slog.DiscardHandler)) // the narration takes the log's place
+	var summary host.Summary
+	gateway, err := belay.Open(host.With(ctx, host.Host{Summary: &summary}), cfg)
 	if err != nil {
 		return err
 	}
@@ -93,7 +94,7 @@ func runDemo(ctx context.Context, port uint16, pace time.Duration, out io.Writer
 	ctx, stop := context.WithCancel(ctx)
 	served := make(chan error)
 	go func() {
-		err := gateway.Serve(ctx, listener)
+		err := gateway.Serve(ctx, listener, nil)
 		stop()
 		served <- err
 	}()
@@ -107,21 +108,7 @@ func runDemo(ctx context.Context, port uint16, pace time.Duration, out io.Writer
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(out, demoBanner, cfg.PublicURL, gateway.SignInPath(ctx), portal, cfg.AdminToken)
+	fmt.Fprintf(out, demoBanner, cfg.PublicURL, summary.SignIn, portal, cfg.AdminToken)
 	world.Run(ctx, running, pace, out)
 	return nil
-}
-
-// demoConfig ignores the environment, which may name a real installation's database.
-func demoConfig(dir string, addr net.Addr, yaml []byte) (*config.Config, error) {
-	flags := config.Flags{Config: filepath.Join(dir, "belay.yaml"), DataDir: dir, Listen: addr.String(), PublicURL: "http://" + addr.String()}
-	if err := os.WriteFile(flags.Config, yaml, 0o600); err != nil {
-		return nil, err
-	}
-	cfg, err := config.Load(flags, func(string) (string, bool) { return "", false })
-	if err != nil {
-		return nil, err
-	}
-	cfg.AdminToken = rand.Text() + rand.Text()
-	return cfg, nil
 }

@@ -1,11 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net"
 	"os"
 
@@ -13,6 +13,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/host"
 	"github.com/belay/belay/internal/logging"
 )
 
@@ -24,18 +25,22 @@ func serveCommand() *cobra.Command {
 		Long: `Run the gateway. With no set-up it listens on 127.0.0.1:8080, keeps its data in
 ./belay-data, and reads ./belay.yaml if there is one.
 
-Flags win over the environment (BELAY_LISTEN and so on), which wins over the file.`,
+Flags win over the environment (BELAY_LISTEN and so on), which wins over the file.
+
+SIGHUP reloads the file without dropping a request. If it has a mistake, or
+changes what only a restart can, the old configuration stays and the log says why.`,
 		Example: `  belay serve
   belay serve --config belay.yaml
   belay serve --provider stripe --secret-env STRIPE_WEBHOOK_SECRET --forward http://localhost:3000/hooks`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := config.Load(flags, os.LookupEnv)
+			s := server{input: config.Input{Flags: flags, LookupEnv: os.LookupEnv}, hangups: catchHangups()}
+			cfg, err := s.input.Load()
 			if err != nil {
 				return err
 			}
-			log := logging.New(cmd.ErrOrStderr(), cfg.LogLevel, cfg.LogFormat)
-			if err := serve(cmd.Context(), cfg, log, cmd.OutOrStdout()); err != nil {
+			s.log = logging.NewOutput(cmd.ErrOrStderr(), cfg.LogLevel, cfg.LogFormat)
+			if err := s.serve(cmd.Context(), cfg, cmd.OutOrStdout()); err != nil {
 				return failure{err}
 			}
 			return nil
@@ -56,31 +61,47 @@ Flags win over the environment (BELAY_LISTEN and so on), which wins over the fil
 	return cmd
 }
 
-func serve(ctx context.Context, cfg *config.Config, log *slog.Logger, out io.Writer) (err error) {
+// A server is what belay serve puts around a gateway.
+type server struct {
+	input         config.Input
+	hangups       <-chan os.Signal
+	log           *logging.Output
+	public, admin net.Listener // admin is nil without admin_listen
+}
+
+func (s *server) serve(ctx context.Context, cfg *config.Config, out io.Writer) (err error) {
 	tuneRuntime(ctx)
-	// The port comes first, so that a start that cannot succeed changes nothing.
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cfg.Listen)
-	if err != nil {
+	// The ports come first, so that a start that cannot succeed changes nothing.
+	if s.public, err = new(net.ListenConfig).Listen(ctx, "tcp", cfg.Listen); err != nil {
 		return fmt.Errorf("%w; choose another address with --listen", err)
 	}
-	defer listener.Close()
-	if cfg.PublicURL == "" {
-		cfg.PublicURL = localURL(cfg, listener.Addr())
+	defer s.public.Close()
+	if cfg.AdminListen != "" {
+		if s.admin, err = new(net.ListenConfig).Listen(ctx, "tcp", cfg.AdminListen); err != nil {
+			return fmt.Errorf("%w; choose another address with --admin-listen", err)
+		}
+		defer s.admin.Close()
 	}
+	s.defaultURLs(cfg)
 
-	gateway, err := belay.Open(ctx, cfg, log)
+	var summary host.Summary
+	gateway, err := belay.Open(host.With(ctx, host.Loaded(cfg, &summary)), belay.Config{Logger: s.log.Logger})
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, gateway.Close()) }()
-	sources, err := gateway.Sources(ctx)
-	if err != nil {
-		return err
-	}
-	printBanner(out, cfg, listener.Addr(), gateway.AdminTokenFile(ctx), gateway.SignInPath(ctx), sources)
+	s.printBanner(out, cfg, summary)
 
-	defer context.AfterFunc(ctx, func() { log.Info("stopping once requests and attempts under way have ended") })()
-	return gateway.Serve(ctx, listener)
+	go s.reloadOnHangup(ctx, gateway)
+	defer context.AfterFunc(ctx, func() { s.log.Info("stopping once requests and attempts under way have ended") })()
+	return gateway.Serve(ctx, s.public, s.admin)
+}
+
+func (s *server) defaultURLs(cfg *config.Config) {
+	cfg.PublicURL = cmp.Or(cfg.PublicURL, localURL(cfg, s.public.Addr()))
+	if s.admin != nil {
+		cfg.AdminURL = cmp.Or(cfg.AdminURL, localURL(cfg, s.admin.Addr()))
+	}
 }
 
 // localURL returns a URL by which this machine reaches a listener.

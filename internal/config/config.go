@@ -12,13 +12,14 @@ import (
 	"github.com/belay/belay/internal/model"
 )
 
-// Config is everything that a server is told at its start.
+// Config is everything that a server is told, at its start or by a reload.
 type Config struct {
 	File string // the file that was read; "" if none
 
 	Listen      string
 	AdminListen string // "" if Listen serves everything
 	PublicURL   string // has no trailing slash
+	AdminURL    string // likewise
 	DataDir     string
 	DatabaseURL string
 	MaxBody     int64
@@ -37,7 +38,8 @@ type Config struct {
 
 	Retention        time.Duration
 	PayloadRetention time.Duration // 0 is as long as Retention
-	MinFreeDisk      int64         // in bytes; 0 goes by the disk's size, and below 0 is no limit
+	AuditRetention   time.Duration
+	MinFreeDisk      int64 // in bytes; 0 goes by the disk's size, and below 0 is no limit
 
 	Mail           Mail
 	OperatorEmails []string      // bare addresses
@@ -73,8 +75,9 @@ func Default() Config {
 		LogFormat: "text",
 		Tracing:   Tracing{Sample: 1},
 
-		Retention:    35 * day,
-		DisableAfter: 5 * day,
+		Retention:      35 * day,
+		AuditRetention: 400 * day,
+		DisableAfter:   5 * day,
 	}
 }
 
@@ -84,3 +87,17 @@ type Flags struct {
 	// These declare one source, named after its provider.
 	Provider, SecretEnv, Forward string
 }
+
+// An Input is everywhere that a Config comes from.
+type Input struct {
+	Flags     Flags
+	LookupEnv func(string) (string, bool)
+
+	// Embedded is for a program's own gateway, which reads no file unasked. The rest is only for that.
+	Embedded bool
+	Text     []byte  // stands in for the file, unless it is nil
+	Fields   []Field // count as flags do
+}
+
+// A Field gives the setting with the key Key, unless Text is empty. Mistakes are reported under Name.
+type Field struct{ Name, Key, Text string }

@@ -62,7 +62,7 @@ func (l *loader) clientCertificate(n node) *model.ClientCertificate {
 	c := new(model.ClientCertificate)
 	l.fields(n, fields{
 		"ca_file": func(n node) {
-			l.path(n, func(path string) (err error) { c.CA, err = l.readPEM(path); return })
+			l.path(n, func(path string) (err error) { c.CA, err = l.readNamed(path); return })
 		},
 		"names": func(n node) { c.Names = l.texts(n) },
 	})

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -157,7 +156,7 @@ func (l *loader) tls(n node) (t model.TLS) {
 	before := len(l.mistakes)
 	into := func(pem *string) func(node) {
 		return func(n node) {
-			l.path(n, func(path string) (err error) { *pem, err = l.readPEM(path); return })
+			l.path(n, func(path string) (err error) { *pem, err = l.readNamed(path); return })
 		}
 	}
 	l.fields(n, fields{"ca_file": into(&t.CA), "cert_file": into(&t.Certificate), "key_file": into(&t.Key)})
@@ -165,19 +164,4 @@ func (l *loader) tls(n node) (t model.TLS) {
 		l.check(n, egress.TLS(t).Validate())
 	}
 	return t
-}
-
-// readPEM keeps one copy of a file, however many destinations name it.
-func (l *loader) readPEM(path string) (string, error) {
-	if l.pemFiles[path] == "" {
-		data, err := readBounded(path, maxPEMBytes)
-		if err != nil {
-			return "", err
-		}
-		if len(data) == 0 {
-			return "", errors.New("is an empty file; give one in PEM")
-		}
-		l.pemFiles[path] = string(data)
-	}
-	return l.pemFiles[path], nil
 }

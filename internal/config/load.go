@@ -17,17 +17,28 @@ import (
 const (
 	defaultFile = "belay.yaml"
 	// maxReported keeps the report of a file that is all wrong readable.
-	maxReported = 20
+	maxReported = 200
 )
 
 // Load reads the file, then the environment, then the flags, each overriding
 // the one before. Its error has one line for each mistake, which begins with
 // "file:line: " or with the name of the variable or flag.
 func Load(flags Flags, lookupEnv func(string) (string, bool)) (*Config, error) {
-	l := &loader{config: Default(), lookupEnv: lookupEnv, pemFiles: map[string]string{}}
-	l.read(flags, l.sources)
-	if _, set := lookupEnv(masterKeyVariable); !set && l.config.DatabaseURL != "" {
-		l.failAt(masterKeyVariable, errors.New("is required with database_url, so that every node can read the stored secrets; "+makeMasterKey))
+	return Input{Flags: flags, LookupEnv: lookupEnv}.Load()
+}
+
+// Load is the function [Load] for any Input.
+func (in Input) Load() (*Config, error) { return in.load(nil) }
+
+func (in Input) load(old *Config) (*Config, error) {
+	l := newLoader(in, old)
+	l.read(l.sources)
+	if !l.keyGiven && l.config.DatabaseURL != "" {
+		name := masterKeyVariable
+		if in.Embedded {
+			name = "Config.MasterKey"
+		}
+		l.failAt(name, errors.New("is required with database_url, so that every node can read the stored secrets; "+makeMasterKey))
 	}
 	if len(l.mistakes) == 0 {
 		l.checkTogether()
@@ -48,6 +59,9 @@ func (l *loader) checkTogether() {
 	if _, port, _ := net.SplitHostPort(c.Listen); c.AdminListen == c.Listen && port != "0" {
 		l.failAt("admin_listen", errors.New("is the same as listen; give another port, or remove it to serve everything on one"))
 	}
+	if c.AdminURL != "" && c.AdminListen == "" && !l.Embedded {
+		l.failAt("admin_url", errors.New("leads to no address; set admin_listen too, or remove it"))
+	}
 	if c.PayloadRetention > c.Retention {
 		l.failAt("payload_retention", errors.New("is longer than retention, and a payload goes with its message; shorten it, or lengthen retention"))
 	}
@@ -65,17 +79,17 @@ func (l *loader) checkTogether() {
 // LoadSettings is Load for a command that serves nothing. It passes over the
 // sources, and so needs none of their secrets, and requires no master key.
 func LoadSettings(flags Flags, lookupEnv func(string) (string, bool)) (*Config, error) {
-	l := &loader{config: Default(), lookupEnv: lookupEnv}
-	l.read(flags, func(node) {})
+	l := newLoader(Input{Flags: flags, LookupEnv: lookupEnv}, nil)
+	l.read(func(node) {})
 	return l.result()
 }
 
-func (l *loader) read(flags Flags, sources func(node)) {
-	if l.config.File = l.findFile(flags); l.config.File != "" {
+func (l *loader) read(sources func(node)) {
+	if l.config.File = l.findFile(); l.config.File != "" {
 		l.readFile(sources)
 	}
 	l.readEnvironment()
-	l.readFlags(flags)
+	l.readFlags(l.Flags)
 }
 
 func (l *loader) result() (*Config, error) {
@@ -87,11 +101,17 @@ func (l *loader) result() (*Config, error) {
 
 // A loader fills a Config, and goes on after a mistake to find the others.
 type loader struct {
-	config    Config
-	lookupEnv func(string) (string, bool)
-	mistakes  []mistake
-	expanded  int               // bytes that variables have added
-	pemFiles  map[string]string // by path
+	Input
+	config   Config
+	old      *Config // the one in force, on a reload
+	mistakes []mistake
+	keyGiven bool              // the master key, even if it is unusable
+	expanded int               // bytes that variables have added
+	files    map[string]string // by path, so that each is read once
+}
+
+func newLoader(in Input, old *Config) *loader {
+	return &loader{Input: in, config: Default(), old: old, files: map[string]string{}}
 }
 
 type mistake struct {
@@ -142,9 +162,15 @@ func (l *loader) report() error {
 	return errors.Join(errs...)
 }
 
-func (l *loader) findFile(flags Flags) string {
-	fromEnv, _ := l.lookupEnv("BELAY_CONFIG")
-	if path := cmp.Or(flags.Config, fromEnv); path != "" {
+func (l *loader) findFile() string {
+	switch {
+	case l.Text != nil:
+		return "Config.YAML"
+	case l.Embedded:
+		return l.Flags.Config
+	}
+	fromEnv, _ := l.LookupEnv("BELAY_CONFIG")
+	if path := cmp.Or(l.Flags.Config, fromEnv); path != "" {
 		return path
 	}
 	// A broken link or a file that cannot be examined is not an absent file.
@@ -158,7 +184,7 @@ func (l *loader) findFile(flags Flags) string {
 }
 
 func (l *loader) readFile(sources func(node)) {
-	data, err := readBounded(l.config.File, maxFileBytes)
+	data, err := l.readWhole()
 	if err != nil {
 		l.failAt(l.config.File, err)
 		return
@@ -169,14 +195,17 @@ func (l *loader) readFile(sources func(node)) {
 		fields := l.settingFields("")
 		fields["sources"] = sources
 		l.fields(root, fields)
+		if l.old != nil && l.old.File != "" {
+			l.checkNotCutShort(root)
+		}
 	}
 }
 
 func (l *loader) readEnvironment() {
 	for _, s := range settings {
 		// An empty secret is likelier a failed lookup than a wish for a new one.
-		if text, set := l.lookupEnv(s.variable()); text != "" || set && s.envOnly {
-			l.failAt(s.variable(), s.setText(&l.config, text))
+		if text, set := l.LookupEnv(s.variable()); text != "" || set && s.envOnly {
+			l.setFrom(s, s.variable(), text)
 		}
 	}
 }
@@ -184,12 +213,23 @@ func (l *loader) readEnvironment() {
 func (l *loader) readFlags(flags Flags) {
 	for _, s := range settings {
 		if s.flag != nil && s.flag(flags) != "" {
-			l.failAt("--"+strings.ReplaceAll(s.key, "_", "-"), s.setText(&l.config, s.flag(flags)))
+			l.setFrom(s, "--"+strings.ReplaceAll(s.key, "_", "-"), s.flag(flags))
+		}
+		for _, f := range l.Fields {
+			if f.Key == s.key && f.Text != "" {
+				l.setFrom(s, f.Name, f.Text)
+			}
 		}
 	}
 	if flags.Provider != "" || flags.SecretEnv != "" || flags.Forward != "" {
 		l.flagSource(flags)
 	}
+}
+
+// setFrom takes a setting from a place outside the file.
+func (l *loader) setFrom(s setting, place, text string) {
+	l.keyGiven = l.keyGiven || s.variable() == masterKeyVariable
+	l.failAt(place, s.setText(&l.config, text))
 }
 
 // flagSource adds the source of --provider, --secret-env and --forward.
@@ -232,7 +272,7 @@ func (l *loader) flagSecrets(scheme signature.Scheme, variable string) ([]string
 		}
 		return nil, errors.New("is missing; give the name of the environment variable that holds the provider's secret")
 	}
-	secret, _ := l.lookupEnv(variable)
+	secret, _ := l.LookupEnv(variable)
 	if secret == "" {
 		return nil, fmt.Errorf("%s is unset or empty; export it, and give its name here, with no $ and not its value", describeVariable(variable))
 	}

@@ -116,7 +116,7 @@ func TestFileSetsEverything(t *testing.T) {
 	hmac.Timestamp = signature.Timestamp{From: "header:X-Time", Tolerance: 5 * time.Minute}
 	hmac.Message = "{timestamp}.{body}"
 	equal(t, *c, Config{
-		Retention: 35 * day, DisableAfter: 5 * day, Tracing: Tracing{Sample: 1},
+		Retention: 35 * day, AuditRetention: 400 * day, DisableAfter: 5 * day, Tracing: Tracing{Sample: 1},
 		File: "belay.yaml", Listen: ":9000", PublicURL: "https://hooks.example.com", DataDir: "belay-data",
 		MaxBody: 500_000, LogLevel: slog.LevelWarn, LogFormat: "json", SvixHeaders: true, Egress: c.Egress,
 		Sources: []model.Declaration{{
@@ -179,7 +179,7 @@ func TestFlagsWinOverEnvironmentOverFile(t *testing.T) {
 		})
 	equal(t, fmt.Sprint(c.Egress.Allow), "[10.1.0.0/16 fd00::/8]")
 	equal(t, *c, Config{
-		Retention: 35 * day, DisableAfter: 5 * day, Tracing: Tracing{Sample: 1},
+		Retention: 35 * day, AuditRetention: 400 * day, DisableAfter: 5 * day, Tracing: Tracing{Sample: 1},
 		File: "belay.yaml", Listen: ":3", PublicURL: "http://env", DataDir: "flag", DatabaseURL: "postgres://a:1,b:2/belay",
 		MaxBody: 3 << 19, LogLevel: slog.LevelDebug, LogFormat: "json", Egress: c.Egress, AdminToken: token, MasterKey: bytes.Repeat([]byte{7}, 32),
 	})

@@ -14,10 +14,10 @@ func Provider(name string) (signature.Scheme, error) { return lookupProvider(nam
 // LoadSource is [LoadSettings] with one source of the file, and so needs the
 // secrets of no other.
 func LoadSource(flags Flags, name string, lookupEnv func(string) (string, bool)) (*Config, *model.Source, error) {
-	l := &loader{config: Default(), lookupEnv: lookupEnv, pemFiles: map[string]string{}}
+	l := newLoader(Input{Flags: flags, LookupEnv: lookupEnv}, nil)
 	var names []string
 	var source *model.Source
-	l.read(flags, func(n node) {
+	l.read(func(n node) {
 		for _, e := range l.entries(n) {
 			if names = append(names, e.name); e.name == name {
 				source = new(l.source(e).Source)

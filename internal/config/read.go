@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -109,16 +110,47 @@ func (l *loader) path(n node, use func(path string) error) {
 		if err := checkPath(path); err != nil {
 			return err
 		}
-		if !filepath.IsAbs(path) {
-			path = filepath.Join(filepath.Dir(l.config.File), path)
-		}
-		return use(path)
+		return use(l.beside(path))
 	})
 }
 
-var reference = regexp.MustCompile(`\$\$\{|\$\{(?:([A-Za-z_]\w*)\})?`)
+func (l *loader) beside(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(l.config.File), path)
+}
 
-// expand replaces each ${NAME} once: what a variable holds is never read again.
+// readNamed keeps one copy of a file, however many values name it.
+func (l *loader) readNamed(path string) (string, error) {
+	if l.files[path] == "" {
+		data, err := readBounded(path, maxPEMBytes)
+		if err != nil {
+			return "", err
+		}
+		if len(data) == 0 {
+			return "", errors.New("is an empty file; fill it, or name another")
+		}
+		l.files[path] = string(data)
+	}
+	return l.files[path], nil
+}
+
+// fileValue returns what a file holds, without the BOM and the final line break that editors add.
+func (l *loader) fileValue(path string) (string, error) {
+	text, err := l.readNamed(l.beside(path))
+	if text = strings.TrimRight(strings.TrimPrefix(text, "\ufeff"), "\r\n"); err == nil && text == "" {
+		err = errors.New("holds only a line break; fill it")
+	}
+	if err := cmp.Or(checkPath(path), err); err != nil {
+		return "", fmt.Errorf("the file named here %w", err)
+	}
+	return text, nil
+}
+
+var reference = regexp.MustCompile(`\$\$\{|\$\{(?:([A-Za-z_]\w*)\}|file:[^}]+\})?`)
+
+// expand replaces each ${NAME} and ${file:PATH} once: what they hold is never read again.
 func (l *loader) expand(text string) (string, error) {
 	var first error
 	text = reference.ReplaceAllStringFunc(text, func(match string) string {
@@ -126,7 +158,14 @@ func (l *loader) expand(text string) (string, error) {
 			return "${"
 		}
 		var value string
-		value, first = l.variable(strings.Trim(match, "${}"))
+		if path, ok := strings.CutPrefix(match, "${file:"); ok {
+			value, first = l.fileValue(strings.TrimSuffix(path, "}"))
+		} else {
+			value, first = l.variable(strings.Trim(match, "${}"))
+		}
+		if l.expanded += len(value); l.expanded > maxWeight {
+			first = fmt.Errorf("the variables expand to more than %d MiB; use fewer", maxWeight>>20)
+		}
 		return value
 	})
 	return text, first
@@ -136,14 +175,14 @@ func (l *loader) variable(name string) (string, error) {
 	if name == "" {
 		return "", errors.New("${ opens no variable; write ${NAME}, which takes no default, or $${ for the characters themselves")
 	}
-	value, set := l.lookupEnv(name)
-	switch l.expanded += len(value); {
+	value, set := l.LookupEnv(name)
+	switch {
+	case !set && l.Embedded:
+		return "", fmt.Errorf("%s is not set; have Config.LookupEnv supply it, as os.LookupEnv does from the environment", describeVariable(name))
 	case !set:
 		return "", fmt.Errorf("%s is not set; export it before starting Belay", describeVariable(name))
 	case value == "":
 		return "", fmt.Errorf("%s is empty; give it a value", describeVariable(name))
-	case l.expanded > maxWeight:
-		return "", fmt.Errorf("the variables expand to more than %d MiB; use fewer", maxWeight>>20)
 	}
 	return value, nil
 }

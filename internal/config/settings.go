@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"strings"
 
@@ -15,8 +16,10 @@ type setting struct {
 	// set parses text into c. Its error never quotes the text.
 	set func(c *Config, text string) error
 	// reset marks a list: it empties it, and set then adds each entry.
-	reset   func(c *Config)
-	flag    func(Flags) string
+	reset func(c *Config)
+	flag  func(Flags) string
+	// fixed returns the part of the setting that only a restart can change, if there is one.
+	fixed   func(*Config) string
 	path    bool // in the file it is relative to the file
 	envOnly bool
 }
@@ -26,13 +29,15 @@ const masterKeyVariable = "BELAY_MASTER_KEY"
 var settings = []setting{
 	{
 		key: "listen", doc: "Address to listen on, as host:port",
-		set:  func(c *Config, s string) (err error) { c.Listen, err = parseListen(s); return },
-		flag: func(f Flags) string { return f.Listen },
+		set:   func(c *Config, s string) (err error) { c.Listen, err = parseListen(s); return },
+		flag:  func(f Flags) string { return f.Listen },
+		fixed: func(c *Config) string { return c.Listen },
 	},
 	{
 		key: "admin_listen", doc: "Address to which the admin API, the dashboard and the metrics move, as host:port",
-		set:  func(c *Config, s string) (err error) { c.AdminListen, err = parseListen(s); return },
-		flag: func(f Flags) string { return f.AdminListen },
+		set:   func(c *Config, s string) (err error) { c.AdminListen, err = parseListen(s); return },
+		flag:  func(f Flags) string { return f.AdminListen },
+		fixed: func(c *Config) string { return c.AdminListen },
 	},
 	{
 		key: "public_url", doc: "URL at which providers reach this server",
@@ -40,8 +45,14 @@ var settings = []setting{
 		flag: func(f Flags) string { return f.PublicURL },
 	},
 	{
+		key: "admin_url", doc: "URL at which operators reach admin_listen",
+		set:   func(c *Config, s string) (err error) { c.AdminURL, err = parsePublicURL(s); return },
+		fixed: func(c *Config) string { return fmt.Sprint(c.AdminURL != "" && c.AdminListen == "") },
+	},
+	{
 		key: "tls.cert_file", doc: "Certificate chain in PEM with which to serve HTTPS; read again when it is renewed", path: true,
-		set: func(c *Config, s string) error { c.TLS.CertFile = s; return checkPath(s) },
+		set:   func(c *Config, s string) error { c.TLS.CertFile = s; return checkPath(s) },
+		fixed: func(c *Config) string { return fmt.Sprint(c.TLS.CertFile != "") },
 	},
 	{
 		key: "tls.key_file", doc: "Its private key, in PEM", path: true,
@@ -58,13 +69,15 @@ var settings = []setting{
 	},
 	{
 		key: "data_dir", doc: "Directory for the SQLite database and generated keys", path: true,
-		set:  func(c *Config, s string) error { c.DataDir = s; return checkPath(s) },
-		flag: func(f Flags) string { return f.DataDir },
+		set:   func(c *Config, s string) error { c.DataDir = s; return checkPath(s) },
+		flag:  func(f Flags) string { return f.DataDir },
+		fixed: func(c *Config) string { return c.DataDir },
 	},
 	{
 		key: "database_url", doc: "PostgreSQL URL, to use in place of SQLite",
-		set:  func(c *Config, s string) error { c.DatabaseURL = s; return checkDatabaseURL(s) },
-		flag: func(f Flags) string { return f.DatabaseURL },
+		set:   func(c *Config, s string) error { c.DatabaseURL = s; return checkDatabaseURL(s) },
+		flag:  func(f Flags) string { return f.DatabaseURL },
+		fixed: func(c *Config) string { return c.DatabaseURL },
 	},
 	{
 		key: "max_body", doc: "Largest body accepted, such as 500KB or 32MiB, up to 64MiB",
@@ -81,16 +94,19 @@ var settings = []setting{
 	},
 	{
 		key: "tracing.endpoint", doc: "URL to which traces are sent by OTLP over HTTP, such as http://localhost:4318",
-		set: func(c *Config, s string) error { c.Tracing.Endpoint = s; return checkTracingEndpoint(s) },
+		set:   func(c *Config, s string) error { c.Tracing.Endpoint = s; return checkTracingEndpoint(s) },
+		fixed: func(c *Config) string { return c.Tracing.Endpoint },
 	},
 	{
 		key: "tracing.sample", doc: "Share of messages that are traced, from 0 to 1",
-		set: func(c *Config, s string) (err error) { c.Tracing.Sample, err = parseShare(s); return },
+		set:   func(c *Config, s string) (err error) { c.Tracing.Sample, err = parseShare(s); return },
+		fixed: func(c *Config) string { return fmt.Sprint(c.Tracing.Sample) },
 	},
 	{
 		key: "tracing.headers", doc: "Headers sent with traces, each as name=value",
 		reset: func(c *Config) { c.Tracing.Headers = nil },
 		set:   func(c *Config, s string) error { return c.Tracing.addHeader(s) },
+		fixed: func(c *Config) string { return fmt.Sprint(c.Tracing.Headers) },
 	},
 	{
 		key: "svix_headers", doc: "Also send svix-id, svix-timestamp and svix-signature",
@@ -128,6 +144,10 @@ var settings = []setting{
 	{
 		key: "payload_retention", doc: "How long their payloads are kept, if that is to be shorter",
 		set: func(c *Config, s string) (err error) { c.PayloadRetention, err = parsePeriod(s); return },
+	},
+	{
+		key: "audit_retention", doc: "How long the audit log is kept",
+		set: func(c *Config, s string) (err error) { c.AuditRetention, err = parsePeriod(s); return },
 	},
 	{
 		key: "min_free_disk", doc: "Room on SQLite's disk below which new messages get 503, such as 2GiB, or off",
@@ -173,11 +193,13 @@ var settings = []setting{
 	},
 	{
 		key: "admin_token", doc: "An admin token of 32 characters or more", envOnly: true,
-		set: func(c *Config, s string) error { c.AdminToken = s; return checkAdminToken(s) },
+		set:   func(c *Config, s string) error { c.AdminToken = s; return checkAdminToken(s) },
+		fixed: func(c *Config) string { return c.AdminToken },
 	},
 	{
 		key: "master_key", doc: "Base64 of 32 bytes, which encrypts stored secrets", envOnly: true,
-		set: func(c *Config, s string) (err error) { c.MasterKey, err = parseMasterKey(s); return },
+		set:   func(c *Config, s string) (err error) { c.MasterKey, err = parseMasterKey(s); return },
+		fixed: func(c *Config) string { return string(c.MasterKey) },
 	},
 }
 

@@ -38,10 +38,14 @@ func readBounded(path string, limit int64) ([]byte, error) {
 	if err != nil {
 		return nil, unreadable(err)
 	}
+	return data, checkSize(data, limit)
+}
+
+func checkSize(data []byte, limit int64) error {
 	if int64(len(data)) > limit {
-		return nil, fmt.Errorf("is larger than the %d KiB allowed; check that it is the right file", limit>>10)
+		return fmt.Errorf("is larger than the %d KiB allowed; check that it is the right file", limit>>10)
 	}
-	return data, nil
+	return nil
 }
 
 // unreadable leaves the path out, since a key may have been pasted in its place.

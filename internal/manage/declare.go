@@ -14,41 +14,64 @@ import (
 
 // Declare makes the store agree with the sources in the configuration, in one
 // transaction. If they are complete, as a file's are, whatever was declared
-// before and is missing now is retired. Nothing is ever deleted.
-func Declare(ctx context.Context, s *store.Store, declarations []model.Declaration, complete bool) error {
-	return s.Change(ctx, func(c *store.Change) error {
+// before and is missing now is retired, and its name returned. Nothing is ever deleted.
+func Declare(ctx context.Context, s *store.Store, declarations []model.Declaration, complete bool) (retired []string, _ error) {
+	err := s.Change(ctx, func(change *store.Change) error {
+		token := &model.Token{TokenSettings: model.TokenSettings{Name: model.ConfigActor.Name}}
+		c := &declarer{Caller: Caller{token: token, tx: &transaction{Change: change}}}
 		for _, d := range declarations {
-			if err := declareSource(ctx, c, d); err != nil {
+			if err := c.source(ctx, d); err != nil {
 				return fmt.Errorf("declare source %s: %w", d.Source.Name, err)
 			}
 		}
-		if !complete {
-			return nil
-		}
-		apps, err := c.Sources(ctx)
-		if err != nil {
-			return err
-		}
-		for _, app := range apps {
-			declared := slices.ContainsFunc(declarations, func(d model.Declaration) bool { return d.Source.Name == app.Source.Name })
-			if declared || app.Source.Origin != model.Declared {
-				continue
-			}
-			app.Source.Origin = model.Retired
-			if err := c.PutApplication(ctx, app); err != nil {
-				return err
-			}
-			if err := declareDestinations(ctx, c, app.ID, nil); err != nil {
+		if complete {
+			if err := c.retireOthers(ctx, declarations); err != nil {
 				return err
 			}
 		}
+		retired = c.retired
 		return nil
 	})
+	if err != nil {
+		return nil, err
+	}
+	return retired, nil
 }
 
-func declareSource(ctx context.Context, c *store.Change, d model.Declaration) error {
+// A declarer is the configuration as a Caller, for the audit log.
+type declarer struct {
+	Caller
+	retired []string // as source or source/destination
+}
+
+func (c *declarer) retireOthers(ctx context.Context, declarations []model.Declaration) error {
+	apps, err := c.tx.Sources(ctx)
+	if err != nil {
+		return err
+	}
+	for _, app := range apps {
+		declared := slices.ContainsFunc(declarations, func(d model.Declaration) bool { return d.Source.Name == app.Source.Name })
+		if declared || app.Source.Origin != model.Declared {
+			continue
+		}
+		app.Source.Origin = model.Retired
+		c.retired = append(c.retired, app.Source.Name)
+		if err := c.tx.PutApplication(ctx, app); err != nil {
+			return err
+		}
+		if err := c.did(ctx, "source.retire", app.ID, app.PublicID(), app.UID); err != nil {
+			return err
+		}
+		if err := c.destinations(ctx, app, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *declarer) source(ctx context.Context, d model.Declaration) error {
 	d.Source.Origin = model.Declared
-	app, err := c.Application(ctx, d.Source.UID())
+	app, err := c.tx.Application(ctx, d.Source.UID())
 	if errors.Is(err, store.ErrNotFound) {
 		app = &model.Application{UID: d.Source.UID(), ApplicationSettings: model.ApplicationSettings{Name: d.Source.Name}}
 	} else if err != nil {
@@ -60,16 +83,17 @@ func declareSource(ctx context.Context, c *store.Change, d model.Declaration) er
 	}
 	d.Source.Secrets = d.Source.Secrets.Replacing(stored)
 	if !reflect.DeepEqual(app.Source, &d.Source) || app.ThrottleRate != d.ThrottleRate || app.MaxBacklog != d.MaxBacklog {
+		before := applicationFields(app)
 		app.Source, app.ThrottleRate, app.MaxBacklog = &d.Source, d.ThrottleRate, d.MaxBacklog
-		if err := c.PutApplication(ctx, app); err != nil {
+		if err := c.putApplication(ctx, app, before); err != nil {
 			return err
 		}
 	}
-	return declareDestinations(ctx, c, app.ID, d.Destinations)
+	return c.destinations(ctx, app, d.Destinations)
 }
 
-func declareDestinations(ctx context.Context, c *store.Change, app model.ID, destinations []model.Endpoint) error {
-	stored, err := c.Endpoints(ctx, app)
+func (c *declarer) destinations(ctx context.Context, app *model.Application, destinations []model.Endpoint) error {
+	stored, err := c.tx.Endpoints(ctx, app.ID)
 	if err != nil {
 		return err
 	}
@@ -80,22 +104,28 @@ func declareDestinations(ctx context.Context, c *store.Change, app model.ID, des
 	for _, e := range destinations {
 		old := missing[e.UID]
 		delete(missing, e.UID)
-		e.AppID, e.Origin = app, model.Declared
+		e.AppID, e.Origin = app.ID, model.Declared
+		verb, detail := "create", describe(&e)
 		if old != nil {
 			inherit(&e, old)
+			if reflect.DeepEqual(&e, old) {
+				continue
+			}
+			if verb, detail = "update", endpointFields(old).changedIn(endpointFields(&e)); e.URL != old.URL {
+				detail += "; now " + describe(&e)
+			}
 		} else if len(e.Secrets) == 0 {
 			e.Secrets = model.NewSecrets(signature.NewSecret())
 		}
-		if !reflect.DeepEqual(&e, old) {
-			if err := c.PutEndpoint(ctx, &e); err != nil {
-				return err
-			}
+		if err := c.put(ctx, &e, verb, detail); err != nil {
+			return err
 		}
 	}
-	for _, e := range missing {
-		if e.Origin == model.Declared {
+	for _, e := range stored {
+		if missing[e.Label()] != nil && e.Origin == model.Declared {
 			e.Origin = model.Retired
-			if err := c.PutEndpoint(ctx, e); err != nil {
+			c.retired = append(c.retired, app.Source.Name+"/"+e.Label())
+			if err := c.put(ctx, e, "retire", describe(e)); err != nil {
 				return err
 			}
 		}
@@ -103,9 +133,17 @@ func declareDestinations(ctx context.Context, c *store.Change, app model.ID, des
 	return nil
 }
 
+func (c *declarer) put(ctx context.Context, e *model.Endpoint, verb, detail string) error {
+	if err := c.tx.PutEndpoint(ctx, e); err != nil {
+		return err
+	}
+	return c.didTo(ctx, e, verb, detail)
+}
+
 // inherit gives a declared destination the state that the file does not speak of.
 func inherit(e, old *model.Endpoint) {
 	e.ID, e.UpdatedAt, e.Paused, e.ResumedAt = old.ID, old.UpdatedAt, old.Paused, old.ResumedAt
+	e.Restored = old.Restored
 	if len(e.Secrets) == 0 {
 		e.Secrets = old.Secrets
 	}

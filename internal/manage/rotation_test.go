@@ -16,7 +16,8 @@ func TestARemovedSecretKeepsItsIDAndCanBeRevoked(t *testing.T) {
 	scheme, _ := signature.Lookup("token")
 	declare := func(values ...string) *model.Application {
 		source := model.Source{Name: "shop", Scheme: scheme, Secrets: model.NewSecrets(values...)}
-		check(t, Declare(t.Context(), admin.manager.store, []model.Declaration{{Source: source}}, true))
+		_, err := Declare(t.Context(), admin.manager.store, []model.Declaration{{Source: source}}, true)
+		check(t, err)
 		app, err := admin.Source(t.Context(), "shop")
 		check(t, err)
 		return app

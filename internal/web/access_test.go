@@ -42,8 +42,8 @@ var access = map[string]string{
 	"GET POST /ui/apps/{app}/delete": nobody, "GET POST /ui/apps/{app}/portal": nobody, "GET POST /ui/apps/{app}/rotate": nobody,
 	"GET POST /ui/apps/{app}/endpoints/{endpoint}/filter": nobody, "GET POST /ui/new-event-type": nobody,
 	"GET POST /ui/event-types/{name}/edit": nobody, "GET POST /ui/event-types/{name}/archive": nobody,
-	"GET POST /ui/apps/{app}/revoke/{secret}": nobody, "POST /ui/apps/{app}/reconcile": nobody,
-	"GET /ui/tokens/{$}": nobody, "GET POST /ui/tokens/new": nobody, "GET POST /ui/tokens/{token}/revoke": nobody,
+	"GET POST /ui/apps/{app}/revoke/{secret}": nobody, "POST /ui/apps/{app}/reconcile": nobody, "GET POST /ui/resume": nobody,
+	"GET /ui/audit": nobody, "GET /ui/tokens/{$}": nobody, "GET POST /ui/tokens/new": nobody, "GET POST /ui/tokens/{token}/revoke": nobody,
 
 	"GET /portal/{$}": anyone, "POST /portal/open": anyone, "POST /portal/{app}/open": anyone, "POST /portal/{app}/sign-out": viewers,
 	"GET /portal/{app}/replays/{$}": viewers, "GET /portal/{app}/event-types/{$}": viewers, "GET /portal/{app}/event-types/{name}/{$}": viewers,

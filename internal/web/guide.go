@@ -54,7 +54,7 @@ func (v *visit) guide() ([]guideStep, error) {
 		steps[2].Text, steps[2].Copy = "Give this URL to the provider, and have it send an event.", app.Source.URL(v.handler.publicURL, "")
 	default:
 		steps[2].Text = "Run this with an admin or send token in BELAY_TOKEN."
-		steps[2].Copy = "curl " + quote(v.handler.publicURL+"/api/v1/app/"+app.PublicID()+"/msg") +
+		steps[2].Copy = "curl " + quote(v.handler.adminURL+"/api/v1/app/"+app.PublicID()+"/msg") +
 			` -H "Authorization: Bearer $BELAY_TOKEN" --json '{"eventType":"hello.world","payload":{"hello":"world"}}'`
 	}
 	return steps, err

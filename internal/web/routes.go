@@ -53,6 +53,8 @@ var dashboardRoutes = []route{
 	{get, "dead-letters", manage.Survey, (*visit).listDeadLetters},
 	{get, "replays", manage.Survey, (*visit).listReplays},
 	{get, "nodes", manage.Survey, (*visit).listNodes},
+	{get, "audit", manage.Administer, (*visit).listAudit},
+	{both, "resume", manage.Administer, (*visit).resumeDelivery},
 	{get, "sources/{$}", manage.Survey, (*visit).listSources},
 	{both, "sources/new", manage.Administer, (*visit).newSource},
 	{get, "apps/{$}", manage.Survey, (*visit).listApps},

@@ -40,7 +40,11 @@ func (v *visit) overTLS() bool {
 	if origin := v.r.Header.Get("Origin"); strings.HasPrefix(origin, "http") {
 		return strings.HasPrefix(origin, "https:")
 	}
-	return v.r.TLS != nil || strings.HasPrefix(v.handler.publicURL, "https:")
+	base := v.handler.adminURL
+	if v.inPortal() {
+		base = v.handler.publicURL
+	}
+	return v.r.TLS != nil || strings.HasPrefix(base, "https:")
 }
 
 func (v *visit) signOut() error {

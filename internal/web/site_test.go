@@ -24,6 +24,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/host"
 	"github.com/belay/belay/internal/store/storetest"
 )
 
@@ -39,6 +40,7 @@ func TestMain(m *testing.M) { os.Exit(storetest.Main(m)) }
 type site struct {
 	t        testing.TB
 	gateway  *belay.Gateway
+	summary  host.Summary
 	url      string
 	dir      string
 	receiver string // fails under /down until mended
@@ -69,7 +71,8 @@ func newSite(t testing.TB, database string, adjust func(*config.Config)) *site {
 		adjust(&cfg)
 	}
 	var err error
-	s.gateway, err = belay.Open(t.Context(), &cfg, slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError})))
+	s.gateway, err = belay.Open(host.With(t.Context(), host.Loaded(&cfg, &s.summary)),
+		belay.Config{Logger: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))})
 	must(t, err)
 	server.Config.Handler = s.gateway.Handler()
 	server.Start()

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/netip"
+	"path"
 	"strings"
 
 	"golang.org/x/sync/semaphore"
@@ -22,6 +23,7 @@ import (
 // Options are the server settings that bear on the pages.
 type Options struct {
 	PublicURL string // without a trailing slash
+	AdminURL  string // where the API and the dashboard are, if not at PublicURL
 	Portal    Brand
 	// FrameOrigins may put the portal in a frame.
 	FrameOrigins []string
@@ -34,6 +36,7 @@ type Handler struct {
 	manager           *manage.Manager
 	log               *slog.Logger
 	publicURL         string
+	adminURL          string
 	proxies           []netip.Prefix
 	dashboard, portal *surface
 	origins           http.CrossOriginProtection
@@ -57,7 +60,7 @@ func New(m *manage.Manager, log *slog.Logger, options Options) *Handler {
 	const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 		"form-action 'self'; base-uri 'none'; frame-ancestors "
 	return &Handler{
-		manager: m, log: log, publicURL: options.PublicURL, proxies: options.TrustedProxies,
+		manager: m, log: log, publicURL: options.PublicURL, adminURL: cmp.Or(options.AdminURL, options.PublicURL), proxies: options.TrustedProxies,
 		forms: semaphore.NewWeighted(formBudget), payloads: semaphore.NewWeighted(payloadBudget),
 		dashboard: &surface{
 			door: model.DashboardDoor, prefix: "/ui/", apps: "apps/", name: "Belay",
@@ -80,7 +83,11 @@ func (h *Handler) register(outer *http.ServeMux, s *surface) {
 	mux := http.NewServeMux()
 	for pattern, r := range s.routes() {
 		mux.Handle(pattern, h.serve(s, r))
+		if folder, ok := strings.CutSuffix(pattern, "/{$}"); ok {
+			mux.HandleFunc(folder, addSlash)
+		}
 	}
+	outer.HandleFunc(strings.TrimSuffix(s.prefix, "/"), addSlash)
 	mux.Handle(s.prefix, h.serve(s, route{serve: (*visit).notFound}))
 	for name, a := range s.assets {
 		mux.Handle("GET "+s.prefix+name, a)
@@ -98,4 +105,14 @@ func (h *Handler) register(outer *http.ServeMux, s *surface) {
 		}
 		mux.ServeHTTP(w, r)
 	})
+}
+
+// addSlash redirects to a folder as the router would, but by a relative link.
+func addSlash(w http.ResponseWriter, r *http.Request) {
+	to := "./" + path.Base(r.URL.EscapedPath()) + "/"
+	if r.URL.RawQuery != "" {
+		to += "?" + r.URL.RawQuery
+	}
+	w.Header().Set("Location", to)
+	w.WriteHeader(http.StatusTemporaryRedirect)
 }

@@ -1,0 +1,83 @@
+package belay
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+
+	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/host"
+)
+
+// Config is what a gateway is told. The zero value keeps its data in
+// ./belay-data, declares no source, and delivers only to public HTTPS addresses.
+//
+// A field that is set wins over the environment, which wins over the file. All
+// are checked as belay serve checks them.
+type Config struct {
+	// File is the path of a belay.yaml, which declares the sources and gives any
+	// setting that has no field here. Its listen, log_level and log_format have no
+	// effect, since those are the program's to choose.
+	File string
+	// YAML is the text of such a file, in place of File. Paths in it are relative
+	// to the working directory.
+	YAML []byte
+	// LookupEnv supplies ${NAME} in the file, and the BELAY_ variables. Give
+	// [os.LookupEnv] to use the environment; with nil, every variable is unset.
+	LookupEnv func(name string) (value string, ok bool)
+
+	// DataDir holds the SQLite database, and the keys that are made at first start.
+	DataDir string
+	// DatabaseURL names a PostgreSQL database to use in place of SQLite.
+	DatabaseURL string
+	// MasterKey is the base64 of 32 bytes, and encrypts stored secrets. It is
+	// required with DatabaseURL, and is otherwise made at first start.
+	MasterKey string
+	// AdminToken opens the API and the dashboard, and has 32 characters or more.
+	// Without it, one is made at first start and kept in DataDir.
+	AdminToken string
+
+	// PublicURL is where the world reaches [Gateway.Handler], with any prefix, such
+	// as https://example.com/webhooks. Portal links begin with it, and some
+	// providers sign it.
+	PublicURL string
+	// AdminURL, if set, is where operators reach [Gateway.AdminHandler]. The admin
+	// API, the dashboard and the metrics are then served only there.
+	AdminURL string
+	// AllowEgress lists the private ranges or addresses that applications'
+	// endpoints may reach, such as 10.2.0.0/16, plain HTTP included.
+	AllowEgress []string
+
+	// Logger is [slog.Default] if nil. Only Open reads it.
+	Logger *slog.Logger
+}
+
+// load checks the configuration, which on a reload is to follow old.
+func (c Config) load(ctx context.Context, old *config.Config) (*config.Config, error) {
+	if load := host.From(ctx).Load; load != nil {
+		return load(old)
+	}
+	if c.File != "" && c.YAML != nil {
+		return nil, errors.New("Config.YAML: is given beside Config.File; keep only one")
+	}
+	in := config.Input{
+		Embedded: true, Flags: config.Flags{Config: c.File}, Text: c.YAML, LookupEnv: c.LookupEnv,
+		Fields: []config.Field{
+			{Name: "Config.DataDir", Key: "data_dir", Text: c.DataDir},
+			{Name: "Config.DatabaseURL", Key: "database_url", Text: c.DatabaseURL},
+			{Name: "Config.MasterKey", Key: "master_key", Text: c.MasterKey},
+			{Name: "Config.AdminToken", Key: "admin_token", Text: c.AdminToken},
+			{Name: "Config.PublicURL", Key: "public_url", Text: c.PublicURL},
+			{Name: "Config.AdminURL", Key: "admin_url", Text: c.AdminURL},
+			{Name: "Config.AllowEgress", Key: "egress.allow", Text: strings.Join(c.AllowEgress, ",")},
+		},
+	}
+	if in.LookupEnv == nil {
+		in.LookupEnv = func(string) (string, bool) { return "", false }
+	}
+	if old != nil {
+		return in.Reload(old)
+	}
+	return in.Load()
+}

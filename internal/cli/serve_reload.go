@@ -1,0 +1,48 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/host"
+)
+
+// catchHangups keeps SIGHUP from ending the process, to its very end. Those that
+// come during the start or a reload make one reload after it.
+func catchHangups() <-chan os.Signal {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	return hangups
+}
+
+// reloadOnHangup reloads at each signal, until ctx ends.
+func (s *server) reloadOnHangup(ctx context.Context, gateway *belay.Gateway) {
+	var cfg *config.Config
+	ctx = host.With(ctx, host.Host{Load: func(old *config.Config) (_ *config.Config, err error) {
+		if cfg, err = s.input.Reload(old); err == nil {
+			s.defaultURLs(cfg)
+		}
+		return cfg, err
+	}})
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.hangups:
+		}
+		switch err := gateway.Reload(ctx, belay.Config{}); {
+		case err == nil:
+			s.log.Set(cfg.LogLevel, cfg.LogFormat)
+			s.log.Info("reloaded the configuration", "file", cmp.Or(cfg.File, "none"), "sources", len(cfg.Sources))
+		case ctx.Err() == nil:
+			s.log.Error("reload refused; the old configuration stays in force", slog.String("error", strings.ReplaceAll(err.Error(), "\n", " | ")))
+		}
+	}
+}

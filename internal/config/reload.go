@@ -1,0 +1,94 @@
+package config
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"reflect"
+	"strings"
+	"time"
+)
+
+const (
+	// A file is taken to be whole once nothing has written to it for this long.
+	quietTime = 250 * time.Millisecond
+	maxLooks  = 8
+)
+
+// Reload is Load for a server that is running under old. It refuses what looks
+// like an accident, since a source that the file lacks is closed.
+func (in Input) Reload(old *Config) (*Config, error) {
+	if !in.Embedded {
+		in.Flags.Config = old.File // so that a file that has gone is an error
+	} else if old.File != "" && in.Flags.Config == "" && in.Text == nil {
+		return nil, errors.New("Config.File: is missing, and so is Config.YAML; give one of them, as at the start")
+	}
+	return in.load(old)
+}
+
+// readWhole reads the file, and on a reload waits for whoever is writing it.
+func (l *loader) readWhole() ([]byte, error) {
+	if l.Text != nil {
+		return l.Text, checkSize(l.Text, maxFileBytes)
+	}
+	var before []byte
+	for look := range maxLooks {
+		data, err := readBounded(l.config.File, maxFileBytes)
+		if err != nil || l.old == nil || look > 0 && bytes.Equal(data, before) {
+			return data, err
+		}
+		// A write between the read and this shows as a recent one.
+		if info, err := os.Stat(l.config.File); err == nil && look == 0 && time.Since(info.ModTime()) > 4*quietTime {
+			return data, nil
+		}
+		before = data
+		time.Sleep(quietTime)
+	}
+	return nil, errors.New("is still being written; reload again when it is whole")
+}
+
+// checkNotCutShort wants it said in so many words that every source is to go.
+func (l *loader) checkNotCutShort(root node) {
+	fromFile := len(l.old.Sources)
+	if l.Flags.Provider != "" {
+		fromFile--
+	}
+	for _, e := range root.entries {
+		if e.name == "sources" && e.value.kind != empty {
+			return
+		}
+	}
+	if fromFile > 0 || root.kind == empty {
+		l.failAt(l.config.File, errors.New("declares no source, as if it were empty or cut short; if that is meant, write sources: {}"))
+	}
+}
+
+// CheckReload names the settings in which c differs from old, and which only a restart can change.
+func (c *Config) CheckReload(old *Config) error {
+	var names []string
+	for _, s := range settings {
+		if s.fixed != nil && s.fixed(c) != s.fixed(old) {
+			name := s.key
+			if s.envOnly {
+				name = s.variable()
+			}
+			names = append(names, name)
+		}
+	}
+	if names != nil {
+		return fmt.Errorf("%s: cannot change without a restart; restart, or undo that and reload again", strings.Join(names, ", "))
+	}
+	return nil
+}
+
+// SameSettings reports whether c and other differ in nothing but their sources.
+func (c *Config) SameSettings(other *Config) bool {
+	a, b := *c, *other
+	a.Sources, b.Sources = nil, nil
+	return reflect.DeepEqual(a, b)
+}
+
+// SeparateAdmin reports whether the admin's routes have an address of their own.
+func (c *Config) SeparateAdmin() bool { return cmp.Or(c.AdminListen, c.AdminURL) != "" }

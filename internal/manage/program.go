@@ -1,0 +1,114 @@
+package manage
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// programToken has a hash that no text has, and so idempotency keys of its own.
+var programToken = &model.Token{Scope: model.AdminScope, TokenSettings: model.TokenSettings{Name: model.LibraryActor.Name}}
+
+// Program returns the Caller for the program that embeds the gateway, which needs no token.
+func (m *Manager) Program() *Caller {
+	return &Caller{manager: m, token: programToken, db: m.store.Reader()}
+}
+
+// Publish is Send for a body of any bytes, which it copies. Without a content type it must be JSON.
+func (c *Caller) Publish(ctx context.Context, app string, in MessageInput, body []byte, key string) (*model.Message, error) {
+	limit := c.manager.options.MaxPayload
+	in.Params.RawPayload = new("")
+	m, err := in.message(limit, time.Now())
+	if err := cmp.Or(c.may(Send), err, checkPayloadSize(body, limit)); err != nil {
+		return nil, err
+	}
+	if in.Params.Headers == nil && !json.Valid(body) {
+		return nil, invalid("payload", "is not JSON; give any other body its content type")
+	}
+	m.Payload.Body = bytes.Clone(body)
+	return c.accept(ctx, app, m, key)
+}
+
+// EnsureApplication makes the application with this uid, or gives it this name.
+func (c *Caller) EnsureApplication(ctx context.Context, uid, name string) error {
+	return c.change(ctx, func(c *Caller) error {
+		in := ApplicationInput{UID: given(uid), Name: given(cmp.Or(name, uid))}
+		if err := checkUID("uid", in.UID, model.ApplicationPrefix); err != nil {
+			return err
+		}
+		app, _, err := c.CreateApplication(ctx, in, true)
+		if err == nil && name != "" && app.Name != name {
+			_, err = c.PatchApplication(ctx, uid, in)
+		}
+		return err
+	})
+}
+
+// A WantedEndpoint is what EnsureEndpoint sees to.
+type WantedEndpoint struct {
+	URL, Secret          string
+	EventTypes, Channels []string
+}
+
+// EnsureEndpoint makes the endpoint with ref's uid, or changes it where it
+// differs, and returns its secret. It adds the event types that the catalog lacks.
+func (c *Caller) EnsureEndpoint(ctx context.Context, ref EndpointRef, want WantedEndpoint) (secret string, _ error) {
+	in := EndpointInput{UID: given(ref.Endpoint), URL: given(want.URL), EventTypes: givenOrAll(want.EventTypes), Channels: givenOrAll(want.Channels)}
+	return changed(ctx, c, func(c *Caller) (string, error) {
+		app, err := c.customer(ctx, ref.App)
+		if err := cmp.Or(err, checkUID("uid", in.UID, model.EndpointPrefix), c.ensureEventTypes(ctx, want.EventTypes)); err != nil {
+			return "", err
+		}
+		_, e, err := c.endpoint(ctx, EditEndpoints, ref)
+		switch {
+		case is(NotFound, err):
+			e, err = c.CreateEndpoint(ctx, app.PublicID(), NewEndpoint{EndpointInput: in, Secret: want.Secret})
+		case err == nil && (e.URL != want.URL || !slices.Equal(e.EventTypes, want.EventTypes) || !slices.Equal(e.Channels, want.Channels)):
+			e, err = c.PatchEndpoint(ctx, ref, in)
+		}
+		if err != nil {
+			return "", err
+		}
+		if want.Secret == "" || want.Secret == e.Secrets[0].Value {
+			return e.Secrets[0].Value, nil
+		}
+		return want.Secret, c.RotateSecret(ctx, ref, EndpointRotation{Rotation: Rotation{Key: want.Secret}})
+	})
+}
+
+func (c *Caller) ensureEventTypes(ctx context.Context, names []string) error {
+	if err := eventTypes.checkAll("eventTypes", names); err != nil {
+		return err
+	}
+	for _, name := range names {
+		_, err := c.EventType(ctx, name)
+		if is(NotFound, err) {
+			_, _, err = c.PutEventType(ctx, name, EventTypeInput{})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkPayloadSize(body []byte, limit int64) error {
+	if int64(len(body)) > limit {
+		return refuse(TooLarge, "the payload is larger than the %d bytes that max_body allows", limit)
+	}
+	return nil
+}
+
+func given[T any](value T) Optional[T] { return Optional[T]{Given: true, Value: value} }
+
+func givenOrAll(names []string) Optional[[]string] {
+	if len(names) == 0 {
+		return Optional[[]string]{Given: true, Null: true}
+	}
+	return given(names)
+}

@@ -1,0 +1,139 @@
+package belay
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/belay/belay/internal/api"
+	"github.com/belay/belay/internal/health"
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/metrics"
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/tracing"
+)
+
+// tokenWait is how long a monitor's token is looked for in the store.
+const tokenWait = 2 * time.Second
+
+// observers are what shows a gateway to its operator.
+type observers struct {
+	metrics    *metrics.Metrics
+	tracer     *tracing.Tracer // nil while tracing is off
+	census     *health.Sampler[model.Census]
+	heartbeats map[string]*health.Heartbeat // by part
+	// unrecorded is set while lanes wait for outcomes that cannot be written.
+	unrecorded atomic.Bool
+}
+
+// observe must be called once every job has been added, and before any message comes.
+func (g *Gateway) observe() (err error) {
+	if g.tracer, err = tracing.New(tracing.Options(g.config.Tracing), g.log); err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	g.onClose(func() error {
+		stop()
+		return g.tracer.Close()
+	})
+	g.census = health.NewSampler(ctx, func(ctx context.Context) (model.Census, error) {
+		census, err := g.store.Census(ctx)
+		if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
+			g.log.Error("cannot count waiting deliveries", "error", err)
+		}
+		return census, err
+	})
+	g.heartbeats = map[string]*health.Heartbeat{
+		"committer": health.Beat(ctx, g.committer.Ping),
+		"scheduler": health.Beat(ctx, func() { g.unrecorded.Store(g.dispatcher.Ping()) }),
+	}
+
+	jobs := slices.Clone(wiredJobs)
+	for _, j := range g.jobs {
+		jobs = append(jobs, j.name)
+	}
+	g.metrics = metrics.New(jobs, func() metrics.State { return g.state(ctx) })
+	g.committer.Measure(g.metrics.Committed)
+	g.intake.Observe(g.metrics, g.tracer)
+	g.dispatcher.Observe(g.metrics, g.tracer)
+	return nil
+}
+
+// state waits neither for the committer nor for the scheduler, which may have stalled.
+func (g *Gateway) state(ctx context.Context) metrics.State {
+	s := metrics.State{Census: g.census.Sample(ctx), Unrecorded: g.unrecorded.Load(), Unanswered: map[string]time.Duration{}}
+	s.Disk = g.intake.Disk(ctx)
+	for part, heartbeat := range g.heartbeats {
+		s.Unanswered[part] = heartbeat.Unanswered()
+	}
+	return s
+}
+
+func (g *Gateway) registerMetrics(mux *http.ServeMux) {
+	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Cache-Control", "no-store")
+		err := g.admitMonitor(r)
+		if err == nil {
+			g.metrics.ServeHTTP(w, r)
+			return
+		}
+		status, text := api.Status(err), err.Error()
+		switch status {
+		case http.StatusUnauthorized:
+			w.Header().Set("WWW-Authenticate", "Bearer")
+		case http.StatusServiceUnavailable:
+			text = "the token cannot be checked now; try again later"
+		}
+		http.Error(w, text, status)
+	})
+}
+
+func (g *Gateway) admitMonitor(r *http.Request) error {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return &manage.Refusal{Kind: manage.Unauthenticated, Text: "send a token of the scope metrics, in the header Authorization: Bearer <token>"}
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), tokenWait)
+	defer cancel()
+	return g.wiring.Load().monitors.Admit(ctx, strings.TrimSpace(token))
+}
+
+// traced lets a message that is sent through handler join its sender's trace.
+func (g *Gateway) traced(handler http.Handler) http.Handler { return g.tracer.Continue(handler) }
+
+// refusedSend counts the error, if any, of a call or a row that would have made a message.
+func (g *Gateway) refusedSend(door metrics.Door, err error) {
+	if err == nil || errors.Is(err, context.Canceled) {
+		return
+	}
+	reason := "invalid"
+	switch api.Status(err) {
+	case http.StatusConflict:
+		return // it has been counted as a duplicate
+	case http.StatusUnauthorized:
+		reason = "unauthenticated"
+	case http.StatusForbidden:
+		reason = "forbidden"
+	case http.StatusNotFound:
+		reason = "unknown_application"
+	case http.StatusRequestEntityTooLarge:
+		reason = "too_large"
+	case http.StatusServiceUnavailable:
+		reason = "unavailable"
+	}
+	g.intake.Refused(door, reason, err)
+}
+
+type rowSender = func(context.Context, *manage.Row) error
+
+func (g *Gateway) countingRefusals(send rowSender) rowSender {
+	return func(ctx context.Context, row *manage.Row) error {
+		err := send(ctx, row)
+		g.refusedSend(metrics.Outbox, err)
+		return err
+	}
+}

@@ -1,0 +1,84 @@
+package belay
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/egress"
+	"github.com/belay/belay/internal/manage"
+)
+
+// Reload puts cfg, with its file read afresh, in force while requests and
+// deliveries go on. It is all or nothing: after an error the old configuration
+// stands. A change to the addresses, the database, the keys or tracing is an
+// error, since those need a restart; so is a file that has lost all its sources
+// without saying "sources: {}".
+func (g *Gateway) Reload(ctx context.Context, cfg Config) error {
+	if err := g.enter(); err != nil {
+		return err
+	}
+	defer g.calls.Done()
+	g.reloading.Lock()
+	defer g.reloading.Unlock()
+	err := g.reload(ctx, cfg)
+	g.metrics.Reloaded(err)
+	return err
+}
+
+func (g *Gateway) reload(ctx context.Context, cfg Config) error {
+	loaded, err := cfg.load(ctx, g.loaded)
+	if err != nil {
+		return err
+	}
+	if err := loaded.CheckReload(g.loaded); err != nil {
+		return err
+	}
+	cert, err := newCertificate(loaded.TLS, g.log)
+	if err != nil {
+		return err
+	}
+	retired, err := g.apply(ctx, loaded, cert)
+	if len(retired) > 0 {
+		g.log.Warn("no longer declared, and so closed to new messages", "retired", retired)
+	}
+	return err
+}
+
+// apply puts a configuration in force, and names what that retired. The
+// transaction that declares the sources is the last step that can fail.
+func (g *Gateway) apply(ctx context.Context, cfg *config.Config, cert *certificate) (retired []string, err error) {
+	var next *wiring
+	if g.loaded == nil || !cfg.SameSettings(g.loaded) {
+		if next, err = g.wire(cfg); err != nil {
+			return nil, err
+		}
+	}
+	if retired, err = manage.Declare(ctx, g.store, cfg.Sources, cfg.File != ""); err != nil {
+		return nil, err
+	}
+	g.loaded = cfg
+	g.certificate.Store(cert)
+	if next != nil {
+		g.client.replace(egress.NewClient(cfg.Egress, egress.WithIdleLimit(idleSockets())))
+		g.intake.KeepFree(cfg.MinFreeDisk)
+		if old := g.wiring.Swap(next); old != nil {
+			close(old.replaced)
+		}
+	}
+	return retired, nil
+}
+
+// currentClient posts under the egress policy in force. Each policy has
+// connections of its own, so none outlives the policy that allowed it.
+type currentClient struct{ atomic.Pointer[egress.Client] }
+
+func (c *currentClient) Post(ctx context.Context, r egress.Request) (egress.Response, error) {
+	return c.Load().Post(ctx, r)
+}
+
+func (c *currentClient) replace(next *egress.Client) {
+	if old := c.Swap(next); old != nil {
+		old.Close()
+	}
+}

@@ -1,0 +1,62 @@
+package belay
+
+import (
+	"net/http"
+
+	"github.com/belay/belay/internal/api"
+	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/ingress"
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/metrics"
+	"github.com/belay/belay/internal/web"
+)
+
+// A wiring is the parts that are built from the settings. A reload that changes
+// one builds them all again, and a request ends with the wiring that it began with.
+type wiring struct {
+	manager       *manage.Manager
+	monitors      *manage.Monitors
+	public, admin http.Handler
+	jobs          []job
+	replaced      chan struct{}
+}
+
+// wire starts nothing and changes nothing, so its result can be thrown away.
+func (g *Gateway) wire(cfg *config.Config) (*wiring, error) {
+	jobs, err := g.jobsFor(cfg)
+	if err != nil {
+		return nil, err
+	}
+	manager := manage.New(g.store, g.intake, manage.Options{
+		AdminToken: cfg.AdminToken, Egress: cfg.Egress, MaxPayload: cfg.MaxBody, TLS: cfg.TLS.CertFile != "", Dispatcher: g.dispatcher,
+	})
+	doors := ingress.New(g.intake, g.log, ingress.Options{
+		PublicURL: cfg.PublicURL, MaxBody: cfg.MaxBody, Refusals: g.refusals, TrustedProxies: cfg.TrustedProxies,
+	})
+	calls := api.New(manager, g.log, api.Options{
+		PublicURL: cfg.PublicURL, MaxPayload: cfg.MaxBody, TrustedProxies: cfg.TrustedProxies,
+		RefusedSend: func(err error) { g.refusedSend(metrics.API, err) },
+	})
+	pages := web.New(manager, g.log, web.Options{
+		PublicURL: cfg.PublicURL, AdminURL: cfg.AdminURL, FrameOrigins: cfg.Portal.FrameOrigins, TrustedProxies: cfg.TrustedProxies,
+		Portal: web.Brand{Name: cfg.Portal.Name, Logo: cfg.Portal.Logo, LogoType: cfg.Portal.LogoType, Color: cfg.Portal.Color},
+	})
+
+	public, admin := http.NewServeMux(), http.NewServeMux()
+	for _, mux := range []*http.ServeMux{public, admin} {
+		doors.Register(mux)
+		pages.RegisterPortal(mux)
+		g.registerHealth(mux)
+	}
+	calls.RegisterPortal(public)
+	calls.Register(admin)
+	pages.RegisterDashboard(admin)
+	g.registerMetrics(admin)
+
+	w := &wiring{manager: manager, monitors: manage.NewMonitors(manager), jobs: jobs, replaced: make(chan struct{})}
+	w.admin = g.traced(api.Exact(admin))
+	if w.public = w.admin; cfg.SeparateAdmin() {
+		w.public = api.Exact(public)
+	}
+	return w, nil
+}
