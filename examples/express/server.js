@@ -10,13 +10,20 @@ import { applyOnce, findOrder } from "./shop.js";
 const secret = process.env.STRIPE_WEBHOOK_SECRET;
 if (!secret) throw new Error("set STRIPE_WEBHOOK_SECRET to the endpoint's signing secret");
 
+function verify(rawBody, signature) {
+  // Stripe's library refuses an old timestamp, but not one from the future.
+  const early = (part) => part.startsWith("t=") && parseInt(part.slice(2), 10) > Date.now() / 1000 + 300;
+  if (signature.split(",").some(early)) throw new Error("signed in the future");
+  return Stripe.webhooks.constructEvent(rawBody, signature, secret);
+}
+
 const app = express();
 
 // The signature is of the raw bytes, so this route comes before any body parser.
 app.post("/hooks", express.raw({ type: "*/*", limit: "32mb" }), (request, response) => {
   let event;
   try {
-    event = Stripe.webhooks.constructEvent(request.body, request.get("Stripe-Signature"), secret);
+    event = verify(request.body, request.get("Stripe-Signature"));
   } catch {
     return response.sendStatus(401);
   }
