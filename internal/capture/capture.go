@@ -1,4 +1,4 @@
-// Package capture reads an HTTP request that somebody has saved to a file. It is
+// Package capture reads and verifies an HTTP request that is saved in a file. It is
 // lenient with the head, which editors and tools spell in many ways, and changes
 // the body only as far as the request's own framing bears out.
 package capture

@@ -44,7 +44,7 @@ const (
 // event returns a fresh sample in compact JSON, which comes through a careless
 // receiver unchanged, so that only the cases about bytes fail there.
 func (r *run) event(eventType string, at time.Time) samples.Event {
-	e, err := samples.New(r.Scheme, eventType, "", at)
+	e, err := samples.New(r.Scheme, samples.Choice{Type: eventType, APIVersion: r.APIVersion}, at)
 	r.note(err)
 	var compact bytes.Buffer
 	if json.Compact(&compact, e.Body) == nil {
@@ -92,6 +92,9 @@ func (r *run) valid() Result {
 		"Exempt the route from CSRF checks and sign-in, and answer 2xx to an event about an object that you do not know."
 	if r.Keys.SignsURL() {
 		advice += " The URL is signed: if the receiver verifies against another, give that as --public-url."
+	}
+	if r.Scheme.Name == "stripe" {
+		advice += " If your Stripe library insists on its own API version, give that as --api-version."
 	}
 	r.first = r.fresh()
 	return r.wantAccepted(r.genuine(r.first), advice)
@@ -151,7 +154,7 @@ func (r *run) oldTimestamp() Result {
 }
 
 // laxAboutTheFuture are the providers whose own libraries refuse only old timestamps.
-var laxAboutTheFuture = []string{"stripe"}
+var laxAboutTheFuture = []string{"hubspot", "paddle", "slack", "stripe"}
 
 func (r *run) futureTimestamp() Result {
 	result := r.outsideWindow(1, "Refuse a timestamp more than %s ahead, too; this one was %s ahead. Compare the distance from now, not the age.")

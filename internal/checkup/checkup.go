@@ -15,13 +15,14 @@ import (
 
 // A Subject is a receiver, and what it is meant to verify.
 type Subject struct {
-	URL       url.URL
-	PublicURL string // the URL that is signed
-	Scheme    signature.Scheme
-	Keys      *signature.Keyring // they can sign
-	EventType string             // empty for the provider's default
-	MaxTime   time.Duration      // for an answer to pass
-	Timeout   time.Duration      // for an answer to come at all
+	URL        url.URL
+	PublicURL  string // the URL that is signed
+	Scheme     signature.Scheme
+	Keys       *signature.Keyring // they can sign
+	EventType  string             // empty for the provider's default
+	APIVersion string             // likewise
+	MaxTime    time.Duration      // for an answer to pass
+	Timeout    time.Duration      // for an answer to come at all
 }
 
 // An Outcome is how a case ended.

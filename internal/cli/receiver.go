@@ -2,4 +2,9 @@ package cli
 
 import "github.com/spf13/cobra"
 
-func receiverCommands() []*cobra.Command { return nil }
+// ownScheme is how Belay signs its deliveries.
+const ownScheme = "standard-webhooks"
+
+func receiverCommands() []*cobra.Command {
+	return []*cobra.Command{verifyCommand(), signCommand(), triggerCommand(), checkReceiverCommand()}
+}

@@ -195,17 +195,17 @@ func (q *inquiry) headers() []Hint {
 	if q.screens(q.Scheme, anySecret) {
 		return nil
 	}
+	for _, s := range formats(q.Scheme) {
+		if q.screens(s, q.Secrets...) {
+			return hint(SignatureFormat, "The signature looks like %s written in %s, which is not what the scheme takes.", s.Algorithm, s.Signature.Encoding)
+		}
+	}
 	names := q.others(func(s signature.Scheme) bool {
 		keys, err := signature.New(s, anySecret)
 		return err == nil && keys.Screen(q.Request, q.Now) == nil && keys.Screen(signature.Request{Header: http.Header{}}, q.Now) != nil
 	})
 	if names != nil {
 		return hint(OtherProvider, "The request has the headers of the provider %s, not %s.", strings.Join(names, " or "), q.Scheme.Name)
-	}
-	for _, s := range formats(q.Scheme) {
-		if q.screens(s, q.Secrets...) {
-			return hint(SignatureFormat, "The signature looks like %s written in %s, which is not what the scheme takes.", s.Algorithm, s.Signature.Encoding)
-		}
 	}
 	return nil
 }

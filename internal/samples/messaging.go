@@ -1,10 +1,8 @@
 package samples
 
-// FormType is the content type of a URL-encoded form.
-const FormType = "application/x-www-form-urlencoded"
-
 const (
-	formHeader   = "Content-Type: " + FormType
+	formType     = "application/x-www-form-urlencoded"
+	formHeader   = "Content-Type: " + formType
 	slackMessage = `"user":"U0EXAMPLE01","text":"${text}","ts":"${unix}.000100","channel":"C0EXAMPLE01"`
 )
 

@@ -31,9 +31,9 @@ const (
 // payments are the providers of payments, shops and accounts.
 var payments = []provider{
 	{
-		name: "stripe", id: "evt_${ref}", indented: true,
+		name: "stripe", id: "evt_${ref}", version: "2026-03-25.dahlia", indented: true,
 		header: "User-Agent: Stripe/1.0 (+https://stripe.com/docs/webhooks)\nContent-Type: application/json; charset=utf-8",
-		envelope: `{"id":"${id}","object":"event","api_version":"","created":${unix},"data":{"object":${data}},"livemode":false,
+		envelope: `{"id":"${id}","object":"event","api_version":"${version}","created":${unix},"data":{"object":${data}},"livemode":false,
 			"pending_webhooks":1,"request":{"id":null,"idempotency_key":null},"type":"${type}"}`,
 		kinds: []kind{
 			{"payment_intent.succeeded", stripeIntent + `"amount_received":4900,"status":"succeeded"}`},
@@ -55,8 +55,8 @@ var payments = []provider{
 		},
 	},
 	{
-		name: "shopify", id: "${uuid}", envelope: "${data}",
-		header: "User-Agent: Shopify-Captain-Hook\nX-Shopify-Shop-Domain: example.myshopify.com\nX-Shopify-Api-Version: 2026-01\n" +
+		name: "shopify", id: "${uuid}", version: "2026-01", envelope: "${data}",
+		header: "User-Agent: Shopify-Captain-Hook\nX-Shopify-Shop-Domain: example.myshopify.com\nX-Shopify-Api-Version: ${version}\n" +
 			"X-Shopify-Event-Id: ${uuid1}\nX-Shopify-Triggered-At: ${time}\nX-Shopify-Test: true",
 		kinds: []kind{
 			{"orders/create", shopifyOrder + `"financial_status":"pending","fulfillment_status":null}`},

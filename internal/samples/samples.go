@@ -13,11 +13,11 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/belay/belay/signature"
 )
@@ -25,12 +25,13 @@ import (
 // Text stands in every sample's body, in a field of free text.
 const Text = "belay-sample"
 
-// A provider is how one provider's events look. In its templates, ${id}, ${type}
-// and ${action} are the event's; ${unix}, ${ms} and ${time} are when it was made;
-// ${text} is [Text]; and ${uuid}, ${number}, ${sha} and ${ref} are random. A digit
-// after one of those four makes another value of the kind.
+// A provider is how one provider's events look. In its templates, ${id}, ${type},
+// ${action} and ${version} are the event's; ${unix}, ${ms} and ${time} are when it
+// was made; ${text} is [Text]; and ${uuid}, ${number}, ${sha} and ${ref} are random.
+// A digit after one of those four makes another value of the kind.
 type provider struct {
-	name     string
+	name     string // several, with spaces between, if they send alike
+	version  string // of the API, if events name it
 	id       string // the form of an event's id
 	header   string // lines of "Name: value", beside those that the scheme names
 	envelope string // holds ${data}
@@ -60,18 +61,27 @@ func Types(scheme signature.Scheme) (names []string) {
 	return names
 }
 
-// plainName matches what needs no escaping in JSON or in a header.
-var plainName = regexp.MustCompile(`^[\w.:/@-]{0,200}$`)
+// plain reports whether text needs no escaping in JSON or in a header.
+func plain(text string) bool {
+	return len(text) <= 200 && !strings.ContainsFunc(text, func(r rune) bool {
+		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_.:/@-", r)
+	})
+}
 
-// New returns an event made at a time. An empty type is the provider's default,
-// and an empty id a fresh one. A type with no sample gets the default's data.
-func New(scheme signature.Scheme, eventType, id string, at time.Time) (Event, error) {
-	p := providerOf(scheme)
+// A Choice is what the user has asked of an event. An empty field is the provider's
+// default, or for the id a fresh one.
+type Choice struct{ Type, ID, APIVersion string }
+
+// New returns an event made at a time. A type with no sample gets the default's data.
+func New(scheme signature.Scheme, c Choice, at time.Time) (Event, error) {
+	p, eventType, id := providerOf(scheme), c.Type, c.ID
 	switch {
-	case !plainName.MatchString(eventType) || !plainName.MatchString(id):
-		return Event{}, errors.New("an event's type and id may have up to 200 letters, digits and any of _ . : / @ -")
+	case !plain(eventType) || !plain(id) || !plain(c.APIVersion):
+		return Event{}, errors.New("an event's type, id and API version may have up to 200 letters, digits and any of _ . : / @ -")
 	case eventType != "" && p.kinds[0].name == "":
 		return Event{}, fmt.Errorf("events of %s have no type; leave it out", scheme.Name)
+	case c.APIVersion != "" && p.version == "":
+		return Event{}, fmt.Errorf("samples of %s name no API version; leave it out", scheme.Name)
 	case id != "" && p.id == "":
 		return Event{}, fmt.Errorf("events of %s have no id; leave it out", scheme.Name)
 	case strings.Contains(p.envelope, `":${id}`) && strings.Trim(id, "0123456789") != "":
@@ -82,7 +92,7 @@ func New(scheme signature.Scheme, eventType, id string, at time.Time) (Event, er
 		k = p.kinds[i]
 	}
 	v := values{
-		"type": k.name, "action": "", "text": Text,
+		"type": k.name, "action": "", "version": cmp.Or(c.APIVersion, p.version), "text": Text,
 		"unix": strconv.FormatInt(at.Unix(), 10), "ms": strconv.FormatInt(at.UnixMilli(), 10), "time": at.UTC().Format(time.RFC3339),
 	}
 	if strings.HasPrefix(scheme.Action, "json:") {

@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,20 +20,19 @@ import (
 // maxAnswer is how much of a receiver's answer is kept.
 const maxAnswer = 4 << 10
 
-// CheckSigner says why keys can sign nothing, if they cannot.
-func CheckSigner(scheme signature.Scheme, keys *signature.Keyring) error {
-	switch {
-	case keys.CanSign() || keys.SignsBody():
-		return nil
-	case scheme.Signature.Ed25519Prefix != "":
-		return errors.New("a public key cannot sign; give a whsec_ secret or a whsk_ private key")
+// CheckScheme refuses a scheme under which nobody but the provider can sign.
+func CheckScheme(scheme signature.Scheme) error {
+	if slices.Contains([]string{"aws-sns", "ecdsa-p256", "ed25519", "paypal"}, scheme.Algorithm) {
+		return fmt.Errorf("only %s can sign its events, since it alone has the private key; have it send a test event", scheme.Name)
 	}
-	return fmt.Errorf("only %s can sign its events, since it alone has the private key; have it send a test event", scheme.Name)
+	return nil
 }
 
-// IsForm reports whether the event says that its body is a URL-encoded form.
+// IsForm reports whether the body is a URL-encoded form. It goes by its shape,
+// as verifying does.
 func (e Event) IsForm() bool {
-	return strings.HasPrefix(strings.ToLower(e.Header.Get("Content-Type")), FormType)
+	name, _, found := bytes.Cut(e.Body, []byte("="))
+	return found && !bytes.ContainsAny(name, "{[<\" \n")
 }
 
 // Sign returns the POST that the provider would make to a URL at a time. Where
@@ -40,7 +40,7 @@ func (e Event) IsForm() bool {
 func (e Event) Sign(scheme signature.Scheme, keys *signature.Keyring, target string, at time.Time) (r signature.Request, err error) {
 	base, query, _ := strings.Cut(target, "?")
 	added := e.Query.Encode()
-	if scheme.Algorithm == "twilio" && !e.IsForm() && !strings.Contains(query, "bodySHA256=") {
+	if scheme.Algorithm == "twilio" && !e.IsForm() && len(e.Body) > 0 && !strings.Contains(query, "bodySHA256=") {
 		sum := sha256.Sum256(e.Body)
 		added = strings.TrimPrefix(added+"&bodySHA256="+hex.EncodeToString(sum[:]), "&")
 	}

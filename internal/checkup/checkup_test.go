@@ -1,0 +1,76 @@
+package checkup_test
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/belay/belay/internal/checkup"
+	"github.com/belay/belay/internal/samples"
+	"github.com/belay/belay/signature"
+)
+
+// Under every scheme, each forgery must really be one, and each genuine event genuine.
+func TestEverySchemePassesARightReceiverAndFailsAnOpenOne(t *testing.T) {
+	const secret = "abcdef0123456789abcdef0123456789"
+	private, _ := signature.NewKeyPair()
+	type subject struct {
+		provider, secret string
+		change           func(*signature.Scheme)
+	}
+	subjects := map[string]subject{
+		"basic":       {"basic", "a:b", nil},
+		"hmac":        {"hmac", secret, func(s *signature.Scheme) { s.Signature.From = "header:X-Mac" }},
+		"query token": {"token", secret, func(s *signature.Scheme) { s.Signature.From = "query:key" }},
+		"v1a":         {"svix", private, nil},
+		"v2a":         {"svix", private, func(s *signature.Scheme) { s.Signature.EndpointID = "ep_1" }},
+		"none":        {"none", "", nil},
+	}
+	for _, name := range signature.Providers() {
+		if scheme, _ := signature.Lookup(name); subjects[name].provider == "" && samples.CheckScheme(scheme) == nil {
+			subjects[name] = subject{name, secret, nil}
+		}
+	}
+	for name, s := range subjects {
+		t.Run(name, func(t *testing.T) {
+			scheme, _ := signature.Lookup(s.provider)
+			if s.change != nil {
+				s.change(&scheme)
+			}
+			keys, err := signature.New(scheme, s.secret)
+			if err != nil {
+				t.Fatal(err)
+			}
+			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				body, _ := io.ReadAll(r.Body) // half a body is refused
+				_, err := keys.Verify(signature.Request{Method: r.Method, URL: "https://example.com" + r.RequestURI, Header: r.Header, Body: body}, time.Now())
+				if err != nil && r.URL.Path != "/open" {
+					http.Error(w, err.Error(), http.StatusUnauthorized)
+				}
+			}))
+			defer server.Close()
+			for _, path := range []string{"/right", "/open"} {
+				to, _ := url.Parse(server.URL + path)
+				failed := 0
+				err := checkup.Run(t.Context(), checkup.Subject{
+					URL: *to, PublicURL: "https://example.com" + path + "?a=b", Scheme: scheme, Keys: keys, MaxTime: time.Minute, Timeout: time.Minute,
+				}, func(r checkup.Result) {
+					caught := r.Outcome == checkup.Fail || r.Outcome == checkup.Warn
+					if caught {
+						failed++
+					}
+					if r.Outcome != checkup.NotApplicable && caught != (path == "/open" && strings.HasPrefix(r.Title, "refuses")) {
+						t.Errorf("%s: %+v", path, r)
+					}
+				})
+				if err != nil || path == "/open" && name != "none" && failed < 2 {
+					t.Errorf("%s: %d cases failed, and the error is %v", path, failed, err)
+				}
+			}
+		})
+	}
+}

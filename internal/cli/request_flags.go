@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/belay/belay/internal/capture"
+)
+
+// maxRequestFile is four times what a source takes by default.
+const maxRequestFile = 128 << 20
+
+// readAtMost returns a file's bytes as they are. The path "-" is standard input.
+func readAtMost(path string, limit int64) ([]byte, error) {
+	file := os.Stdin
+	if path != "-" {
+		var err error
+		if file, err = os.Open(path); err != nil {
+			return nil, err
+		}
+		defer file.Close()
+	}
+	data, err := io.ReadAll(io.LimitReader(file, limit+1))
+	if err == nil && int64(len(data)) > limit {
+		err = fmt.Errorf("%s is over the limit of %d bytes", inputName(path), limit)
+	}
+	return data, err
+}
+
+func inputName(path string) string {
+	if path == "-" {
+		return "standard input"
+	}
+	return path
+}
+
+// inputPath returns the file that a command's one argument names, or else
+// standard input, unless that would leave it waiting at a terminal.
+func inputPath(cmd *cobra.Command, args []string) (string, error) {
+	if len(args) > 0 {
+		return args[0], nil
+	} else if term.IsTerminal(int(os.Stdin.Fd())) {
+		return "", fmt.Errorf("name a file, or pipe one in; see '%s --help'", cmd.CommandPath())
+	}
+	return "-", nil
+}
+
+func headerFlag(cmd *cobra.Command, lines *[]string) {
+	cmd.Flags().StringArrayVarP(lines, "header", "H", nil, "a `header`, as 'Name: value'; may be repeated, and may hold several lines")
+}
+
+// parseHeaderFlags takes several lines in one flag, as belay sign prints them.
+func parseHeaderFlags(flags []string) (http.Header, error) {
+	header := http.Header{}
+	for i, flag := range flags {
+		for line := range strings.SplitSeq(strings.TrimSpace(flag), "\n") {
+			name, value, err := capture.SplitHeader(line)
+			if err != nil {
+				return nil, fmt.Errorf("--header number %d %w", i+1, err)
+			}
+			header.Add(name, value)
+		}
+	}
+	return header, nil
+}
+
+// parseAtFlag reads Unix seconds or RFC 3339. Empty text is now.
+func parseAtFlag(text string) (time.Time, error) {
+	const year5000 = 1e11
+	if text == "" {
+		return time.Now(), nil
+	} else if seconds, err := strconv.ParseInt(text, 10, 64); err == nil && seconds >= 0 && seconds < year5000 {
+		return time.Unix(seconds, 0), nil
+	} else if at, err := time.Parse(time.RFC3339, text); err == nil {
+		return at, nil
+	}
+	return time.Time{}, errors.New("--at must be Unix seconds, not milliseconds, or a time like 2030-01-31T12:00:00Z")
+}
+
+// parseWebURL never quotes the URL, which may hold a token.
+func parseWebURL(what, text string) (url.URL, error) {
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || strings.ContainsAny(text, " #") {
+		return url.URL{}, fmt.Errorf("%s must start with http:// or https:// and have no space or #, like http://localhost:3000/hooks", what)
+	}
+	return *u, nil
+}
+
+// checkURLFlag lets the flag be absent.
+func checkURLFlag(name, text string) (err error) {
+	if text != "" {
+		_, err = parseWebURL(name, text)
+	}
+	return err
+}
+
+// receiverFlags say how to reach a user's receiver, and what it expects.
+type receiverFlags struct {
+	publicURL, apiVersion string
+	timeout               time.Duration
+}
+
+func (r *receiverFlags) register(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&r.publicURL, "public-url", "", "the `URL` to sign, where the scheme signs one, if it is not the one sent to")
+	cmd.Flags().StringVar(&r.apiVersion, "api-version", "", "the `version` that a sample of Stripe or Shopify names, for a library that insists on its own")
+	cmd.Flags().DurationVar(&r.timeout, "timeout", 15*time.Second, "how long to wait for an answer")
+}
+
+// resolve returns the URL to send to, and the one to sign.
+func (r *receiverFlags) resolve(g signing, target string) (to url.URL, signed string, err error) {
+	if r.timeout <= 0 {
+		return to, "", errors.New("--timeout must be above zero, such as 15s")
+	}
+	if to, err = parseWebURL("the receiver's URL", target); err != nil {
+		return to, "", err
+	}
+	return to, g.signedURL(r.publicURL, target), checkURLFlag("--public-url", r.publicURL)
+}

@@ -1,0 +1,195 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/samples"
+	"github.com/belay/belay/signature"
+)
+
+const maxSecretFile = 64 << 10
+
+// schemeFlags say how requests are signed, and with what.
+type schemeFlags struct {
+	provider, fallback    string
+	overrides, endpointID string
+	source                string
+	config                config.Flags
+	secrets               []func() (string, error) // in the order of the command line
+}
+
+// A signing is what schemeFlags come to.
+type signing struct {
+	scheme  signature.Scheme
+	secrets []string
+	// source and publicURL are set only if the configuration gives them.
+	source    *model.Source
+	publicURL string
+}
+
+// register adds the flags. Without a fallback, a provider or a source must be named.
+func (s *schemeFlags) register(cmd *cobra.Command, fallback string) {
+	s.fallback = fallback
+	usage := "the provider's `name`, such as stripe or github"
+	if fallback != "" {
+		usage += " (default " + fallback + ", as Belay signs)"
+	}
+	f := cmd.Flags()
+	f.SortFlags = false
+	f.StringVar(&s.provider, "provider", "", usage)
+	// A secret is read later, since the errors of flags quote their values.
+	secretFlag := func(name, usage string, read func(string) (string, error)) {
+		f.Func(name, usage, func(value string) error {
+			s.secrets = append(s.secrets, func() (string, error) { return read(value) })
+			return nil
+		})
+	}
+	secretFlag("secret", "the `secret`, or a public key where the scheme has one; these three flags may be repeated", func(text string) (string, error) { return text, nil })
+	secretFlag("secret-env", "the `name` of an environment variable that holds a secret", secretInVariable)
+	secretFlag("secret-file", "a `file` that holds a secret", secretInFile)
+	f.StringVar(&s.source, "source", "", "take the provider, scheme and secrets from the source of this `name` in belay.yaml")
+	f.StringVar(&s.config.Config, "config", "", "the configuration `file` for --source (default ./belay.yaml)")
+	f.StringVar(&s.overrides, "scheme", "", "`JSON` to lay over the provider's scheme, as under scheme: in belay.yaml")
+	f.StringVar(&s.endpointID, "endpoint-id", "", "the `id` that Standard Webhooks v2a signatures are bound to")
+	cmd.MarkFlagsMutuallyExclusive("provider", "source")
+	_ = cmd.RegisterFlagCompletionFunc("provider", cobra.FixedCompletions(signature.Providers(), cobra.ShellCompDirectiveNoFileComp))
+}
+
+func secretInVariable(name string) (string, error) {
+	if secret := os.Getenv(name); secret != "" {
+		return secret, nil
+	}
+	// What looks like no name may be the secret itself.
+	if plain, _ := regexp.MatchString(`^[A-Z_][A-Z0-9_]{0,47}$`, name); !plain {
+		return "", errors.New("--secret-env names no variable that is set; give the name without $, and export the variable")
+	}
+	return "", fmt.Errorf("--secret-env: %s is not set, or is empty; export it", name)
+}
+
+// secretInFile drops only what an editor adds: a byte order mark and final line ends.
+func secretInFile(path string) (string, error) {
+	text, err := readAtMost(path, maxSecretFile)
+	if err != nil {
+		return "", fmt.Errorf("--secret-file: %w", err)
+	} else if bytes.IndexByte(text, 0) >= 0 {
+		return "", fmt.Errorf("--secret-file: %s is in UTF-16, or is not text; save it as UTF-8", path)
+	}
+	return strings.Trim(strings.TrimPrefix(string(text), "\ufeff"), "\r\n"), nil
+}
+
+// load returns a sound scheme, and secrets that are yet to be tried with it.
+func (s *schemeFlags) load() (g signing, err error) {
+	if g, err = s.loadScheme(); err != nil {
+		return g, err
+	}
+	if s.secrets != nil {
+		g.secrets = nil
+	}
+	for _, read := range s.secrets {
+		secret, err := read()
+		if err != nil {
+			return g, err
+		}
+		g.secrets = append(g.secrets, secret)
+	}
+	if len(g.secrets) == 0 && g.scheme.Algorithm != "none" {
+		return g, errors.New("there is no secret; give one with --secret-env, --secret-file or --secret")
+	}
+	return g, nil
+}
+
+func (s *schemeFlags) loadScheme() (g signing, err error) {
+	switch name := cmp.Or(strings.TrimSpace(s.provider), s.fallback); {
+	case s.source != "":
+		cfg, source, err := config.LoadSource(s.config, s.source, os.LookupEnv)
+		if err != nil {
+			return g, err
+		}
+		g = signing{scheme: source.Scheme, source: source, publicURL: cfg.PublicURL}
+		g.secrets, _ = source.Secrets.Active(time.Now())
+	case s.config.Config != "":
+		return g, errors.New("--config has no effect without --source; name the source")
+	default:
+		if g.scheme, err = config.Provider(name); err != nil {
+			return g, fmt.Errorf("--provider: %w", err)
+		}
+	}
+	if s.overrides != "" {
+		decoder := json.NewDecoder(strings.NewReader(s.overrides))
+		decoder.DisallowUnknownFields()
+		if err := decoder.Decode(&g.scheme); err != nil {
+			return g, fmt.Errorf("--scheme: %w", err)
+		} else if decoder.More() {
+			return g, errors.New("--scheme: must be one JSON object")
+		}
+	}
+	g.scheme.Algorithm = strings.ToLower(g.scheme.Algorithm)
+	g.scheme.Signature.EndpointID = cmp.Or(s.endpointID, g.scheme.Signature.EndpointID)
+	if err := g.scheme.Validate(); err != nil {
+		return g, fmt.Errorf("the scheme's %w (set it with --scheme, or use --source)", err)
+	}
+	return g, nil
+}
+
+// loadSigner is load for a command that signs.
+func (s *schemeFlags) loadSigner() (signing, *signature.Keyring, error) {
+	if g, err := s.loadScheme(); err != nil {
+		return g, nil, err
+	} else if err := samples.CheckScheme(g.scheme); err != nil {
+		return g, nil, err
+	}
+	g, err := s.load()
+	if err != nil {
+		return g, nil, err
+	}
+	keys, err := signature.New(g.scheme, g.secrets...)
+	if err == nil && !keys.CanSign() && !keys.SignsBody() {
+		err = errors.New("a public key cannot sign; give a whsec_ secret or a whsk_ private key")
+	}
+	return g, keys, err
+}
+
+// signedURL returns the URL that a signature covers, for a request to target,
+// which is a URL or only a path and query. A public URL, or else the source's,
+// gets the target's query unless it has its own, and likewise its path.
+func (g signing) signedURL(public, target string) string {
+	base, query, _ := strings.Cut(target, "?")
+	path := pathOf(base)
+	switch {
+	case public == "" && g.publicURL != "":
+		return g.source.SignedURL(g.publicURL, len(path) > 1 && strings.HasSuffix(path, "/"), query)
+	case public == "":
+		return target
+	case strings.Contains(public, "?"):
+		return public
+	case pathOf(public) == "" && path != "/":
+		public += path
+	}
+	if query != "" {
+		public += "?" + query
+	}
+	return public
+}
+
+// pathOf keeps the path's spelling, which parsing might not.
+func pathOf(url string) string {
+	if _, rest, absolute := strings.Cut(url, "://"); absolute && !strings.HasPrefix(url, "/") {
+		if i := strings.IndexByte(rest, '/'); i >= 0 {
+			return rest[i:]
+		}
+		return ""
+	}
+	return url
+}

@@ -1,0 +1,215 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/url"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/belay/belay/internal/samples"
+	"github.com/belay/belay/signature"
+)
+
+type triggerFlags struct {
+	schemeFlags
+	receiver              receiverFlags
+	body, id              string
+	headers               []string
+	list, printIt, asJSON bool
+}
+
+func triggerCommand() *cobra.Command {
+	var flags triggerFlags
+	cmd := &cobra.Command{
+		Use:   "trigger [TYPE] URL",
+		Short: "Send a signed sample event, or your own, to a receiver",
+		Long: `Send one event to a URL, signed as its provider would sign it. It is a sample with fresh
+ids and times, or with --body your own, byte for byte. The objects in a sample are made
+up, so the provider's API does not know them.
+
+Exit 0: the answer was 2xx. 1: it was not, or none came. 2: the arguments are unusable.`,
+		Example: `  belay trigger --provider stripe --list
+  belay trigger --provider stripe --secret-env STRIPE_WEBHOOK_SECRET invoice.paid http://localhost:3000/hooks
+  belay trigger --provider github --secret-env SECRET --body push.json push http://localhost:3000/hooks
+  belay trigger --source github http://127.0.0.1:8080/in/github`,
+		Args: cobra.MaximumNArgs(2),
+		ValidArgsFunction: func(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+			if len(args) > 0 {
+				return nil, cobra.ShellCompDirectiveNoFileComp
+			}
+			return flags.sampleTypes(), cobra.ShellCompDirectiveNoFileComp
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if flags.list {
+				return listSamples(cmd.OutOrStdout(), &flags)
+			}
+			return runTrigger(cmd, args, &flags)
+		},
+	}
+	flags.register(cmd, ownScheme)
+	f := cmd.Flags()
+	f.BoolVar(&flags.list, "list", false, "list the samples, of one provider or of all; the first of each is its default")
+	f.StringVar(&flags.body, "body", "", "a `file` to send in place of a sample, or - for standard input")
+	f.StringVar(&flags.id, "id", "", "the event's `id`; give the same twice to send a duplicate (default a fresh one)")
+	headerFlag(cmd, &flags.headers)
+	flags.receiver.register(cmd)
+	f.BoolVar(&flags.printIt, "print", false, "print the raw request, as belay verify reads it, and send nothing")
+	jsonFlag(cmd, &flags.asJSON)
+	cmd.MarkFlagsMutuallyExclusive("print", "json")
+	return cmd
+}
+
+// sampleTypes completes an event type, for the provider that has been typed so far.
+func (s *schemeFlags) sampleTypes() []string {
+	g, err := s.loadScheme()
+	if err != nil {
+		return nil
+	}
+	return samples.Types(g.scheme)
+}
+
+func listSamples(out io.Writer, flags *triggerFlags) error {
+	types := map[string][]string{}
+	if flags.provider == "" && flags.source == "" {
+		for _, name := range signature.Providers() {
+			if scheme, _ := signature.Lookup(name); samples.CheckScheme(scheme) == nil {
+				types[name] = append([]string{}, samples.Types(scheme)...)
+			}
+		}
+	} else if g, err := flags.loadScheme(); err != nil {
+		return err
+	} else if err := samples.CheckScheme(g.scheme); err != nil {
+		return err
+	} else {
+		types[g.scheme.Name] = append([]string{}, samples.Types(g.scheme)...)
+	}
+	if flags.asJSON {
+		return printJSON(out, types)
+	}
+	for _, name := range slices.Sorted(maps.Keys(types)) {
+		if len(types[name]) == 0 {
+			fmt.Fprintf(out, "%-18s (one sample, with no type)\n", name)
+		}
+		for _, eventType := range types[name] {
+			fmt.Fprintf(out, "%-18s %s\n", name, eventType)
+		}
+	}
+	return nil
+}
+
+func runTrigger(cmd *cobra.Command, args []string, flags *triggerFlags) error {
+	if len(args) == 0 {
+		return errors.New("give the receiver's URL, like http://localhost:3000/hooks; see 'belay trigger --help'")
+	} else if strings.Contains(args[0], "://") {
+		slices.Reverse(args)
+	}
+	g, keys, err := flags.loadSigner()
+	if err != nil {
+		return err
+	}
+	to, signedURL, err := flags.receiver.resolve(g, args[len(args)-1])
+	if err != nil {
+		return err
+	}
+	event, err := flags.event(cmd.ErrOrStderr(), g.scheme, strings.Join(args[:len(args)-1], ""))
+	if err != nil {
+		return err
+	}
+	now := time.Now()
+	request, err := event.Sign(g.scheme, keys, signedURL, now)
+	if err != nil {
+		return err
+	}
+	if flags.printIt {
+		return printRawRequest(to, request)
+	}
+
+	answer, err := samples.Post(cmd.Context(), to, request, flags.receiver.timeout)
+	if err != nil {
+		return failure{fmt.Errorf("%s; check that the receiver is running at this URL", printable(err.Error(), ""))}
+	}
+	// The id and type are told as a receiver reads them, which also holds for the user's own body.
+	if read, err := keys.Verify(request, now); err == nil {
+		if event.ID = read.ID; read.Type != "" || flags.body != "" {
+			event.Type = strings.TrimSuffix(read.Type+"."+read.Action, ".")
+		}
+	} else {
+		event.ID, event.Type = "", ""
+		fmt.Fprintln(cmd.ErrOrStderr(), "note: a receiver should refuse this event:", err)
+	}
+	return reportTrigger(cmd.OutOrStdout(), event, answer, flags.asJSON)
+}
+
+func (flags *triggerFlags) event(notes io.Writer, scheme signature.Scheme, eventType string) (event samples.Event, err error) {
+	header, err := parseHeaderFlags(flags.headers)
+	if err != nil {
+		return event, err
+	}
+	choice := samples.Choice{Type: eventType, ID: flags.id, APIVersion: flags.receiver.apiVersion}
+	var body []byte
+	if flags.body == "" {
+		event, err = samples.New(scheme, choice, time.Now())
+		if types := samples.Types(scheme); err == nil && event.Type != "" && !slices.Contains(types, event.Type) {
+			fmt.Fprintf(notes, "note: there is no sample of %s, so it has the data of %s; see --list and --body\n", event.Type, types[0])
+		}
+	} else if body, err = readAtMost(flags.body, maxRequestFile); err == nil {
+		event, err = samples.Own(scheme, choice, body)
+	}
+	if err == nil {
+		maps.Copy(event.Header, header)
+	}
+	return event, err
+}
+
+// printRawRequest writes the very bytes, except to a terminal.
+func printRawRequest(to url.URL, r signature.Request) error {
+	_, to.RawQuery, _ = strings.Cut(r.URL, "?")
+	r.Header.Set("Content-Length", strconv.Itoa(len(r.Body)))
+	var raw bytes.Buffer
+	fmt.Fprintf(&raw, "%s %s://%s%s HTTP/1.1\r\nHost: %[3]s\r\n", r.Method, to.Scheme, to.Host, to.RequestURI())
+	writeHeaderLines(&raw, r.Header, "\r\n")
+	fmt.Fprintf(&raw, "\r\n%s", r.Body)
+	text := raw.String()
+	if term.IsTerminal(int(os.Stdout.Fd())) {
+		text = printable(strings.ReplaceAll(text, "\r\n", "\n"), "\n\t") + "\n"
+	}
+	if _, err := os.Stdout.WriteString(text); err != nil {
+		return failure{err}
+	}
+	return nil
+}
+
+func reportTrigger(out io.Writer, event samples.Event, answer samples.Answer, asJSON bool) (err error) {
+	if asJSON {
+		err = printJSON(out, struct {
+			ID           string `json:"id,omitempty"`
+			Type         string `json:"type,omitempty"`
+			Status       int    `json:"status"`
+			Milliseconds int64  `json:"milliseconds"`
+			Response     string `json:"response"`
+		}{event.ID, event.Type, answer.Status, answer.Took.Milliseconds(), answer.Body})
+	} else {
+		sent := strings.Join(strings.Fields("Sent "+event.Type+" "+event.ID), " ")
+		fmt.Fprintf(out, "%s: %d after %s\n", printable(sent, ""), answer.Status, answer.Took.Round(100*time.Microsecond))
+		for line := range strings.Lines(answer.Body) {
+			fmt.Fprintln(out, " ", printable(strings.TrimRight(line, "\r\n"), "\t"))
+		}
+	}
+	switch {
+	case answer.Accepted():
+		return err
+	case answer.Location != "":
+		return failure{fmt.Errorf("the receiver redirects to %s, and providers follow no redirect", printable(answer.Location, ""))}
+	}
+	return failure{fmt.Errorf("the receiver answered %d, and not 2xx", answer.Status)}
+}

@@ -1,0 +1,150 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay/internal/capture"
+	"github.com/belay/belay/internal/diagnose"
+	"github.com/belay/belay/signature"
+)
+
+type verifyFlags struct {
+	schemeFlags
+	at, url, body, method string
+	headers               []string
+	asJSON                bool
+}
+
+func verifyCommand() *cobra.Command {
+	var flags verifyFlags
+	cmd := &cobra.Command{
+		Use:   "verify [REQUEST_FILE]",
+		Short: "Verify a saved request's signature, and explain a mismatch",
+		Long: `Verify a saved request as the gateway would, and if it is invalid try the usual causes.
+
+The file, or standard input, holds a raw HTTP request: a request line, headers, an
+empty line and the body. Or give the body's file with --body, and --header for each header.
+
+For paypal and aws-sns the provider's certificate is fetched, unless it is given, in
+PEM, as one more secret.
+
+Exit 0: valid. 1: invalid. 2: the arguments are unusable, or a certificate cannot be had.`,
+		Example: `  belay verify --provider stripe --secret-env STRIPE_WEBHOOK_SECRET request.http
+  belay verify --provider slack --secret-file secret.txt --at 1800000000 < request.http
+  belay verify --provider github --secret-env SECRET --body body.json -H 'X-Hub-Signature-256: sha256=…'
+  belay verify --source billing request.http`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error { return runVerify(cmd, args, &flags) },
+	}
+	flags.register(cmd, "")
+	f := cmd.Flags()
+	f.StringVar(&flags.at, "at", "", "judge the timestamp as of this `time`, in Unix seconds or RFC 3339 (default now)")
+	f.StringVar(&flags.url, "url", "", "the public `URL`, where the scheme signs one (default https:// and the request's host and path)")
+	f.StringVar(&flags.body, "body", "", "a `file` with only the body, byte for byte, or - for standard input")
+	headerFlag(cmd, &flags.headers)
+	f.StringVar(&flags.method, "method", "", "the HTTP `method` (default the request's, or POST)")
+	jsonFlag(cmd, &flags.asJSON)
+	return cmd
+}
+
+func runVerify(cmd *cobra.Command, args []string, flags *verifyFlags) error {
+	g, err := flags.load()
+	if err != nil {
+		return err
+	}
+	now, err := parseAtFlag(flags.at)
+	if err = cmp.Or(err, checkURLFlag("--url", flags.url)); err != nil {
+		return err
+	}
+	saved, err := flags.readRequest(cmd, args)
+	if err != nil {
+		return err
+	}
+	verdict, err := saved.Verify(cmd.Context(), g.scheme, g.secrets, g.signedURL(flags.url, saved.URL()), now)
+	switch {
+	case errors.Is(err, capture.ErrNoURL):
+		return fmt.Errorf("%w; give the one that the provider has with --url", err)
+	case errors.Is(err, signature.ErrUnavailable):
+		return fmt.Errorf("no verdict: %s; to do without the network, give its certificate with --secret-file", printable(err.Error(), ""))
+	case err != nil:
+		printHints(cmd.ErrOrStderr(), verdict)
+		return err
+	case flags.asJSON:
+		err = printJSON(cmd.OutOrStdout(), verdict)
+	default:
+		printVerdict(cmd.OutOrStdout(), verdict, len(g.secrets))
+	}
+	if err == nil && !verdict.Valid {
+		return failure{errors.New("the request is invalid")}
+	}
+	return err
+}
+
+func (flags *verifyFlags) readRequest(cmd *cobra.Command, args []string) (*capture.Request, error) {
+	header, err := parseHeaderFlags(flags.headers)
+	path := flags.body
+	switch {
+	case err != nil:
+	case path == "":
+		path, err = inputPath(cmd, args)
+	case len(args) > 0:
+		err = errors.New("give a request file or --body, not both")
+	}
+	if err != nil {
+		return nil, err
+	}
+	file, err := readAtMost(path, maxRequestFile)
+	if err != nil {
+		return nil, err
+	}
+	saved := &capture.Request{Method: http.MethodPost, Header: http.Header{}, Bodies: []capture.Body{{Bytes: file}}}
+	if flags.body == "" {
+		if saved, err = capture.Parse(file); err != nil {
+			return nil, fmt.Errorf("%s: %w", inputName(path), err)
+		}
+	}
+	maps.Copy(saved.Header, header)
+	saved.Method = cmp.Or(strings.ToUpper(flags.method), saved.Method)
+	return saved, nil
+}
+
+func printVerdict(out io.Writer, v capture.Verdict, secrets int) {
+	if !v.Valid {
+		fmt.Fprintf(out, "invalid (%s): %s\n", v.Reason, v.Message)
+		printHints(out, v)
+		if len(v.Hints) == 0 && v.Reason == signature.Mismatch {
+			fmt.Fprintln(out, "  None of the usual causes fits. The secret is likely another endpoint's or an old one, or the content was changed.")
+		}
+		return
+	}
+	fmt.Fprintln(out, "valid")
+	for _, field := range [][2]string{{"id", v.ID}, {"type", v.Type}, {"action", v.Action}} {
+		if field[1] != "" {
+			fmt.Fprintf(out, "  %-7s %s\n", field[0], printable(field[1], ""))
+		}
+	}
+	if secrets > 1 {
+		fmt.Fprintf(out, "  %-7s number %d\n", "secret", v.Secret)
+	}
+	printHints(out, v)
+}
+
+func printHints(out io.Writer, v capture.Verdict) {
+	for _, h := range v.Hints {
+		advice := map[diagnose.Cause]string{
+			diagnose.ClockSkew: " To judge it as of then, give that time as --at.", diagnose.EndpointID: " Give it with --endpoint-id.",
+		}[h.Cause]
+		fmt.Fprintf(out, "  hint: %s%s\n", printable(h.Text, ""), advice)
+	}
+	for _, note := range v.Notes {
+		fmt.Fprintf(out, "  note: %s\n", note)
+	}
+}
