@@ -2,6 +2,8 @@ package sqlite
 
 import (
 	"database/sql"
+	"errors"
+	"os"
 	"sync"
 	"time"
 
@@ -23,6 +25,8 @@ type checkpointer struct {
 	db      *sql.DB
 	every   int // pages
 	running sync.WaitGroup
+	// doubtful is set from a failed sync until the copy has been rewound. Copies take turns.
+	doubtful bool
 
 	// These belong to whoever holds the writer's connection.
 	done   chan struct{} // nil unless a copy has been started
@@ -39,11 +43,14 @@ func (c *checkpointer) afterCommit(writer *sqlite3.Conn, schema string, pages in
 	c.pages = pages
 	if c.done == nil {
 		if pages-c.copied >= c.every {
-			done := make(chan struct{})
+			done, path := make(chan struct{}), writer.Filename(schema).Database()
 			c.done = done
 			c.running.Go(func() {
 				defer close(done)
-				_, _ = c.db.Exec(`PRAGMA wal_checkpoint(PASSIVE)`)
+				c.copy(path, func() error {
+					_, err := c.db.Exec(`PRAGMA wal_checkpoint(PASSIVE)`)
+					return err
+				})
 			})
 		}
 		return nil
@@ -60,12 +67,39 @@ func (c *checkpointer) afterCommit(writer *sqlite3.Conn, schema string, pages in
 			_ = writer.BusyTimeout(readerPatience)
 			defer func() { _ = writer.BusyTimeout(time.Minute) }()
 		}
-		_, _, _ = writer.WALCheckpoint(schema, mode)
+		c.copy(writer.Filename(schema).Database(), func() error {
+			_, _, err := writer.WALCheckpoint(schema, mode)
+			return err
+		})
 		// If a reader keeps the log from starting again, the next try comes soon.
 		c.done, c.copied = nil, pages-c.every*7/8
 	default:
 	}
 	return nil
+}
+
+// copy runs a checkpoint of the database at path.
+//
+// SQLite syncs the database only after a copy that reaches the end of the log, and
+// if that fails it repeats only that copy. But a failed sync may have dropped the
+// pages of earlier copies too, and no later sync would say so.
+func (c *checkpointer) copy(path string, checkpoint func() error) {
+	if c.doubtful && rewind(path) != nil {
+		return
+	}
+	err := checkpoint()
+	c.doubtful = (errors.Is(err, sqlite3.IOERR) || errors.Is(err, sqlite3.FULL)) && rewind(path) != nil
+}
+
+// rewind marks all of the log as yet to be copied, as it is after a crash.
+func rewind(path string) error {
+	const nBackfill = 96 // its offset in the log's index: https://sqlite.org/walformat.html
+	index, err := os.OpenFile(path+"-shm", os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = index.WriteAt(make([]byte, 4), nBackfill)
+	return errors.Join(err, index.Close())
 }
 
 func (c *checkpointer) close() error {

@@ -33,9 +33,16 @@ type logFile struct {
 	vfs.File
 	gathered []byte
 	offset   int64
+	// What was in the log when it was opened has been written again, and then synced.
+	rewritten, sound bool
 }
 
 func (f *logFile) WriteAt(p []byte, offset int64) (int, error) {
+	if !f.sound && !f.rewritten {
+		if err := f.rewrite(offset); err != nil {
+			return 0, err
+		}
+	}
 	if offset != f.offset+int64(len(f.gathered)) || len(f.gathered) >= maxGathered {
 		if err := f.flush(); err != nil {
 			return 0, err
@@ -44,6 +51,24 @@ func (f *logFile) WriteAt(p []byte, offset int64) (int, error) {
 	}
 	f.gathered = append(f.gathered, p...)
 	return len(p), nil
+}
+
+// rewrite writes the log again up to end. If the last process died after a failed
+// sync, its last commit may be readable though not on disk, and a power cut would
+// take with it every commit that follows.
+func (f *logFile) rewrite(end int64) error {
+	buffer := make([]byte, min(end, maxGathered))
+	for at := int64(0); at < end; at += maxGathered {
+		part := buffer[:min(end-at, maxGathered)]
+		if _, err := f.File.ReadAt(part, at); err != nil {
+			return err
+		}
+		if _, err := f.File.WriteAt(part, at); err != nil {
+			return err
+		}
+	}
+	f.rewritten = true
+	return nil
 }
 
 // flush returns the file's error as it is, since SQLite's code is read from its type.
@@ -59,7 +84,9 @@ func (f *logFile) Sync(flags vfs.SyncFlag) error {
 	if err := f.flush(); err != nil {
 		return err
 	}
-	return f.File.Sync(flags)
+	err := f.File.Sync(flags)
+	f.sound, f.rewritten = f.sound || f.rewritten && err == nil, false
+	return err
 }
 
 func (f *logFile) ReadAt(p []byte, offset int64) (int, error) {
