@@ -4,22 +4,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"time"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/datadir"
 	"github.com/belay/belay/internal/installation"
-	"github.com/belay/belay/internal/logging"
 	"github.com/belay/belay/internal/store/transfer"
 )
 
 func copyCommand() *cobra.Command {
-	var flags config.Flags
+	var u upkeep
 	cmd := &cobra.Command{
 		Use:   "copy",
 		Short: "Move a stopped SQLite installation to PostgreSQL",
@@ -31,49 +26,27 @@ All is copied or nothing, and the SQLite database is only read.`,
   BELAY_DATABASE_URL=postgres://… belay copy --data-dir /var/lib/belay`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := config.LoadSettings(flags, os.LookupEnv)
+			cfg, log, err := u.settings(cmd)
 			if err != nil {
 				return err
 			}
 			if cfg.DatabaseURL == "" {
 				return errors.New("there is nowhere to copy to; give --database-url, or set BELAY_DATABASE_URL or database_url")
 			}
-			progress, endProgress := showProgress(os.Stderr)
-			counts, err := installation.Copy(cmd.Context(), cfg, logging.New(cmd.ErrOrStderr(), cfg.LogLevel, cfg.LogFormat), progress)
-			endProgress()
+			counts, err := withProgress("Copying rows", false, func(progress installation.Progress) ([]transfer.Count, error) {
+				return installation.Copy(cmd.Context(), cfg, log, progress)
+			})
 			if err != nil {
-				return failure{err}
+				return err
+			} else if u.asJSON {
+				return printJSON(cmd.OutOrStdout(), counts)
 			}
 			printCopied(cmd.OutOrStdout(), cfg, counts)
 			return nil
 		},
 	}
-	f := cmd.Flags()
-	f.SortFlags = false
-	f.StringVar(&flags.Config, "config", "", "the configuration `file` (default ./belay.yaml, if there is one)")
-	f.StringVar(&flags.DataDir, "data-dir", "", config.Usage("data_dir"))
-	f.StringVar(&flags.DatabaseURL, "database-url", "", config.Usage("database_url"))
+	u.addFlags(cmd)
 	return cmd
-}
-
-// showProgress draws a bar if out is a terminal. Failing to draw it stops nothing.
-func showProgress(out *os.File) (progress func(done, total int64), end func()) {
-	if !term.IsTerminal(int(out.Fd())) {
-		return func(int64, int64) {}, func() {}
-	}
-	var bar *progressbar.ProgressBar
-	progress = func(done, total int64) {
-		if bar == nil {
-			bar = progressbar.NewOptions64(total, progressbar.OptionSetWriter(out), progressbar.OptionSetDescription("Copying rows"),
-				progressbar.OptionShowCount(), progressbar.OptionThrottle(100*time.Millisecond))
-		}
-		_ = bar.Set64(done)
-	}
-	return progress, func() {
-		if bar != nil {
-			fmt.Fprintln(out)
-		}
-	}
 }
 
 // printCopied says where the secrets are, and never what they are.

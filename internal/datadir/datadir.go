@@ -16,17 +16,33 @@ import (
 
 // The files in a data directory.
 const (
-	Database   = "belay.db"
-	MasterKey  = "master.key"
-	AdminToken = "admin.token"
-	lockFile   = "lock"
+	Database  = "belay.db"
+	MasterKey = "master.key"
+	// NextMasterKey is there only while the key is being rotated.
+	NextMasterKey = "master.key.next"
+	AdminToken    = "admin.token"
+	lockFile      = "lock"
 )
+
+// ErrInUse means that another process holds the directory.
+var ErrInUse = errors.New("another Belay is using")
 
 // A Dir is the path of a data directory.
 type Dir string
 
 // Path returns the path of a file in the directory.
 func (d Dir) Path(name string) string { return filepath.Join(string(d), name) }
+
+// Owns reports whether path is, or could become, one of the directory's own files.
+func (d Dir) Owns(path string) bool {
+	own, err := os.Stat(string(d))
+	parent, other := os.Stat(filepath.Dir(path))
+	if err != nil || other != nil || !os.SameFile(own, parent) {
+		return false
+	}
+	name := strings.ToLower(filepath.Base(path))
+	return name == Database || name == AdminToken || name == lockFile || strings.HasPrefix(name, Database+"-") || strings.HasPrefix(name, MasterKey)
+}
 
 // Lock creates the directory if need be and holds it until unlock is called or
 // the process ends.
@@ -39,8 +55,9 @@ func (d Dir) Lock() (unlock func() error, err error) {
 	case err != nil:
 		return nil, fmt.Errorf("lock the data directory: %w", err)
 	case !held:
-		return nil, fmt.Errorf("another Belay is using %s: stop it, or give this one its own data_dir", d)
+		return nil, fmt.Errorf("%w %s: stop it, or give this one its own data_dir", ErrInUse, d)
 	}
+	_ = d.removeDrafts() // they only take room
 	return lock.Unlock, nil
 }
 
@@ -57,18 +74,18 @@ func (d Dir) SaveSecret(name, text string) error {
 	if err := d.create(); err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(string(d), name+".*")
+	draft, err := NewDraft(d.Path(name))
 	if err != nil {
 		return err
 	}
-	_, err = file.WriteString(text + "\n")
-	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
-		err = os.Rename(file.Name(), d.Path(name))
+	defer draft.Discard()
+	if _, err = draft.WriteString(text + "\n"); err == nil {
+		err = draft.Replace()
 	}
 	if err != nil {
-		return errors.Join(fmt.Errorf("write %s: %w", d.Path(name), err), os.Remove(file.Name()))
+		return fmt.Errorf("write %s: %w", d.Path(name), err)
 	}
-	return syncDir(string(d))
+	return nil
 }
 
 func (d Dir) create() error {

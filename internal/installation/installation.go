@@ -6,6 +6,7 @@ package installation
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 
 	"github.com/belay/belay/internal/config"
@@ -32,6 +33,9 @@ func Open(ctx context.Context, cfg *config.Config, log *slog.Logger) (*Installat
 	if err != nil {
 		return nil, errors.Join(explainKey(cfg, err), i.unlock())
 	}
+	if err := i.takeUpBackup(ctx, cfg); err != nil {
+		return nil, errors.Join(fmt.Errorf("finish the restore: %w", err), i.Close())
+	}
 	return i, nil
 }
 
@@ -46,6 +50,9 @@ func (i *Installation) openBackend(ctx context.Context, cfg *config.Config, log 
 		return nil, err
 	}
 	i.unlock = unlock
+	if err := settleRotation(ctx, dir, log); err != nil {
+		return nil, err
+	}
 	return sqlite.Open(ctx, dir.Path(datadir.Database))
 }
 

@@ -1,11 +1,14 @@
 package installation
 
 import (
+	"bytes"
 	"crypto/rand"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
+	"strings"
 
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/datadir"
@@ -18,23 +21,58 @@ func masterKey(cfg *config.Config, isNew bool) ([]byte, error) {
 	if cfg.MasterKey != nil {
 		return cfg.MasterKey, nil
 	}
-	dir := datadir.Dir(cfg.DataDir)
-	text, err := dir.Secret(datadir.MasterKey)
+	key, err := ReadKey(KeyOrigin(cfg))
 	switch missing := errors.Is(err, fs.ErrNotExist); {
 	case missing && isNew:
-		key := make([]byte, vault.KeySize)
-		rand.Read(key)
-		return key, dir.SaveSecret(datadir.MasterKey, base64.StdEncoding.EncodeToString(key))
+		key = newKey()
+		return key, saveKey(datadir.Dir(cfg.DataDir), datadir.MasterKey, key)
 	case missing:
-		return nil, fmt.Errorf("the stored secrets need their master key: set BELAY_MASTER_KEY, or put %s back", dir.Path(datadir.MasterKey))
+		return nil, fmt.Errorf("the stored secrets need their master key: set BELAY_MASTER_KEY, or put %s back", KeyOrigin(cfg))
 	case err != nil:
-		return nil, fmt.Errorf("read the master key: %w", err)
-	}
-	key, err := base64.StdEncoding.DecodeString(text)
-	if err != nil || len(key) != vault.KeySize {
-		return nil, fmt.Errorf("%s is not a master key, which is %d bytes in base64: restore it, or set BELAY_MASTER_KEY", dir.Path(datadir.MasterKey), vault.KeySize)
+		return nil, fmt.Errorf("%w: restore it, or set BELAY_MASTER_KEY", err)
 	}
 	return key, nil
+}
+
+// KeyOrigin names the variable or the file that the master key comes from.
+func KeyOrigin(cfg *config.Config) string {
+	if cfg.MasterKey != nil {
+		return "BELAY_MASTER_KEY"
+	}
+	return datadir.Dir(cfg.DataDir).Path(datadir.MasterKey)
+}
+
+// ReadKey reads a file that holds a master key.
+func ReadKey(path string) ([]byte, error) {
+	text, err := datadir.Dir(filepath.Dir(path)).Secret(filepath.Base(path))
+	if err != nil {
+		return nil, fmt.Errorf("read the master key: %w", err)
+	}
+	return ParseKey(path, text)
+}
+
+// ParseKey decodes a master key, whose origin an error names.
+func ParseKey(origin, text string) ([]byte, error) {
+	key, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.TrimSpace(text), "="))
+	if err != nil || len(key) != vault.KeySize {
+		return nil, fmt.Errorf("%s is not a master key, which is %d bytes in base64", origin, vault.KeySize)
+	}
+	return key, nil
+}
+
+func newKey() []byte {
+	key := make([]byte, vault.KeySize)
+	rand.Read(key)
+	return key
+}
+
+func saveKey(dir datadir.Dir, name string, key []byte) error {
+	return dir.SaveSecret(name, base64.StdEncoding.EncodeToString(key))
+}
+
+func holdsKey(path string, key []byte) bool {
+	held, err := ReadKey(path)
+	return err == nil && bytes.Equal(held, key)
 }
 
 // explainKey adds to a wrong-key error where the key came from.
@@ -42,9 +80,5 @@ func explainKey(cfg *config.Config, err error) error {
 	if !errors.Is(err, vault.ErrWrongKey) {
 		return err
 	}
-	origin := "BELAY_MASTER_KEY"
-	if cfg.MasterKey == nil {
-		origin = datadir.Dir(cfg.DataDir).Path(datadir.MasterKey)
-	}
-	return fmt.Errorf("wrong master key in %s: %w; give the key that this installation was first started with", origin, err)
+	return fmt.Errorf("wrong master key in %s: %w; give the key that this installation was first started with, or last rotated to", KeyOrigin(cfg), err)
 }

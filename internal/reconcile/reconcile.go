@@ -203,7 +203,11 @@ func (j *job) run(ctx context.Context) (state *model.Reconciliation, err error) 
 			return nil, err
 		}
 	}
-	j.plan(j.clock.now())
+	restore, err := j.store.Restore(ctx)
+	if err != nil {
+		return nil, err
+	}
+	j.plan(j.clock.now(), restore)
 	if err := j.save(ctx, nil); err != nil {
 		return nil, err
 	}

@@ -18,6 +18,8 @@ const (
 	pageSize = 100
 	// maxOverlap is how much of one scan the next may repeat, for an event that was listed late.
 	maxOverlap = 5 * time.Minute
+	// restoreMargin is how far before a backup the first run after a restore begins, at least.
+	restoreMargin = time.Hour
 	// maxEmptyPages in a row are taken for a list that will never end.
 	maxEmptyPages = 1000
 	maxEventText  = 1024
@@ -58,14 +60,23 @@ func (l *list) key() string {
 }
 
 // plan begins a run, or takes up one that a stop cut short, and sets each scan's start.
-func (j *job) plan(now time.Time) {
+func (j *job) plan(now time.Time, restore model.Restore) {
 	state := j.state
 	// Providers tell the time of an event in whole seconds.
 	start := j.settings.Since
 	if start.IsZero() {
 		start = j.source.ID.Time()
+		// A source that is newer than a backup is declared afresh after the restore.
+		if start.After(restore.To) && start.Before(restore.ResumedAt) {
+			start = restore.To
+		}
 	}
 	start = start.Truncate(time.Second)
+	since := state.RequestedSince
+	if !restore.At.IsZero() && (state.Last == nil || state.Last.FinishedAt.Before(restore.At)) {
+		since = model.Earliest(since, model.Latest(start, restore.To.Add(-restoreMargin)))
+	}
+	since = since.Truncate(time.Second)
 	oldest := now.Add(-j.provider.history).Truncate(time.Second).Add(time.Second)
 
 	if state.Current == nil {
@@ -89,7 +100,7 @@ func (j *job) plan(now time.Time) {
 		if scan.From.IsZero() || start.Before(state.Start) || start.After(state.Start) && start.After(scan.From) {
 			scan = model.Scan{From: start}
 		}
-		if since := state.RequestedSince.Truncate(time.Second); !since.IsZero() {
+		if !since.IsZero() {
 			scan = model.Scan{From: model.Earliest(scan.From, since)}
 		}
 		if scan.From.Before(oldest) {

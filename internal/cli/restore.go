@@ -1,0 +1,175 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/installation"
+	"github.com/belay/belay/internal/model"
+)
+
+func restoreCommand() *cobra.Command {
+	var u upkeep
+	var options installation.RestoreOptions
+	var asOf string
+	cmd := &cobra.Command{
+		Use:   "restore {FILE | --as-of TIME}",
+		Short: "Go back to a backup, with delivery paused",
+		Long: `Put a file from belay backup in the data directory of a stopped server. It needs the master
+key that was in use when it was taken. Nothing is changed until both have been checked.
+
+A restore undoes all that happened after the backup. So the server then accepts messages,
+but delivers none until belay resume.
+
+With --as-of, only do that to a database that other tools have restored, such as
+pg_restore or a disk snapshot. Run it before any server starts.
+
+Exit 0: restored. 1: it failed or was refused. 2: the arguments are unusable.`,
+		Example: `  belay restore belay-2030-01-31.db --master-key-file /keys/master.key
+  belay restore latest.db --force --data-dir /var/lib/belay
+  BELAY_DATABASE_URL=postgres://… belay restore --as-of 2030-01-31T12:00:00Z`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			marking := cmd.Flags().Changed("as-of")
+			if marking == (len(args) == 1) {
+				return errors.New("give a file from belay backup, or else --as-of TIME for a database that other tools have restored")
+			} else if marking {
+				return u.markRestored(cmd, asOf)
+			}
+			options.File = args[0]
+			return u.restoreFile(cmd, options)
+		},
+	}
+	f := cmd.Flags()
+	f.StringVar(&options.KeyFile, "master-key-file", "", "the backup's master key, to copy to the data directory; a `file` is needed unless it is there, or in BELAY_MASTER_KEY")
+	f.BoolVar(&options.Force, "force", false, "set aside an installation that is in the data directory")
+	f.StringVar(&asOf, "as-of", "", "the `time` that the database has gone back to, or an earlier one: 6h, 2030-01-31 or 2030-01-31T12:00:00Z")
+	u.addFlags(cmd)
+	cmd.MarkFlagsMutuallyExclusive("as-of", "force")
+	cmd.MarkFlagsMutuallyExclusive("as-of", "master-key-file")
+	return cmd
+}
+
+// A rewind is what every restore reports.
+type rewind struct {
+	RestoredTo time.Time `json:"restoredTo"`
+	Paused     bool      `json:"paused"`
+	Undoes     []string  `json:"undoes"`
+}
+
+func rewindTo(to time.Time) rewind { return rewind{to, true, model.RestoreUndoes} }
+
+func (r rewind) print(out io.Writer) {
+	fmt.Fprintf(out, "The installation is back at %s, %s ago:\n", r.RestoredTo.Format(time.RFC3339), max(time.Since(r.RestoredTo), 0).Round(time.Second))
+	for _, undone := range r.Undoes {
+		fmt.Fprintln(out, "  -", undone)
+	}
+	fmt.Fprint(out, `
+Delivery is paused. Next:
+  belay serve     accepts messages, and reconciles from before that time
+  belay resume    delivers, once you are sure that no other copy is running
+`)
+}
+
+func (u *upkeep) restoreFile(cmd *cobra.Command, options installation.RestoreOptions) error {
+	cfg, _, err := u.settings(cmd)
+	if err != nil {
+		return err
+	} else if cfg.DatabaseURL != "" {
+		return errors.New("a backup file is for SQLite, and database_url is set. Restore PostgreSQL with its own tools and run belay restore --as-of TIME; " +
+			"or restore the file without database_url, and move it with belay copy")
+	}
+	restored, err := withProgress("Checking and restoring", true, func(progress installation.Progress) (installation.Restored, error) {
+		options.Progress = progress
+		return installation.Restore(cmd.Context(), cfg, options)
+	})
+	if err != nil {
+		return err
+	}
+	out, report := cmd.OutOrStdout(), rewindTo(restored.TakenAt)
+	if u.asJSON {
+		return printJSON(out, struct {
+			installation.Restored
+			rewind
+		}{restored, report})
+	}
+	fmt.Fprintf(out, "Restored %s\n  master key          %s\n", describeBackup(restored.Contents), installation.KeyOrigin(cfg))
+	if restored.SetAside != "" {
+		fmt.Fprintf(out, "  what was there      %s\n", restored.SetAside)
+	}
+	fmt.Fprintln(out)
+	report.print(out)
+	return nil
+}
+
+func (u *upkeep) markRestored(cmd *cobra.Command, asOf string) error {
+	now := time.Now()
+	to, err := config.ParseSince(asOf, now)
+	if err != nil {
+		return fmt.Errorf("--as-of %w", err)
+	} else if to.After(now) || to.Unix() <= 0 {
+		return errors.New("--as-of must be the time of the backup, which is in the past and after 1970")
+	}
+	cfg, log, err := u.settings(cmd)
+	if err != nil {
+		return err
+	}
+	if err := installation.MarkRestored(cmd.Context(), cfg, to, log); err != nil {
+		return failure{err}
+	}
+	report := rewindTo(to.UTC())
+	if u.asJSON {
+		return printJSON(cmd.OutOrStdout(), report)
+	}
+	report.print(cmd.OutOrStdout())
+	return nil
+}
+
+func resumeCommand() *cobra.Command {
+	var flags config.Flags
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "resume",
+		Short: "Let delivery go on after a restore",
+		Long: `Have the running server end the pause that follows a restore. Endpoints that were paused
+one by one stay so. First revoke again what was revoked after the backup, and make sure
+that no other copy of the installation is running.
+
+Exit 0: delivery goes on. 1: the server cannot be reached. 2: the token is unusable.`,
+		Example: `  belay resume
+  BELAY_URL=https://hooks.example.com BELAY_TOKEN=… belay resume`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c, err := newClient(flags)
+			if err != nil {
+				return err
+			}
+			answer, err := c.call(cmd.Context(), http.MethodPost, "/restore/resume", nil)
+			if err != nil {
+				return err
+			}
+			var state struct{ RestoredTo, ResumedAt time.Time }
+			switch err := json.Unmarshal(answer, &state); {
+			case err != nil:
+				return failure{fmt.Errorf("read the server's answer: %w", err)}
+			case asJSON:
+				return printJSON(cmd.OutOrStdout(), answer)
+			case state.RestoredTo.IsZero():
+				fmt.Fprintln(cmd.OutOrStdout(), "Delivery was not paused: this installation has never been restored.")
+			default:
+				fmt.Fprintf(cmd.OutOrStdout(), "Delivery resumed at %s, after the restore to %s.\n", state.ResumedAt.Format(time.RFC3339), state.RestoredTo.Format(time.RFC3339))
+			}
+			return nil
+		},
+	}
+	jsonFlag(cmd, &asJSON)
+	clientFlags(cmd, &flags)
+	return cmd
+}

@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay/internal/installation"
+)
+
+const newKeyVariable = "BELAY_NEW_MASTER_KEY"
+
+func rotateKeyCommand() *cobra.Command {
+	var u upkeep
+	var keyFile string
+	cmd := &cobra.Command{
+		Use:   "rotate-key",
+		Short: "Encrypt a stopped installation's secrets with a new master key",
+		Long: `Encrypt every stored secret with a new master key: all of them, or none. If it is cut
+short, run it again. Everybody is signed out of the dashboard and the portal.
+
+A key in the data directory is replaced by a new one, and the old one is kept beside it.
+If the key is in BELAY_MASTER_KEY, give the new one in BELAY_NEW_MASTER_KEY or a file.
+
+Backups taken before still need the old key.
+
+Exit 0: the new key is in force. 1: it failed or was refused. 2: the arguments are unusable.`,
+		Example: `  belay rotate-key
+  openssl rand -base64 32 > new.key && belay rotate-key --new-key-file new.key`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, log, err := u.settings(cmd)
+			if err != nil {
+				return err
+			}
+			var key []byte
+			switch text := os.Getenv(newKeyVariable); {
+			case keyFile != "":
+				key, err = installation.ReadKey(keyFile)
+			case text != "":
+				key, err = installation.ParseKey(newKeyVariable, text)
+			case cfg.MasterKey != nil || cfg.DatabaseURL != "":
+				err = errors.New("you keep the master key in BELAY_MASTER_KEY, so make the new one (openssl rand -base64 32), keep it safe, " +
+					"and give it in " + newKeyVariable + " or with --new-key-file")
+			}
+			if err != nil {
+				return err
+			}
+			rotated, err := withProgress("Encrypting secrets", false, func(progress installation.Progress) (installation.Rotated, error) {
+				return installation.RotateKey(cmd.Context(), cfg, key, log, progress)
+			})
+			if err != nil {
+				return err
+			} else if u.asJSON {
+				return printJSON(cmd.OutOrStdout(), rotated)
+			}
+			printRotated(cmd.OutOrStdout(), rotated, cfg.DatabaseURL != "")
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&keyFile, "new-key-file", "", "a `file` with the new key, 32 bytes in base64")
+	u.addFlags(cmd)
+	return cmd
+}
+
+func printRotated(out io.Writer, r installation.Rotated, onPostgres bool) {
+	fmt.Fprintf(out, "The new master key is in force. Values encrypted again: %d\n\nNext:\n", r.Sealed)
+	if r.KeyFile == "" {
+		fmt.Fprint(out, "  - Set BELAY_MASTER_KEY to the new key wherever Belay runs.\n  - Keep the old key for as long as you keep earlier backups: they need it.\n")
+	} else {
+		fmt.Fprintf(out, "  - Keep a copy of the new key, %s, somewhere else.\n", r.KeyFile)
+		fmt.Fprintf(out, "  - Move the old key, %s, there too: earlier backups need it.\n", r.OldKeyFile)
+	}
+	if onPostgres {
+		fmt.Fprintln(out, "  - Clear the old rows from PostgreSQL's files: VACUUM FULL belay.applications, belay.endpoints, belay.answers")
+	}
+	fmt.Fprintln(out, "  - Start Belay, and take a new backup.")
+}

@@ -1,0 +1,193 @@
+package installation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"time"
+
+	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/datadir"
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/store/sqlite"
+)
+
+// RestoreOptions say what to restore.
+type RestoreOptions struct {
+	File string
+	// KeyFile, if set, holds the backup's master key, which is put in the data directory.
+	KeyFile string
+	// Force lets it take the place of an installation, which is set aside.
+	Force    bool
+	Progress Progress
+}
+
+// Restored reports on a restore.
+type Restored struct {
+	Contents
+	SetAside string `json:"setAside,omitempty"` // the data directory that holds what was replaced
+}
+
+// Restore puts a backup in cfg.DataDir, with delivery paused. It changes nothing
+// until the backup and its key have been checked, and whenever it is cut short
+// the directory has the old database or the new one, whole.
+func Restore(ctx context.Context, cfg *config.Config, o RestoreOptions) (r Restored, err error) {
+	dir := datadir.Dir(cfg.DataDir)
+	// A running server is the first thing to hear of. The lock is not kept, since
+	// taking it would make a directory that is not there yet.
+	if datadir.Exists(string(dir)) {
+		if err := whileStopped(dir, func() error { return o.mayReplace(dir, nil) }); err != nil {
+			return r, err
+		}
+	}
+	// The file is read twice.
+	summary, err := sqlite.InspectBackup(ctx, o.File, func(done, total int64) { o.Progress(done, 2*total) })
+	if err != nil {
+		return r, fmt.Errorf("cannot restore %s: %w", o.File, err)
+	}
+	key, err := o.checkKey(cfg, summary.KeyCheck)
+	if err != nil {
+		return r, err
+	}
+
+	r.Contents = contentsOf(o.File, summary)
+	err = whileStopped(dir, func() error {
+		if err := o.mayReplace(dir, key); err != nil {
+			return err
+		}
+		draft, err := datadir.NewDraft(dir.Path(datadir.Database))
+		if err != nil {
+			return err
+		}
+		defer draft.Discard()
+		if err := sqlite.CopyBackup(ctx, o.File, draft.File, func(done, total int64) { o.Progress(total+done, 2*total) }); err != nil {
+			return fmt.Errorf("cannot restore %s: %w", o.File, err)
+		}
+		if occupant(dir, key) != "" {
+			r.SetAside = dir.Path(dir.Stamped("replaced-"))
+			err := dir.Preserve(datadir.Dir(r.SetAside), datadir.Database, databaseLog, datadir.MasterKey, datadir.NextMasterKey, datadir.AdminToken)
+			if err != nil {
+				return fmt.Errorf("set the present installation aside: %w", err)
+			}
+		}
+		if err := replaceDatabase(dir, draft); err != nil || key == nil {
+			return err
+		}
+		return saveKey(dir, datadir.MasterKey, key)
+	})
+	return r, err
+}
+
+// checkKey makes sure that a server will have the backup's master key. It
+// returns the key if that has to be put in the data directory.
+func (o RestoreOptions) checkKey(cfg *config.Config, check []byte) (install []byte, err error) {
+	try := func(key []byte, origin string) error {
+		if store.CheckKey(key, check) != nil {
+			return fmt.Errorf("the master key in %s is not that of %s: give the one that was in use when the backup was taken, "+
+				"in BELAY_MASTER_KEY or with --master-key-file", origin, o.File)
+		}
+		return nil
+	}
+	if o.KeyFile != "" {
+		if install, err = ReadKey(o.KeyFile); err == nil {
+			err = try(install, o.KeyFile)
+		}
+		if err != nil || cfg.MasterKey == nil {
+			return install, err
+		}
+	}
+	if cfg.MasterKey == nil && !datadir.Exists(KeyOrigin(cfg)) {
+		return nil, fmt.Errorf("%s is of no use without its master key, which it does not hold: set BELAY_MASTER_KEY, or give --master-key-file", o.File)
+	}
+	key, err := masterKey(cfg, false)
+	if err != nil {
+		return nil, err
+	}
+	return install, try(key, KeyOrigin(cfg))
+}
+
+func (o RestoreOptions) mayReplace(dir datadir.Dir, key []byte) error {
+	if path := occupant(dir, key); path != "" && !o.Force {
+		return fmt.Errorf("%s exists: restore to another --data-dir, or give --force to set it aside", path)
+	}
+	return nil
+}
+
+// occupant returns a file that a restore would replace, or "".
+func occupant(dir datadir.Dir, key []byte) string {
+	for _, name := range []string{datadir.Database, databaseLog} {
+		if datadir.Exists(dir.Path(name)) {
+			return dir.Path(name)
+		}
+	}
+	if path := dir.Path(datadir.MasterKey); key != nil && datadir.Exists(path) && !holdsKey(path, key) {
+		return path
+	}
+	return ""
+}
+
+const databaseLog = datadir.Database + sqlite.LogSuffix
+
+// replaceDatabase takes effect with the rename. If it is cut short after that,
+// the next start knows the old log for another file's.
+func replaceDatabase(dir datadir.Dir, draft *datadir.Draft) error {
+	if err := draft.Replace(); err != nil {
+		return err
+	}
+	if err := dir.Remove(databaseLog); err != nil {
+		return err
+	}
+	return sqlite.SetStaleLogAside(dir.Path(datadir.Database))
+}
+
+// MarkRestored pauses delivery in a stopped installation that other tools have
+// taken back to a time.
+func MarkRestored(ctx context.Context, cfg *config.Config, to time.Time, log *slog.Logger) (err error) {
+	i, err := openStopped(ctx, cfg, log)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, i.Close()) }()
+	return i.markRestored(ctx, cfg, to)
+}
+
+// takeUpBackup finishes a restore when a backup is first opened, however it came to be in place.
+func (i *Installation) takeUpBackup(ctx context.Context, cfg *config.Config) error {
+	restore, err := i.Store.Restore(ctx)
+	if err != nil || !restore.Paused() || !restore.At.IsZero() {
+		return err
+	}
+	return i.markRestored(ctx, cfg, restore.To)
+}
+
+func (i *Installation) markRestored(ctx context.Context, cfg *config.Config, to time.Time) error {
+	if i.Postgres == nil {
+		if err := i.retireStrangeToken(ctx, datadir.Dir(cfg.DataDir)); err != nil {
+			return fmt.Errorf("check the admin token: %w", err)
+		}
+	}
+	return i.Store.Change(ctx, func(tx *store.Change) error {
+		if err := tx.MarkRestored(ctx, to); err != nil {
+			return err
+		}
+		return tx.Audit(ctx, model.AuditEntry{Actor: model.CommandActor, Action: "installation.restore", Detail: "to " + to.UTC().Format(time.RFC3339)})
+	})
+}
+
+// retireStrangeToken has the server make a new admin token if the file has one
+// from after the backup, with which nobody could resume delivery.
+func (i *Installation) retireStrangeToken(ctx context.Context, dir datadir.Dir) error {
+	text, err := dir.Secret(datadir.AdminToken)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if _, err := i.Store.TokenByHash(ctx, model.HashToken(text)); !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	return dir.Rename(datadir.AdminToken, dir.Stamped(datadir.AdminToken+".old-"))
+}

@@ -1,0 +1,135 @@
+package installation
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/datadir"
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/store/sqlite"
+	"github.com/belay/belay/internal/vault"
+)
+
+// Rotated reports on a rotation. The files are empty if the key is kept in the environment.
+type Rotated struct {
+	Sealed     int64  `json:"sealed"` // values; 0 if the new key was in force already
+	KeyFile    string `json:"keyFile,omitempty"`
+	OldKeyFile string `json:"oldKeyFile,omitempty"`
+}
+
+// RotateKey seals all of a stopped installation's secrets with a new master key,
+// or none. If the key is kept in the data directory, key may be nil to have one
+// made. A rotation that was cut short can be repeated.
+func RotateKey(ctx context.Context, cfg *config.Config, key []byte, log *slog.Logger, progress Progress) (r Rotated, err error) {
+	if key == nil {
+		key = newKey()
+	}
+	i, err := openStopped(ctx, cfg, log)
+	done := errors.Is(err, vault.ErrWrongKey) && cfg.MasterKey != nil
+	if done {
+		rotated, wrongKey := *cfg, err
+		rotated.MasterKey = key
+		if i, err = openStopped(ctx, &rotated, log); errors.Is(err, vault.ErrWrongKey) {
+			err = wrongKey
+		}
+	}
+	if err != nil {
+		return r, err
+	}
+	defer func() { err = errors.Join(err, i.unlock()) }()
+	if !done {
+		r, err = i.rotate(ctx, cfg, key, progress)
+	}
+	if err = errors.Join(err, i.Store.Close()); err != nil || i.Postgres != nil {
+		return r, err
+	}
+	if err := scrub(ctx, datadir.Dir(cfg.DataDir)); err != nil {
+		return r, fmt.Errorf("the new key is in force, but what the old one sealed could not be cleared from the file: %w; run this again", err)
+	}
+	return r, nil
+}
+
+func (i *Installation) rotate(ctx context.Context, cfg *config.Config, key []byte, progress Progress) (r Rotated, _ error) {
+	if old, err := masterKey(cfg, false); err != nil {
+		return r, err
+	} else if bytes.Equal(old, key) {
+		return r, errors.New("the new master key is the one in use")
+	}
+	// Both keys are on disk before the commit, so one of them opens what a crash leaves.
+	dir, inFile := datadir.Dir(cfg.DataDir), cfg.MasterKey == nil
+	if inFile {
+		if err := saveKey(dir, datadir.NextMasterKey, key); err != nil {
+			return r, err
+		}
+	}
+	err := i.Store.Change(ctx, func(tx *store.Change) (err error) {
+		if r.Sealed, err = tx.RotateKey(ctx, key, progress); err != nil {
+			return err
+		}
+		return tx.Audit(ctx, model.AuditEntry{Actor: model.CommandActor, Action: "installation.rotate-key"})
+	})
+	if err != nil {
+		return r, fmt.Errorf("seal the secrets again: %w; all have the new key or none, so keep both keys and run this again", err)
+	}
+	if inFile {
+		r.KeyFile = dir.Path(datadir.MasterKey)
+		r.OldKeyFile, err = promoteKey(dir)
+	}
+	return r, err
+}
+
+// promoteKey makes the next key the master key, and keeps the old one for old backups.
+func promoteKey(dir datadir.Dir) (oldFile string, _ error) {
+	old, err := ReadKey(dir.Path(datadir.MasterKey))
+	if err != nil {
+		return "", err
+	}
+	name := dir.Stamped(datadir.MasterKey + ".old-")
+	if err := saveKey(dir, name, old); err != nil {
+		return "", err
+	}
+	return dir.Path(name), dir.Rename(datadir.NextMasterKey, datadir.MasterKey)
+}
+
+// settleRotation finishes or undoes a rotation that was cut short. The caller holds the lock.
+func settleRotation(ctx context.Context, dir datadir.Dir, log *slog.Logger) error {
+	if !datadir.Exists(dir.Path(datadir.NextMasterKey)) || needDatabase(dir) != nil {
+		return nil
+	}
+	next, err := ReadKey(dir.Path(datadir.NextMasterKey))
+	if err != nil {
+		return err
+	}
+	found, err := sqlite.Inspect(ctx, dir.Path(datadir.Database))
+	if err != nil {
+		return err
+	}
+	if store.CheckKey(next, found.KeyCheck) != nil {
+		log.Warn("belay rotate-key was cut short, and the master key is still the old one")
+		return dir.Remove(datadir.NextMasterKey)
+	}
+	oldFile, err := promoteKey(dir)
+	if err == nil {
+		log.Warn("belay rotate-key was cut short with the new master key in force; run it again to clear what the old one sealed", "old_key", oldFile)
+	}
+	return err
+}
+
+// scrub rewrites the database, in whose free space the old key's work would stay.
+func scrub(ctx context.Context, dir datadir.Dir) error {
+	path := dir.Path(datadir.Database)
+	draft, err := datadir.NewDraft(path)
+	if err != nil {
+		return err
+	}
+	defer draft.Discard()
+	if err := sqlite.Rewrite(ctx, path, draft.File); err != nil {
+		return err
+	}
+	return replaceDatabase(dir, draft)
+}

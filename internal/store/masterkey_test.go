@@ -1,0 +1,54 @@
+package store
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"testing"
+)
+
+// The schema marks a sealed column with a comment, and the code seals in known places.
+func TestEverySealedColumnIsRotated(t *testing.T) {
+	rotated := []string{"installation.key_check"}
+	for _, c := range sealedColumns {
+		table, column := c.name()
+		rotated = append(rotated, table+"."+column)
+	}
+	slices.Sort(rotated)
+	for _, database := range []string{"sqlite", "postgres"} {
+		var marked []string
+		var table string
+		eachMatch(t, database+"/migrations/*.sql", `TABLE (?:belay\.)?(\w+)|(\w+) +(?:BLOB|BYTEA).*-- sealed`, func(_ string, match []string) {
+			if match[1] != "" {
+				table = match[1]
+			} else {
+				marked = append(marked, table+"."+match[2])
+			}
+		})
+		if slices.Sort(marked); !slices.Equal(marked, rotated) {
+			t.Errorf("%s has the sealed columns %v, and sealedColumns has %v", database, marked, rotated)
+		}
+	}
+
+	seals := map[string]int{}
+	eachMatch(t, "*.go", `\.Seal\(|\bseal\(`, func(file string, _ []string) { seals[file]++ })
+	const known = "map[answers.go:1 applications.go:1 endpoints.go:1 masterkey.go:2 session.go:1 session_seals.go:1 store.go:1]"
+	if fmt.Sprint(seals) != known {
+		t.Errorf("values are sealed in %v: if a new one is stored, add its column to sealedColumns, and then its place here", seals)
+	}
+}
+
+func eachMatch(t *testing.T, glob, pattern string, use func(file string, match []string)) {
+	files, _ := filepath.Glob(glob)
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(string(text), -1) {
+			use(file, match)
+		}
+	}
+}
