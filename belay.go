@@ -93,7 +93,7 @@ func (g *Gateway) open(ctx context.Context) error {
 		g.client.replace(nil)
 		return nil
 	})
-	options := delivery.Options{PublicURL: cfg.PublicURL, SvixHeaders: cfg.SvixHeaders, Sockets: attemptSockets()}
+	options := delivery.Options{Sockets: attemptSockets()}
 	if g.postgres != nil {
 		g.node = cluster.NewNode(g.postgres, g.store, g.log)
 		options.Peers = g.node.Peers()

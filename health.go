@@ -3,13 +3,14 @@ package belay
 import (
 	"context"
 	"fmt"
-	"maps"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/belay/belay/internal/intake"
 )
+
+// The parts that have a heartbeat.
+const committerPart, schedulerPart = "committer", "scheduler"
 
 const (
 	// A part that is silent for unreadyAfter has outlasted the senders' patience.
@@ -21,8 +22,11 @@ const (
 	progressWait = 700 * time.Millisecond
 )
 
+// silence is how long a part may leave its heartbeat unanswered.
+type silence struct{ unready, dead time.Duration }
+
 func (g *Gateway) registerHealth(mux *http.ServeMux) {
-	mux.Handle("GET /healthz", g.probe("alive", func(context.Context) string { return g.stall(deadAfter) }))
+	mux.Handle("GET /healthz", g.probe("alive", func(context.Context) string { return g.stall(g.silence.dead) }))
 	mux.Handle("GET /readyz", g.probe("ready", g.unreadiness))
 }
 
@@ -59,7 +63,7 @@ func (g *Gateway) showProgress(ctx context.Context, w http.ResponseWriter) {
 // It logs nothing, as a log that nobody reads is one way to stall.
 func (g *Gateway) stall(limit time.Duration) string {
 	// The committer waits for the scheduler, so that is the likelier cause.
-	for _, part := range slices.Backward(slices.Sorted(maps.Keys(g.heartbeats))) {
+	for _, part := range [...]string{schedulerPart, committerPart} {
 		if g.heartbeats[part].Unanswered() > limit {
 			return "the " + part + " has stalled"
 		}
@@ -69,7 +73,7 @@ func (g *Gateway) stall(limit time.Duration) string {
 
 // unreadiness says why a message could not be stored now, or returns "".
 func (g *Gateway) unreadiness(ctx context.Context) string {
-	if stall := g.stall(unreadyAfter); stall != "" {
+	if stall := g.stall(g.silence.unready); stall != "" {
 		return stall
 	}
 	if err := g.intake.CheckDisk(ctx); err != nil {

@@ -26,6 +26,7 @@ type observers struct {
 	tracer     *tracing.Tracer // nil while tracing is off
 	census     *health.Sampler[model.Census]
 	heartbeats map[string]*health.Heartbeat // by part
+	silence    silence
 	// unrecorded is set while lanes wait for outcomes that cannot be written.
 	unrecorded atomic.Bool
 }
@@ -47,9 +48,10 @@ func (g *Gateway) observe() (err error) {
 		}
 		return census, err
 	})
+	g.silence = silence{unready: unreadyAfter, dead: deadAfter}
 	g.heartbeats = map[string]*health.Heartbeat{
-		"committer": health.Beat(ctx, g.committer.Ping),
-		"scheduler": health.Beat(ctx, func() { g.unrecorded.Store(g.dispatcher.Ping()) }),
+		committerPart: health.Beat(ctx, g.committer.Ping),
+		schedulerPart: health.Beat(ctx, func() { g.unrecorded.Store(g.dispatcher.Ping()) }),
 	}
 
 	jobs := slices.Clone(wiredJobs)

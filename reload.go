@@ -62,6 +62,7 @@ func (g *Gateway) apply(ctx context.Context, cfg *config.Config, cert *certifica
 	if next != nil {
 		g.client.replace(egress.NewClient(cfg.Egress, egress.WithIdleLimit(idleSockets())))
 		g.intake.KeepFree(cfg.MinFreeDisk)
+		g.dispatcher.SignAs(cfg.PublicURL, cfg.SvixHeaders)
 		if old := g.wiring.Swap(next); old != nil {
 			close(old.replaced)
 		}

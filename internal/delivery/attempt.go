@@ -29,7 +29,7 @@ func (d *Dispatcher) attempt(ctx context.Context, snapshot *model.Snapshot, e *m
 		ID: d.store.NewID(), AppID: j.AppID, EndpointID: e.ID, MessageID: j.MessageID, Manual: j.Manual(), URL: e.URL,
 	}}
 	var response egress.Response
-	request, err := newRequest(snapshot, e, j, d.options, r.began)
+	request, err := newRequest(snapshot, e, j, d.signing.Load(), r.began)
 	span := d.tracer.Attempt(snapshot, e, j.message, j.Attempts+1, request.Header)
 	if err == nil {
 		response, err = d.client.Post(ctx, request)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/belay/belay/internal/egress"
@@ -19,10 +20,8 @@ import (
 
 // Options are the server settings that bear on attempts.
 type Options struct {
-	PublicURL   string // what providers that sign the URL have signed, without a trailing slash
-	SvixHeaders bool   // also send the signature under Svix's names
-	Sockets     int    // how many attempts may be under way in all
-	Peers       Peers  // nil without a cluster
+	Sockets int   // how many attempts may be under way in all
+	Peers   Peers // nil without a cluster
 }
 
 // A Client makes the requests. It is an [egress.Client] everywhere but in tests
@@ -50,6 +49,7 @@ type Dispatcher struct {
 	client     Client
 	log        *slog.Logger
 	options    Options
+	signing    atomic.Pointer[signing]
 	metrics    *metrics.Metrics
 	tracer     *tracing.Tracer
 	running    sync.WaitGroup
@@ -77,12 +77,14 @@ type application struct {
 
 // New returns a Dispatcher that has no shards yet.
 func New(s *store.Store, c *store.Committer, client Client, log *slog.Logger, options Options) *Dispatcher {
-	return &Dispatcher{
+	d := &Dispatcher{
 		store: s, committer: c, client: client, log: log, options: options,
 		sockets: pool{size: int64(options.Sockets)},
 		memory:  pool{size: memoryPool},
 		pullers: map[model.ID]*pullers{}, pullsEnded: make(chan struct{}),
 	}
+	d.SignAs("", false)
+	return d
 }
 
 // OwnAll takes every shard and starts on what is waiting, for a process that

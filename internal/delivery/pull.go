@@ -138,7 +138,7 @@ func (d *Dispatcher) load(ctx context.Context, r PullRequest, leased []model.Del
 		if m == nil {
 			continue // erased since, which also cancels the delivery
 		}
-		header, query, err := sign(snapshot, e, m, delivery.Attempts, d.options, now)
+		header, query, err := sign(snapshot, e, m, delivery.Attempts, d.signing.Load(), now)
 		if err != nil {
 			return nil, err
 		}

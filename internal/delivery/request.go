@@ -23,8 +23,19 @@ const (
 
 var svixNames = map[string]string{idHeader: "Svix-Id", "Webhook-Timestamp": "Svix-Timestamp", signatureHeader: "Svix-Signature"}
 
+// signing is the server settings that bear on signatures.
+type signing struct {
+	publicURL   string // what providers that sign the URL have signed, without a trailing slash
+	svixHeaders bool   // also send the signature under Svix's names
+}
+
+// SignAs sets the public URL, and whether Svix's headers are sent too, for later attempts.
+func (d *Dispatcher) SignAs(publicURL string, svixHeaders bool) {
+	d.signing.Store(&signing{publicURL, svixHeaders})
+}
+
 // newRequest builds what one attempt pushes.
-func newRequest(snapshot *model.Snapshot, e *model.Endpoint, j *job, options Options, now time.Time) (egress.Request, error) {
+func newRequest(snapshot *model.Snapshot, e *model.Endpoint, j *job, options *signing, now time.Time) (egress.Request, error) {
 	header, query, err := sign(snapshot, e, j.message, j.Attempts+1, options, now)
 	r := egress.Request{
 		Trust: egress.Customer, URL: withQuery(e.URL, query), Header: header, Body: j.message.Payload.Body,
@@ -37,7 +48,7 @@ func newRequest(snapshot *model.Snapshot, e *model.Endpoint, j *job, options Opt
 }
 
 // sign returns the headers of an attempt, and the provider's query.
-func sign(snapshot *model.Snapshot, e *model.Endpoint, m *model.Message, attempt int, options Options, now time.Time) (_ http.Header, query string, _ error) {
+func sign(snapshot *model.Snapshot, e *model.Endpoint, m *model.Message, attempt int, options *signing, now time.Time) (_ http.Header, query string, _ error) {
 	const ours = 6
 	header := make(http.Header, ours+strings.Count(string(m.Payload.Headers), "\n"))
 	r := signature.Request{Method: http.MethodPost, Header: header, Body: m.Payload.Body}
@@ -73,13 +84,13 @@ func sign(snapshot *model.Snapshot, e *model.Endpoint, m *model.Message, attempt
 	}
 	if provider != nil {
 		query = provider.SignQuery(provider.UnmaskQuery(m.Payload.Query))
-		r.URL = snapshot.Source.SignedURL(options.PublicURL, r.Header[model.TrailingSlashHeader] != nil, query)
+		r.URL = snapshot.Source.SignedURL(options.publicURL, r.Header[model.TrailingSlashHeader] != nil, query)
 		if err := signAsProvider(r, provider, now); err != nil {
 			return nil, "", fmt.Errorf("sign as the provider: %w", err)
 		}
 	}
 	delete(r.Header, model.TrailingSlashHeader)
-	if options.SvixHeaders || standard {
+	if options.svixHeaders || standard {
 		for name, svix := range svixNames {
 			r.Header[svix] = r.Header[name]
 		}

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/belay/belay/internal/diagnose"
 	"github.com/belay/belay/internal/intake"
 	"github.com/belay/belay/internal/metrics"
 	"github.com/belay/belay/internal/model"
@@ -36,6 +37,7 @@ type Handler struct {
 	options Options
 	budget  *budget
 	remote  *signature.Remote
+	hints   diagnose.Ration
 }
 
 // New returns a Handler. It reaches PayPal and SNS through HTTPS_PROXY if that is set.
@@ -52,9 +54,11 @@ func (h *Handler) Register(mux *http.ServeMux) {
 // A visit is one request, and what has been learnt of it so far.
 type visit struct {
 	*upload
-	from    netip.Addr  // invalid if a proxy has named no address
-	app     model.ID    // zero until the source is known
-	keys    *model.Keys // nil until the source is known
+	from    netip.Addr        // invalid if a proxy has named no address
+	app     model.ID          // zero until the source is known
+	keys    *model.Keys       // nil until the source is known
+	source  *model.Source     // nil until the door is passed
+	signed  signature.Request // as it was judged, with no Body until that is read
 	event   signature.Event
 	receipt intake.Receipt
 }
@@ -104,6 +108,7 @@ func (h *Handler) receive(v *visit) error {
 		return err
 	}
 	request := signature.Request{Method: r.Method, URL: snapshot.Source.SignedURL(h.options.PublicURL, endsInSlash(r), r.URL.RawQuery), Header: r.Header, Sender: v.from}
+	v.source, v.signed = snapshot.Source, request
 	defer v.release()
 	switch {
 	case v.keys.Greets(request):
@@ -119,6 +124,7 @@ func (h *Handler) receive(v *visit) error {
 	if request.Body, err = v.read(); err != nil {
 		return err
 	}
+	v.signed.Body = request.Body
 
 	v.receipt, err = h.intake.Accept(r.Context(), app, func(snapshot *model.Snapshot) (_ intake.Draft, err error) {
 		if err := v.pass(snapshot, arrived); err != nil {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/belay/belay/internal/metrics"
@@ -32,7 +33,7 @@ type Intake struct {
 	metrics   *metrics.Metrics
 	tracer    *tracing.Tracer
 
-	minFree  int64
+	minFree  atomic.Int64
 	disk     gauge[store.Disk]
 	backlogs backlogs
 }

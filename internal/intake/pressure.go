@@ -70,21 +70,22 @@ func (g *gauge[T]) add(n int64) {
 }
 
 // KeepFree sets the room on disk below which messages are refused. Zero, the
-// default, goes by the disk's size, and below zero is no limit. Call it before Accept.
-func (in *Intake) KeepFree(bytes int64) { in.minFree = bytes }
+// default, goes by the disk's size, and below zero is no limit.
+func (in *Intake) KeepFree(bytes int64) { in.minFree.Store(bytes) }
 
 // CheckDisk returns [ErrDiskFull] while messages are refused for want of room.
 func (in *Intake) CheckDisk(ctx context.Context) error {
-	if in.minFree < 0 {
+	minFree := in.minFree.Load()
+	if minFree < 0 {
 		return nil
 	}
-	return judgeDisk(in.measureDisk(ctx), in.minFree)
+	return judgeDisk(in.measureDisk(ctx), minFree)
 }
 
 // Disk returns the room that [Intake.CheckDisk] goes by.
 func (in *Intake) Disk(ctx context.Context) metrics.Disk {
 	d := in.measureDisk(ctx)
-	return metrics.Disk{Size: d.Size, Free: d.Free + d.Reusable, MinFree: leastRoom(d, in.minFree)}
+	return metrics.Disk{Size: d.Size, Free: d.Free + d.Reusable, MinFree: leastRoom(d, in.minFree.Load())}
 }
 
 func (in *Intake) measureDisk(ctx context.Context) store.Disk {

@@ -1,0 +1,71 @@
+package delivery_test
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+)
+
+func (r *rig) census() model.Census {
+	r.Helper()
+	c, err := r.store.Census(r.Context())
+	r.must(err)
+	return c
+}
+
+func TestWorkThatIsHeldBackIsNotCountedAsLate(t *testing.T) {
+	eachRig(t, func(r *rig) {
+		r.respond(func(req *request) answer {
+			switch req.to {
+			case "asks for patience":
+				return answer{status: http.StatusTooManyRequests, retryAfter: "600"}
+			case "down":
+				return answer{status: http.StatusInternalServerError}
+			}
+			return answer{status: http.StatusOK}
+		})
+		endpoints := []*model.Endpoint{r.endpoint(r.app(1), model.EndpointSettings{URL: "in a limited application"})}
+		for _, settings := range []model.EndpointSettings{
+			{URL: "down"}, {URL: "paused", Paused: true}, {Pull: true}, {URL: "limited", ThrottleRate: 1}, {URL: "asks for patience"},
+		} {
+			endpoints = append(endpoints, r.endpoint(nil, settings))
+		}
+		time.Sleep(time.Second)
+		for _, e := range endpoints {
+			r.flood(e, 40)
+		}
+		r.send(r.endpoint(nil, model.EndpointSettings{URL: "scheduled"}), "", model.MessageOptions{DeliverAt: time.Now().Add(time.Hour)})
+		time.Sleep(9500 * time.Millisecond)
+
+		c := r.census()
+		equal(r, "the operator's own", c.Operator, model.Arrears{})
+		equal(r, "open breakers", c.Customer.OpenBreakers, 1)
+		equal(r, "ready", c.Customer.Waiting[model.WaitReady], model.Queue{Length: 1})
+		for wait, length := range map[model.Wait]int64{model.WaitFailing: 40, model.WaitPaused: 40, model.WaitPull: 40, model.WaitThrottled: 40 + 30 + 30} {
+			equal(r, wait.String(), c.Customer.Waiting[wait], model.Queue{Length: length, Overdue: 9500 * time.Millisecond})
+		}
+	})
+}
+
+func TestWorkThatNoNodeDoesIsLateFromWhenNothingHeldItBack(t *testing.T) {
+	eachRig(t, func(r *rig) {
+		e := r.endpoint(nil, model.EndpointSettings{URL: "paused", Paused: true})
+		r.flood(e, 3)
+		time.Sleep(time.Minute)
+		r.dispatcher.Drop(model.ShardOf(e.AppID))
+		e.Paused = false
+		r.put(e)
+		time.Sleep(10 * time.Second)
+		c := r.census()
+		equal(r, "overdue", c.Overdue(), 10*time.Second)
+
+		r.change(func(c *store.Change) error { return c.MarkRestored(r.Context(), time.Now()) })
+		c = r.census()
+		equal(r, "restored", c.Restored, true)
+		equal(r, "overdue after a restore", c.Overdue(), 0)
+		equal(r, "paused after a restore", c.Customer.Waiting[model.WaitPaused].Length, 3)
+	})
+}
