@@ -57,6 +57,8 @@ var access = map[string]string{
 	"destination.pause": "", "destination.resume": "", "destination.get-health": "r", "destination.list-held-keys": "r",
 	"destination.pull": "W", "destination.ack": "W", "destination.nack": "W", "destination.extend": "W",
 
+	"restore.get": "r", "restore.resume": "",
+
 	"token.list": "", "token.create": "", "token.delete": "",
 	"authentication.app-portal-access": "", "authentication.expire-all": "", "authentication.logout": "-p",
 }

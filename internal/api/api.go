@@ -23,6 +23,8 @@ type Options struct {
 	PublicURL  string // without a trailing slash
 	MaxPayload int64
 
+	// RefusedSend, if set, is told why a call to send a message was refused.
+	RefusedSend    func(error)
 	TrustedProxies []netip.Prefix // whose word for a caller's address the audit log takes
 }
 
@@ -66,6 +68,7 @@ func New(m *manage.Manager, log *slog.Logger, options Options) *Handler {
 	h.taskRoutes()
 	h.tokenRoutes()
 	h.auditRoutes()
+	h.restoreRoutes()
 	h.noticeRoutes()
 	h.openRoutes()
 	h.unservedRoutes()

@@ -79,6 +79,9 @@ func classify(err error) (status int, body error) {
 }
 
 func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, err error) {
+	if h.options.RefusedSend != nil && strings.TrimSuffix(r.Pattern, "/raw") == "POST "+prefix+"/app/{app_id}/msg" {
+		h.options.RefusedSend(err)
+	}
 	status, body := classify(err)
 	switch status {
 	case http.StatusUnauthorized:

@@ -10,7 +10,7 @@ import (
 type tokenOut struct {
 	ID        string      `json:"id"`
 	Name      string      `json:"name"`
-	Scope     model.Scope `json:"scope" enum:"admin,send,read,pull"`
+	Scope     model.Scope `json:"scope" enum:"admin,send,read,pull,metrics"`
 	CreatedAt time.Time   `json:"createdAt"`
 	ExpiresAt *time.Time  `json:"expiresAt"`
 	Token     string      `json:"token,omitzero" doc:"Shown only when it is created"`

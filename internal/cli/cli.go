@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -23,31 +24,19 @@ const (
 // A failure is an error in the work itself, as opposed to what was asked for.
 type failure struct{ error }
 
+func (f failure) Unwrap() error { return f.error }
+
 // Main runs the command line and returns the exit code.
 func Main() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 
-	root := &cobra.Command{
-		Use:           "belay",
-		Short:         "Belay receives, stores and delivers webhooks",
-		SilenceErrors: true,
-		SilenceUsage:  true,
-	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
-	})
-	addGroup(root, "Run a gateway:", serveCommand(), demoCommand())
-	addGroup(root, "Develop a receiver, with no server:", receiverCommands()...)
-	addGroup(root, "Work with a running gateway:", reconcileCommand())
-	addGroup(root, "Look after an installation:", upkeepCommands()...)
-
-	err := root.ExecuteContext(ctx)
+	err := rootCommand().ExecuteContext(ctx)
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintln(os.Stderr, "belay:", err)
+	fmt.Fprintln(os.Stderr, "belay:", printable(err.Error(), "\n\t"))
 	if _, ok := errors.AsType[failure](err); ok {
 		return exitFailure
 	}
@@ -57,10 +46,74 @@ func Main() int {
 	return exitUsage
 }
 
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "belay",
+		Short:         "Belay receives, stores and delivers webhooks",
+		Version:       thisBuild().String(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetVersionTemplate("{{.Version}}\n")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
+	})
+	addGroup(root, "Run a gateway:", serveCommand(), demoCommand(), configCommand())
+	addGroup(root, "Develop a receiver, with no server:", receiverCommands()...)
+	addGroup(root, "Work with a running gateway:",
+		listenCommand(), sendCommand(), messagesCommand(), replayCommand(), reconcileCommand(), tokenCommand())
+	addGroup(root, "Look after an installation:", upkeepCommands()...)
+	root.AddCommand(versionCommand())
+	root.InitDefaultCompletionCmd()
+	refuseBadArguments(root)
+	refuseUnknownTopics(root)
+	return root
+}
+
 func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
 	root.AddGroup(&cobra.Group{ID: title, Title: title})
 	for _, cmd := range commands {
 		cmd.GroupID = title
 		root.AddCommand(cmd)
+	}
+}
+
+// refuseBadArguments makes an unknown subcommand an error, where cobra would
+// print help and succeed, and adds the usage to any complaint about arguments.
+func refuseBadArguments(cmd *cobra.Command) {
+	for _, sub := range cmd.Commands() {
+		refuseBadArguments(sub)
+	}
+	if check := cmd.Args; cmd.Runnable() && check != nil {
+		cmd.Args = func(cmd *cobra.Command, args []string) error {
+			if err := check(cmd, args); err != nil {
+				return fmt.Errorf("%w; the usage is '%s'", err, cmd.UseLine())
+			}
+			return nil
+		}
+	} else if !cmd.Runnable() && cmd.HasParent() {
+		cmd.Args = func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return nil
+			}
+			var names []string
+			for _, sub := range cmd.Commands() {
+				names = append(names, sub.Name())
+			}
+			return fmt.Errorf("unknown command %q for %q, which has %s", args[0], cmd.CommandPath(), strings.Join(names, ", "))
+		}
+		cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	}
+}
+
+func refuseUnknownTopics(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"}) // just added
+	help.Args = func(_ *cobra.Command, topic []string) error {
+		cmd, rest, err := root.Find(topic)
+		if err == nil && len(rest) > 0 {
+			err = fmt.Errorf("unknown command %q for %q", rest[0], cmd.CommandPath())
+		}
+		return err
 	}
 }

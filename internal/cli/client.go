@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/tidwall/gjson"
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/datadir"
@@ -25,27 +27,40 @@ import (
 
 const (
 	callTimeout = 30 * time.Second
-	maxAnswer   = 128 << 20
+	// transferTimeout is for a call that carries a payload.
+	transferTimeout = 10 * time.Minute
+	maxAnswer       = 2 << 30
 )
 
-// A client calls a running server's API.
-type client struct{ url, token string }
+// A client calls a running server's API. One goroutine at a time may use it.
+type client struct {
+	url, token string
+	transport  http.RoundTripper // which follows no redirect
+	serverTime time.Time         // of the latest answer, rounded down to the second
+}
 
 // clientFlags adds the flags that say where a server on this machine keeps its settings and data.
 func clientFlags(cmd *cobra.Command, flags *config.Flags) {
-	cmd.Flags().StringVar(&flags.Config, "config", "", "the server's configuration `file`, if BELAY_URL or BELAY_TOKEN is not set (default ./belay.yaml)")
-	cmd.Flags().StringVar(&flags.DataDir, "data-dir", "", "the server's data `directory`, if BELAY_TOKEN is not set")
+	f := cmd.Flags()
+	f.SortFlags = false
+	f.StringVar(&flags.Config, "config", "", "the server's configuration `file`, if BELAY_URL or BELAY_TOKEN is not set (default ./belay.yaml)")
+	f.StringVar(&flags.DataDir, "data-dir", "", "the server's data `directory`, if BELAY_TOKEN is not set")
+	_, _ = cmd.MarkFlagFilename("config", "yaml", "yml"), cmd.MarkFlagDirname("data-dir") // both exist
 }
 
-// newClient goes by BELAY_URL and BELAY_TOKEN, and otherwise by the server's own settings.
+// newClient goes by BELAY_URL and BELAY_TOKEN or BELAY_TOKEN_FILE, and otherwise by the server's own settings.
 func newClient(flags config.Flags) (*client, error) {
-	c := &client{url: strings.TrimSpace(os.Getenv("BELAY_URL")), token: strings.TrimSpace(os.Getenv("BELAY_TOKEN"))}
+	token, err := givenToken()
+	if err != nil {
+		return nil, err
+	}
+	c := &client{url: strings.TrimSpace(os.Getenv("BELAY_URL")), token: token, transport: http.DefaultTransport}
 	if c.url == "" || c.token == "" {
 		cfg, err := config.LoadSettings(flags, os.LookupEnv)
 		if err != nil {
 			return nil, err
 		}
-		c.url, c.token = cmp.Or(c.url, listenURL(cfg)), cmp.Or(c.token, cfg.AdminToken)
+		c.url, c.token = cmp.Or(c.url, apiURL(cfg)), cmp.Or(c.token, cfg.AdminToken)
 		if dir := datadir.Dir(cfg.DataDir); c.token == "" {
 			if c.token, err = dir.Secret(datadir.AdminToken); errors.Is(err, fs.ErrNotExist) {
 				return nil, fmt.Errorf("there is no token in %s; set BELAY_TOKEN, or give the server's --data-dir", dir.Path(datadir.AdminToken))
@@ -54,6 +69,9 @@ func newClient(flags config.Flags) (*client, error) {
 			}
 		}
 	}
+	if !httpguts.ValidHeaderFieldValue(c.token) {
+		return nil, errors.New("the token has a line break or a control character in it; give the token alone, as UTF-8 text")
+	}
 	if u, err := url.Parse(c.url); err != nil || u.Host == "" || u.User != nil || u.Scheme != "http" && u.Scheme != "https" {
 		return nil, errors.New("BELAY_URL must be the server's URL, such as http://127.0.0.1:8080")
 	}
@@ -61,12 +79,31 @@ func newClient(flags config.Flags) (*client, error) {
 	return c, nil
 }
 
-// listenURL returns a URL by which this machine reaches the server.
-func listenURL(cfg *config.Config) string {
-	if cfg.TLS.CertFile != "" && cfg.PublicURL != "" {
-		return cfg.PublicURL // the name in the certificate
+func givenToken() (string, error) {
+	token, path := strings.TrimSpace(os.Getenv("BELAY_TOKEN")), os.Getenv("BELAY_TOKEN_FILE")
+	if path == "" {
+		return token, nil
+	} else if token != "" {
+		return "", errors.New("BELAY_TOKEN and BELAY_TOKEN_FILE are both set; unset one")
 	}
-	host, port, _ := net.SplitHostPort(cfg.Listen) // config has checked it
+	token, err := secretInFile(path)
+	if token = strings.TrimSpace(token); err != nil {
+		return "", fmt.Errorf("BELAY_TOKEN_FILE, which is read like %w", err)
+	} else if token == "" {
+		return "", errors.New("the file that BELAY_TOKEN_FILE names is empty")
+	}
+	return token, nil
+}
+
+// apiURL returns a URL by which this machine reaches the server's API.
+func apiURL(cfg *config.Config) string {
+	host, port, _ := net.SplitHostPort(cmp.Or(cfg.AdminListen, cfg.Listen)) // config has checked it
+	if public, err := url.Parse(cfg.PublicURL); err == nil && public.Host != "" && cfg.TLS.CertFile != "" {
+		if cfg.AdminListen == "" {
+			return cfg.PublicURL
+		}
+		host = public.Hostname() // the name in the certificate
+	}
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		host = "127.0.0.1"
 	}
@@ -76,38 +113,68 @@ func listenURL(cfg *config.Config) string {
 // errUnavailable means that the same call may succeed later.
 var errUnavailable = errors.New("the server is not available")
 
-// call sends body, which is JSON or nil, to a path under /api/v1, and returns the
-// answer. An error is a failure, unless the server found fault with what was asked.
-func (c *client) call(ctx context.Context, method, path string, body []byte) (json.RawMessage, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+// A refusedCall is one with which the server found fault.
+type refusedCall struct {
+	status int
+	text   string
+}
+
+func (r refusedCall) Error() string { return printable(r.text, "") }
+
+func refusedWith(status int, err error) bool {
+	r, ok := errors.AsType[refusedCall](err)
+	return ok && r.status == status
+}
+
+// exchange makes one request to a path under /api/v1. An error is a failure,
+// unless it is a refusedCall.
+func (c *client) exchange(ctx context.Context, timeout time.Duration, method, path string, header http.Header, body []byte) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	r, err := http.NewRequestWithContext(ctx, method, c.url+"/api/v1"+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
 	r.Header = http.Header{"Authorization": {"Bearer " + c.token}, "Content-Type": {"application/json"}}
-	response, err := http.DefaultTransport.RoundTrip(r) // which follows no redirect
+	maps.Copy(r.Header, header)
+	response, err := c.transport.RoundTrip(r)
 	var answer []byte
 	if err == nil {
 		defer response.Body.Close()
 		answer, err = io.ReadAll(http.MaxBytesReader(nil, response.Body, maxAnswer))
 	}
-	if err != nil {
-		return nil, failure{fmt.Errorf("%w at %s: %w; start it, or set BELAY_URL", errUnavailable, c.url, err)}
+	if errors.Is(ctx.Err(), context.Canceled) && err != nil {
+		return nil, failure{errors.New("interrupted")}
+	} else if err != nil {
+		return nil, failure{fmt.Errorf("%w at %s: %s; start it, or set BELAY_URL", errUnavailable, c.url, printable(err.Error(), ""))}
 	}
-
-	detail := gjson.GetBytes(answer, "detail")
-	switch status := response.StatusCode; {
-	case status >= 500:
-		return nil, failure{fmt.Errorf("%w at %s: it answered %d", errUnavailable, c.url, status)}
-	case status < 300 && (status == http.StatusNoContent || json.Valid(answer)):
+	status := response.StatusCode
+	if status < 300 {
+		if c.serverTime, err = http.ParseTime(response.Header.Get("Date")); err != nil {
+			c.serverTime = time.Now()
+		}
 		return answer, nil
-	case status == http.StatusUnauthorized:
-		return nil, errors.New("the server did not accept the token; set BELAY_TOKEN to one of its own")
-	case detail.IsArray():
-		return nil, fmt.Errorf("%s %s", detail.Get("0.loc.@reverse.0").Str, detail.Get("0.msg").Str)
-	case detail.Str != "":
-		return nil, errors.New(detail.Str)
 	}
-	return nil, failure{fmt.Errorf("%s answered %d, and not as Belay's API does; check BELAY_URL", c.url, response.StatusCode)}
+	switch detail := gjson.GetBytes(answer, "detail"); {
+	case status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout:
+		return nil, failure{fmt.Errorf("%w at %s: it answered %d", errUnavailable, c.url, status)}
+	case status == http.StatusUnauthorized:
+		return nil, refusedCall{status, "the server did not accept the token; set BELAY_TOKEN to one of its own"}
+	case detail.IsArray():
+		return nil, refusedCall{status, detail.Get("0.loc.@reverse.0").Str + " " + detail.Get("0.msg").Str}
+	case detail.Str != "":
+		return nil, refusedCall{status, detail.Str}
+	}
+	return nil, failure{fmt.Errorf("%s answered %d, and %w", c.url, status, errNotBelay)}
+}
+
+var errNotBelay = errors.New("not as Belay's API does; check BELAY_URL")
+
+// call sends body, which is JSON or nil, and returns the answer.
+func (c *client) call(ctx context.Context, method, path string, body []byte) (json.RawMessage, error) {
+	answer, err := c.exchange(ctx, callTimeout, method, path, nil, body)
+	if err == nil && len(answer) > 0 && !json.Valid(answer) {
+		err = failure{fmt.Errorf("%s answered, and %w", c.url, errNotBelay)}
+	}
+	return answer, err
 }

@@ -16,12 +16,6 @@ import (
 	"github.com/belay/belay/internal/config"
 )
 
-const (
-	reconcilePoll = 250 * time.Millisecond
-	// restartPatience is how long a command that waits lets the server be away.
-	restartPatience = time.Minute
-)
-
 // errStillMissing is a run that worked, and left events missing.
 var errStillMissing = errors.New("events are still missing")
 
@@ -39,7 +33,8 @@ Exit 0: nothing is missing. 1: the run failed, or the server cannot be reached.
 2: the arguments, token or source are unusable. 3: events are still missing.`,
 		Example: `  belay reconcile stripe
   belay reconcile github --since 2d --json`,
-		Args: cobra.ExactArgs(1),
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: firstArgument(sourceNames(&flags)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var request []byte
 			if cmd.Flags().Changed("since") {
@@ -60,9 +55,8 @@ Exit 0: nothing is missing. 1: the run failed, or the server cannot be reached.
 			return reportReconciliation(cmd.OutOrStdout(), run, asJSON)
 		},
 	}
-	cmd.Flags().SortFlags = false
 	cmd.Flags().StringVar(&since, "since", "", "compare again from this `time`, even before the source existed: 2d, 2030-01-31 or 2030-01-31T12:00:00Z")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print the report as JSON")
+	jsonFlag(cmd, &asJSON)
 	clientFlags(cmd, &flags)
 	return cmd
 }
@@ -75,23 +69,8 @@ func awaitReconciliation(ctx context.Context, c *client, source string, request 
 		return nil, err
 	}
 	number := gjson.GetBytes(state, "request").Int()
-	for heard := time.Now(); ; {
-		select {
-		case <-ctx.Done():
-			return nil, failure{errors.New("interrupted; the server goes on with the run")}
-		case <-time.After(reconcilePoll):
-		}
-		state, err := c.call(ctx, http.MethodGet, path, nil)
-		if errors.Is(err, errUnavailable) && time.Since(heard) < restartPatience {
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		if run := gjson.GetBytes(state, "lastRun"); run.Get("request").Int() >= number {
-			return json.RawMessage(run.Raw), nil
-		}
-		heard = time.Now()
-	}
+	state, err = c.await(ctx, path, func(state json.RawMessage) bool { return gjson.GetBytes(state, "lastRun.request").Int() >= number })
+	return json.RawMessage(gjson.GetBytes(state, "lastRun").Raw), err
 }
 
 func reportReconciliation(out io.Writer, report json.RawMessage, asJSON bool) error {
@@ -105,7 +84,9 @@ func reportReconciliation(out io.Writer, report json.RawMessage, asJSON bool) er
 		return failure{fmt.Errorf("read the server's report: %w", err)}
 	}
 	if asJSON {
-		fmt.Fprintf(out, "%s\n", report)
+		if err := printJSON(out, report); err != nil {
+			return err
+		}
 	} else {
 		if run.From.After(run.Until) {
 			fmt.Fprintf(out, "The source is too new to compare: runs stay behind live traffic, now at %s. Use --since to reach back.\n", run.Until.Format(time.RFC3339))
@@ -120,7 +101,7 @@ func reportReconciliation(out io.Writer, report json.RawMessage, asJSON bool) er
 	}
 	switch {
 	case run.Error != "":
-		return failure{errors.New(run.Error)}
+		return failure{errors.New(printable(run.Error, ""))}
 	case run.Waiting+run.GivenUp > 0:
 		return fmt.Errorf("%w: %d will be asked for again, and %d will not; check that the provider can reach this source", errStillMissing, run.Waiting, run.GivenUp)
 	}

@@ -1,0 +1,143 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay/internal/config"
+)
+
+func configCommand() *cobra.Command {
+	var flags config.Flags
+	var asJSON bool
+	check := &cobra.Command{
+		Use:   "check [FILE]",
+		Short: "Find the faults in a configuration, or say what it declares",
+		Long: `Read a configuration file and the environment as 'belay serve' would, and report each
+fault with its file and line. It opens no database, calls nobody and prints no secret.
+The variables that the file refers to must be set.
+
+Exit 0: the configuration is sound. 2: it is not, or there is no file.`,
+		Example: `  belay config check
+  belay config check deploy/belay.yaml --json`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: cobra.FixedCompletions([]string{"yaml", "yml"}, cobra.ShellCompDirectiveFilterFileExt),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 1 && flags.Config != "" {
+				return errors.New("give the file either as an argument or with --config")
+			} else if len(args) == 1 {
+				flags.Config = args[0]
+			}
+			cfg, err := config.Load(flags, os.LookupEnv)
+			if err == nil && cfg.File == "" {
+				err = errors.New("belay.yaml: there is none here; name the file to check")
+			}
+			if err != nil {
+				return reportFaults(cmd.OutOrStdout(), err, asJSON)
+			} else if asJSON {
+				return printJSON(cmd.OutOrStdout(), summarize(cfg))
+			}
+			summarize(cfg).print(cmd.OutOrStdout())
+			return nil
+		},
+	}
+	check.Flags().StringVar(&flags.Config, "config", "", "the configuration `file` (default ./belay.yaml)")
+	jsonFlag(check, &asJSON)
+	cmd := &cobra.Command{Use: "config", Short: "Check a configuration"}
+	cmd.AddCommand(check)
+	return cmd
+}
+
+type configFault struct {
+	Place   string `json:"place"` // a file, a variable or a setting
+	Line    int    `json:"line,omitzero"`
+	Message string `json:"message"`
+}
+
+func reportFaults(out io.Writer, err error, asJSON bool) error {
+	form := regexp.MustCompile(`^(?:(.*?)(?::(\d+))?: )?(.*)$`)
+	var faults []configFault
+	for text := range strings.SplitSeq(err.Error(), "\n") {
+		parts := form.FindStringSubmatch(text)
+		line, _ := strconv.Atoi(parts[2]) // zero if there is none
+		if faults = append(faults, configFault{parts[1], line, parts[3]}); !asJSON {
+			fmt.Fprintln(out, printable(text, ""))
+		}
+	}
+	if asJSON {
+		if err := printJSON(out, struct {
+			Valid  bool          `json:"valid"`
+			Faults []configFault `json:"faults"`
+		}{false, faults}); err != nil {
+			return err
+		}
+	}
+	return errors.New("the configuration cannot be used")
+}
+
+// A configSummary holds nothing that could be a secret.
+type configSummary struct {
+	Valid       bool            `json:"valid"`
+	File        string          `json:"file"`
+	Listen      string          `json:"listen"`
+	AdminListen string          `json:"adminListen,omitzero"`
+	PublicURL   string          `json:"publicUrl,omitzero"`
+	Database    string          `json:"database"`
+	DataDir     string          `json:"dataDir"`
+	Sources     []sourceSummary `json:"sources"`
+}
+
+type sourceSummary struct {
+	Name         string               `json:"name"`
+	Provider     string               `json:"provider"`
+	Destinations []destinationSummary `json:"destinations"`
+}
+
+type destinationSummary struct {
+	Name   string   `json:"name"`
+	To     string   `json:"to"`
+	Events []string `json:"events,omitzero"`
+}
+
+func summarize(cfg *config.Config) configSummary {
+	s := configSummary{true, cfg.File, cfg.Listen, cfg.AdminListen, cfg.PublicURL, "SQLite", cfg.DataDir, []sourceSummary{}}
+	if cfg.DatabaseURL != "" {
+		s.Database = "PostgreSQL"
+	}
+	for _, d := range cfg.Sources {
+		source := sourceSummary{d.Source.Name, d.Source.Scheme.Name, []destinationSummary{}}
+		for _, e := range d.Destinations {
+			source.Destinations = append(source.Destinations, destinationSummary{e.UID, origin(e.URL), e.EventTypes})
+		}
+		s.Sources = append(s.Sources, source)
+	}
+	return s
+}
+
+func (s configSummary) print(out io.Writer) {
+	var b strings.Builder
+	fmt.Fprintf(&b, "%s is sound.\n\n", s.File)
+	for _, row := range [][2]string{{"Listen", s.Listen}, {"Admin listen", s.AdminListen}, {"Public URL", s.PublicURL}, {"Database", s.Database}, {"Data dir", s.DataDir}} {
+		if row[1] != "" {
+			fmt.Fprintf(&b, "%-14s%s\n", row[0], row[1])
+		}
+	}
+	for _, source := range s.Sources {
+		fmt.Fprintf(&b, "\nSource %s (%s)\n", source.Name, source.Provider)
+		for _, d := range source.Destinations {
+			fmt.Fprintf(&b, "  %s: %s, %s\n", d.Name, d.To, cmp.Or(strings.Join(d.Events, " "), "every event type"))
+		}
+		if len(source.Destinations) == 0 {
+			b.WriteString("  no destinations: its events are only stored\n")
+		}
+	}
+	fmt.Fprint(out, printable(b.String(), "\n"))
+}

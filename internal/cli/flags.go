@@ -1,0 +1,142 @@
+package cli
+
+import (
+	"context"
+	"net/url"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/model"
+)
+
+// A timeFlag is a time, or how long ago that was.
+type timeFlag struct{ time.Time }
+
+func (*timeFlag) Type() string { return "time" }
+
+func (f *timeFlag) Set(text string) (err error) {
+	f.Time, err = config.ParseSince(text, time.Now())
+	return err
+}
+
+func (f *timeFlag) String() string {
+	if f.IsZero() {
+		return ""
+	}
+	return f.UTC().Format(time.RFC3339Nano)
+}
+
+// A periodFlag is a length of time, which may be in days.
+type periodFlag struct {
+	time.Duration
+	text string
+}
+
+func newPeriodFlag(text string) *periodFlag {
+	f := new(periodFlag)
+	_ = f.Set(text) // a default
+	return f
+}
+
+func (*periodFlag) Type() string     { return "duration" }
+func (f *periodFlag) String() string { return f.text }
+
+func (f *periodFlag) Set(text string) (err error) {
+	f.Duration, err = config.ParsePeriod(text)
+	f.text = text
+	return err
+}
+
+func wholeSeconds(d time.Duration) int { return int(d / time.Second) }
+
+// A mailbox is a source or an application, as flags name it.
+type mailbox struct{ source, app string }
+
+func mailboxFlags(cmd *cobra.Command, m *mailbox, flags *config.Flags) {
+	cmd.Flags().StringVar(&m.source, "source", "", "the source's `name`")
+	cmd.Flags().StringVar(&m.app, "app", "", "the application's `id` or uid")
+	cmd.MarkFlagsMutuallyExclusive("source", "app")
+	completeFlag(cmd, "source", sourceNames(flags))
+	completeFlag(cmd, "app", applicationNames(flags))
+}
+
+// ref returns the application's id or uid, or "" if none was named.
+func (m mailbox) ref() string {
+	if m.source != "" {
+		return model.SourceUIDPrefix + m.source
+	}
+	return m.app
+}
+
+func appPath(ref string) string { return "/app/" + url.PathEscape(ref) }
+
+// givenValues returns a query of those pairs of a name and a value that have a value.
+func givenValues(pairs ...string) url.Values {
+	query := url.Values{}
+	for i := 0; i < len(pairs); i += 2 {
+		if pairs[i+1] != "" {
+			query.Set(pairs[i], pairs[i+1])
+		}
+	}
+	return query
+}
+
+func completeFlag(cmd *cobra.Command, name string, complete cobra.CompletionFunc) {
+	if err := cmd.RegisterFlagCompletionFunc(name, complete); err != nil {
+		panic(err) // there is no such flag
+	}
+}
+
+func oneOf(values ...string) cobra.CompletionFunc {
+	return cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)
+}
+
+// A listed thing is any item of the API's lists.
+type listed struct{ ID, UID, Name string }
+
+func (l listed) label() string {
+	if l.UID != "" {
+		return l.UID
+	}
+	return l.ID
+}
+
+func sourceNames(flags *config.Flags) cobra.CompletionFunc {
+	return fromServer(flags, func() string { return "/source" }, func(l listed) string { return l.Name })
+}
+
+func applicationNames(flags *config.Flags) cobra.CompletionFunc {
+	return fromServer(flags, func() string { return "/app" }, listed.label)
+}
+
+func endpointNames(flags *config.Flags, m *mailbox) cobra.CompletionFunc {
+	return fromServer(flags, func() string { return appPath(m.ref()) + "/endpoint" }, listed.label)
+}
+
+// fromServer completes with as much of a list as the server gives in a moment.
+func fromServer(flags *config.Flags, path func() string, name func(listed) string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, _ []string, _ string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
+		ctx, cancel := context.WithTimeout(cmd.Context(), 2*time.Second)
+		defer cancel()
+		if c, err := newClient(*flags); err == nil {
+			for item, err := range listOf[listed](ctx, c, path(), givenValues("limit", "250")) {
+				if err == nil && model.ValidUID(name(item)) { // nothing that a shell would act on
+					names = append(names, name(item))
+				}
+			}
+		}
+		return names, cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+// firstArgument completes only that.
+func firstArgument(complete cobra.CompletionFunc) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return complete(cmd, args, typed)
+	}
+}

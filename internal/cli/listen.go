@@ -1,0 +1,217 @@
+package cli
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/signature"
+)
+
+func listenCommand() *cobra.Command {
+	var flags config.Flags
+	var forward string
+	var providerSecret, ownSecret localSecret
+	var printSecret, remove bool
+	l := &listener{expiry: newPeriodFlag("7d"), timeout: newPeriodFlag("30s")}
+	cmd := &cobra.Command{
+		Use:   "listen SOURCE --forward URL",
+		Short: "Forward a source's events to a handler on this machine",
+		Long: `Forward a source's events to a handler on this machine, byte for byte and signed
+afresh, so that a handler written for the provider accepts them.
+
+The command gives the source a temporary pull destination, and takes nothing from the
+others. Events wait there while this machine sleeps, the handler is down or the command is
+not running, and the same command goes on where it left off. A destination that is not
+used for --expiry is deleted.
+
+With --secret-env or --secret-file the provider's signature is made with a secret of your
+own, so that the handler needs no production secret.`,
+		Example: `  export BELAY_URL=https://hooks.example.com BELAY_TOKEN=…
+  belay listen stripe --forward http://localhost:3000/hooks --secret-env DEV_STRIPE_SECRET
+  belay listen github --forward localhost:3000/hooks --events push,'pull_request.*'
+  belay listen github --forward localhost:3000/hooks --remove`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: firstArgument(sourceNames(&flags)),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			ctx := cmd.Context()
+			l.source, l.out, l.log = args[0], cmd.OutOrStdout(), cmd.ErrOrStderr()
+			if forward != "" || l.name == "" || !printSecret && !remove {
+				if l.handler, err = newLocalHandler(forward, l.timeout.Duration); err != nil {
+					return err
+				}
+			}
+			if l.name == "" {
+				l.name = defaultListenerName(l.handler.url)
+			}
+			secret, err := providerSecret.read()
+			if err != nil {
+				return err
+			}
+			if l.secret, err = ownSecret.read(); err != nil {
+				return err
+			}
+			if l.client, err = newClient(flags); err != nil {
+				return err
+			} else if remove {
+				return l.remove(ctx)
+			}
+			state, err := l.renew(ctx)
+			if err != nil {
+				return err
+			} else if printSecret {
+				return l.printSecret(ctx)
+			}
+			if secret != "" {
+				if err := l.handler.signWith(state.Scheme, secret); err != nil {
+					return err
+				}
+			}
+			l.greet(state)
+			return l.run(ctx)
+		},
+	}
+	f := cmd.Flags()
+	f.StringVar(&forward, "forward", "", "the handler's `URL`")
+	f.StringSliceVar(&l.events, "events", nil, "only event types that match these `patterns`, from now on")
+	providerSecret.flags(cmd, "secret", "the secret that makes the provider's signature, in place of the source's")
+	ownSecret.flags(cmd, "standard-secret", "the whsec_ secret that makes the Standard Webhooks signature, in place of a random one")
+	f.StringVar(&l.name, "name", "", "the destination is listen.`name` (default from this machine, the user and --forward)")
+	f.Var(l.expiry, "expiry", "how long the destination outlives its last use, up to 30d")
+	f.Var(l.timeout, "timeout", "how long the handler has to answer")
+	f.BoolVar(&printSecret, "print-secret", false, "make the destination, print its Standard Webhooks secret, and exit")
+	f.BoolVar(&remove, "remove", false, "delete the destination with what waits in it, and exit")
+	cmd.MarkFlagsMutuallyExclusive("print-secret", "remove")
+	jsonFlag(cmd, &l.asJSON)
+	clientFlags(cmd, &flags)
+	return cmd
+}
+
+// A localSecret is given by a pair of flags.
+type localSecret struct{ flag, variable, file string }
+
+func (s *localSecret) flags(cmd *cobra.Command, flag, what string) {
+	s.flag = flag
+	cmd.Flags().StringVar(&s.variable, flag+"-env", "", "the environment `variable` that holds "+what)
+	cmd.Flags().StringVar(&s.file, flag+"-file", "", "the `file` that holds it")
+	cmd.MarkFlagsMutuallyExclusive(flag+"-env", flag+"-file")
+}
+
+// read returns "" if neither flag was given.
+func (s *localSecret) read() (secret string, err error) {
+	switch {
+	case s.variable != "":
+		secret, err = secretInVariable(s.variable)
+	case s.file != "":
+		if secret, err = secretInFile(s.file); err == nil && secret == "" {
+			return "", fmt.Errorf("the file that --%s-file names is empty", s.flag)
+		}
+	}
+	if err != nil && s.flag != "secret" {
+		err = fmt.Errorf("the %s, which is read like %w", s.flag, err)
+	}
+	return secret, err
+}
+
+// defaultListenerName is the same for the same command, and differs between two
+// that run side by side, which would otherwise share the events between them.
+func defaultListenerName(forward *url.URL) string {
+	host, _ := os.Hostname()    // either may be missing,
+	home, _ := os.UserHomeDir() // and the rest still tells listeners apart
+	sum := sha256.Sum256([]byte(host + "\n" + home + "\n" + forward.String()))
+	host, _, _ = strings.Cut(host, ".")
+	return fmt.Sprintf("%.40s-%x", regexp.MustCompile(`[^A-Za-z0-9]+`).ReplaceAllString(host, "-"), sum[:4])
+}
+
+// A listener moves events from its destination on the server to a local handler.
+type listener struct {
+	source, name    string
+	events          []string
+	secret          string // of the destination; "" leaves it to the server
+	expiry, timeout *periodFlag
+	asJSON          bool
+
+	client   *client
+	handler  *localHandler
+	out, log io.Writer
+
+	renewedAt time.Time
+	batch     int               // how many to ask for
+	verdicts  []verdictOnLeases // that the server has yet to hear
+}
+
+type listenerState struct {
+	Created bool
+	Scheme  signature.Scheme
+}
+
+func (l *listener) uid() string { return model.ListenerUIDPrefix + l.name }
+
+func (l *listener) destinationPath() string {
+	return "/source/" + url.PathEscape(l.source) + "/destination/" + url.PathEscape(l.uid())
+}
+
+// renew makes the destination, or puts off its expiry.
+func (l *listener) renew(ctx context.Context) (listenerState, error) {
+	asked := wallClock()
+	state, err := decoded[listenerState](l.client.call(ctx, http.MethodPut, "/source/"+url.PathEscape(l.source)+"/listener/"+url.PathEscape(l.name), encoded(struct {
+		Expiry     int      `json:"expiry"`
+		EventTypes []string `json:"eventTypes,omitzero"`
+		Secret     string   `json:"secret,omitzero"`
+	}{wholeSeconds(l.expiry.Duration), l.events, l.secret})))
+	if err == nil {
+		l.renewedAt = asked
+	}
+	return state, err
+}
+
+// wallClock goes on while the machine sleeps, which the monotonic clock may not.
+func wallClock() time.Time { return time.Now().Round(0) }
+
+func (l *listener) greet(state listenerState) {
+	how := "It goes on where it left off."
+	if state.Created {
+		how = "It is new, and gets the events that come from now on."
+	}
+	fmt.Fprintf(l.log, "Forwarding %s to %s through the destination %s.\n%s Press Ctrl-C to stop; events then wait for %s.\n",
+		printable(l.source, ""), origin(l.handler.url.String()), printable(l.uid(), ""), how, l.expiry)
+}
+
+func (l *listener) printSecret(ctx context.Context) error {
+	secret, err := decoded[struct{ Key string }](l.client.call(ctx, http.MethodGet, l.destinationPath()+"/secret", nil))
+	if err != nil {
+		return err
+	} else if l.asJSON {
+		return printJSON(l.out, map[string]string{"destination": l.uid(), "secret": secret.Key})
+	}
+	fmt.Fprintln(l.out, printable(secret.Key, ""))
+	return nil
+}
+
+func (l *listener) remove(ctx context.Context) error {
+	e, err := decoded[struct{ ExpiresAt time.Time }](l.client.call(ctx, http.MethodGet, l.destinationPath(), nil))
+	if err != nil {
+		return err
+	} else if e.ExpiresAt.IsZero() {
+		return errors.New(l.uid() + " is a lasting destination, which this command did not make")
+	}
+	if _, err := l.client.call(ctx, http.MethodDelete, l.destinationPath(), nil); err != nil {
+		return err
+	} else if l.asJSON {
+		return printJSON(l.out, map[string]string{"removed": l.uid()})
+	}
+	fmt.Fprintln(l.out, "Removed", l.uid())
+	return nil
+}

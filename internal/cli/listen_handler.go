@@ -1,0 +1,164 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/signature"
+)
+
+const maxHandlerResponse = 1 << 10
+
+// A localHandler is the developer's own receiver.
+type localHandler struct {
+	url       *url.URL
+	timeout   time.Duration
+	transport *http.Transport    // which follows no redirect, uses no proxy and adds no header
+	keyring   *signature.Keyring // nil leaves the provider's signature as the server made it
+}
+
+func newLocalHandler(address string, timeout time.Duration) (*localHandler, error) {
+	if !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	u, err := parseWebURL("--forward", address)
+	if err != nil {
+		return nil, err
+	} else if u.User != nil {
+		return nil, errors.New("--forward takes no user or password")
+	} else if _, err := strconv.Atoi(u.Hostname()); err == nil {
+		return nil, errors.New("--forward needs a host as well as a port, such as localhost:3000/hooks")
+	} else if timeout > time.Hour {
+		return nil, errors.New("--timeout can be 1h at most")
+	}
+	return &localHandler{url: &u, timeout: timeout, transport: &http.Transport{DisableCompression: true, IdleConnTimeout: time.Second}}, nil
+}
+
+// signWith has the provider's signature made with a local secret.
+func (h *localHandler) signWith(scheme signature.Scheme, secret string) (err error) {
+	scheme.Handshake = "" // it has no part in signing, and its credential stays on the server
+	if h.keyring, err = signature.New(scheme, secret); err != nil {
+		return fmt.Errorf("the local secret does not suit the provider %s: %w", scheme.Name, err)
+	} else if !h.keyring.CanSign() {
+		return fmt.Errorf("a signature of %s cannot be made afresh, so the provider's own is passed on; leave out the local secret", scheme.Name)
+	}
+	return nil
+}
+
+// A forwarding is what came of one request to the handler.
+type forwarding struct {
+	At         time.Time `json:"timestamp"`
+	ID         string    `json:"id"`
+	EventType  string    `json:"eventType"`
+	Attempt    int       `json:"attempt"`
+	Status     int       `json:"status"` // 0 if no answer came in time
+	DurationMs int64     `json:"durationMs"`
+	Response   string    `json:"response"`
+	Error      string    `json:"error,omitzero"`
+}
+
+// forward returns an error only if the handler is down, which is no fault of the event's.
+func (h *localHandler) forward(ctx context.Context, e pulledEvent) (forwarding, error) {
+	f := forwarding{At: time.Now(), ID: e.ID, EventType: e.EventType, Attempt: e.Attempt}
+	ctx, cancel := context.WithTimeout(ctx, h.timeout)
+	defer cancel()
+	r, err := h.request(ctx, e)
+	if err != nil {
+		f.Error = fmt.Sprintf("the request could not be made: %.200s", withoutURL(err))
+		return f, nil
+	}
+	response, err := h.transport.RoundTrip(r)
+	if err == nil {
+		defer response.Body.Close()
+		start, _ := io.ReadAll(io.LimitReader(response.Body, maxHandlerResponse)) // the status has decided
+		f.Status, f.Response = response.StatusCode, string(start)
+	} else if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		f.Error = fmt.Sprint("the handler gave no answer within ", h.timeout)
+	} else if down := h.probe(ctx); down != nil {
+		return f, down
+	} else {
+		f.Error = fmt.Sprintf("the handler gave no answer: %.200s", err)
+	}
+	f.DurationMs = time.Since(f.At).Milliseconds()
+	return f, nil
+}
+
+// withoutURL keeps a query, which may hold a token, out of an error.
+func withoutURL(err error) error {
+	if bad, ok := errors.AsType[*url.Error](err); ok {
+		return bad.Err
+	}
+	return err
+}
+
+func (h *localHandler) request(ctx context.Context, e pulledEvent) (*http.Request, error) {
+	header := make(http.Header, len(e.Headers))
+	for name, value := range e.Headers {
+		header.Set(name, value)
+	}
+	if h.keyring != nil {
+		e.Query = h.keyring.SignQuery(h.keyring.StripQuery(e.Query))
+	}
+	target := model.WithQuery(h.url.String(), e.Query)
+	if h.keyring != nil {
+		if err := h.sign(signature.Request{Method: http.MethodPost, URL: target, Header: header, Body: e.Body}); err != nil {
+			return nil, err
+		}
+	}
+	r, err := http.NewRequestWithContext(ctx, http.MethodPost, target, bytes.NewReader(e.Body))
+	if err == nil {
+		r.Header = header
+	}
+	return r, err
+}
+
+// sign replaces the provider's signature with one made from the local secret.
+func (h *localHandler) sign(r signature.Request) error {
+	if !h.keyring.StandardWebhooks() {
+		for _, name := range h.keyring.Headers() {
+			delete(r.Header, name)
+		}
+		return h.keyring.Sign(r, time.Now())
+	}
+	// The destination's own signature shares the header, and so the timestamp.
+	at, err := strconv.ParseInt(r.Header.Get("Webhook-Timestamp"), 10, 64)
+	if err != nil {
+		return err
+	}
+	sent := r.Header
+	r.Header = http.Header{"Webhook-Id": sent["Webhook-Id"]}
+	if err := h.keyring.Sign(r, time.Unix(at, 0)); err != nil {
+		return err
+	}
+	both := []string{r.Header.Get("Webhook-Signature") + " " + sent.Get("Webhook-Signature")}
+	sent["Webhook-Signature"], sent["Svix-Signature"] = both, both
+	return nil
+}
+
+// probe sees whether the handler takes connections, and sends it no request.
+func (h *localHandler) probe(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	dial := new(net.Dialer).DialContext
+	if h.url.Scheme == "https" {
+		dial = new(tls.Dialer).DialContext
+	}
+	conn, err := dial(ctx, "tcp", net.JoinHostPort(h.url.Hostname(), cmp.Or(h.url.Port(), h.url.Scheme)))
+	if err != nil {
+		return fmt.Errorf("%w: %w; its events are kept for it", errHandlerDown, err)
+	}
+	_ = conn.Close() // nothing was written
+	return nil
+}

@@ -1,0 +1,165 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+)
+
+const (
+	maxListenBatch = 100
+	// freshFor is how long after a batch has come its signatures count as fresh.
+	// The tightest window among the providers' libraries is five seconds.
+	freshFor = 2 * time.Second
+	// maxPullAge bounds the age of a batch that came while the machine slept.
+	maxPullAge = 2 * time.Minute
+)
+
+// A pulledEvent is a message under lease, as a push would have carried it.
+type pulledEvent struct {
+	Receipt, ID, EventType, Query string
+	Attempt                       int
+	Headers                       map[string]string
+	Body                          []byte `json:"bodyBase64"`
+}
+
+// A verdictOnLeases is an ack or a nack.
+type verdictOnLeases struct {
+	verb     string
+	Receipts []string `json:"receipts"`
+	Delay    *int     `json:"delaySeconds,omitzero"`
+	Reason   string   `json:"reason,omitzero"`
+}
+
+// errHandlerDown means that no answer came from the handler, and not because it was slow.
+var errHandlerDown = errors.New("the handler does not answer")
+
+// run forwards until it is interrupted or the server refuses it. An event is
+// acked only once the handler has taken it, so whatever else happens, it comes again.
+func (l *listener) run(ctx context.Context) error {
+	server, handler := outage{out: l.log}, outage{out: l.log}
+	for l.batch = 1; ctx.Err() == nil; {
+		forwarded, err := l.round(ctx, handler.failed > 0)
+		switch {
+		case ctx.Err() != nil:
+		case errors.Is(err, errHandlerDown):
+			handler.wait(ctx, err)
+		case errors.Is(err, errUnavailable), errors.Is(err, errNotBelay): // as a hotel's network answers
+			l.batch = 1
+			server.wait(ctx, err)
+		case refusedWith(http.StatusNotFound, err) && !l.renewedAt.IsZero():
+			l.renewedAt = time.Time{} // the destination is gone
+		case err != nil:
+			return err
+		default:
+			if server.end("The server is back."); forwarded {
+				handler.end("The handler is back.")
+			}
+		}
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	_ = l.tellVerdicts(ctx) // what the server does not hear of, it gives out again
+	return nil
+}
+
+// slack is the time allowed for a trip to the server.
+func (l *listener) slack() time.Duration { return min(l.timeout.Duration, 10*time.Second) }
+
+// round forwards one batch, and reports whether there was any.
+func (l *listener) round(ctx context.Context, handlerWasDown bool) (bool, error) {
+	if err := l.tellVerdicts(ctx); err != nil {
+		return false, err
+	}
+	renewEvery := min(l.expiry.Duration/4, 10*time.Minute)
+	if wallClock().Sub(l.renewedAt) >= renewEvery {
+		if state, err := l.renew(ctx); err != nil {
+			return false, err
+		} else if state.Created {
+			fmt.Fprintf(l.log, "The destination had expired or was deleted, and has been made anew. To fetch what it has missed:\n  belay replay --source %s --to %s --missing --since TIME\n", l.source, l.uid())
+		}
+	}
+	// Leasing for a handler that is down would only fill the history with attempts.
+	if handlerWasDown {
+		if err := l.handler.probe(ctx); err != nil {
+			return false, err
+		}
+	}
+
+	wait, lease := min(2*l.slack(), renewEvery), l.timeout.Duration+2*l.slack()
+	request := fmt.Appendf(nil, `{"batch":%d,"waitSeconds":%d,"leaseSeconds":%d}`, l.batch, max(wholeSeconds(wait), 1), wholeSeconds(lease))
+	asked := wallClock()
+	batch, err := decoded[struct{ Data []pulledEvent }](l.client.exchange(ctx, wait+lease, http.MethodPost, l.destinationPath()+"/pull", nil, request))
+	if err != nil || len(batch.Data) == 0 {
+		return false, err
+	}
+	freshUntil := wallClock().Add(freshFor)
+	if wallClock().Sub(asked) > min(wait+lease, maxPullAge) {
+		freshUntil = time.Time{}
+	}
+	return true, l.forwardBatch(ctx, batch.Data, freshUntil)
+}
+
+// forwardBatch gives back what it has not begun while the signatures are fresh,
+// and sizes the next batch so that this is seldom needed.
+func (l *listener) forwardBatch(ctx context.Context, events []pulledEvent, freshUntil time.Time) (err error) {
+	taken, untried := verdictOnLeases{verb: "ack"}, verdictOnLeases{verb: "nack", Delay: new(0), Reason: "belay listen gave it back, to have it signed afresh"}
+	for _, e := range events {
+		if err != nil || ctx.Err() != nil || wallClock().After(freshUntil) {
+			untried.Receipts = append(untried.Receipts, e.Receipt)
+			continue
+		}
+		var result forwarding
+		if result, err = l.handler.forward(ctx, e); err != nil {
+			untried.Receipts, untried.Reason = append(untried.Receipts, e.Receipt), "belay listen could not reach its handler"
+			continue
+		}
+		if result.Status/100 == 2 {
+			taken.Receipts = append(taken.Receipts, e.Receipt)
+		} else {
+			reason := cmp.Or(result.Error, fmt.Sprint("the handler answered ", result.Status))
+			l.verdicts = append(l.verdicts, verdictOnLeases{verb: "nack", Receipts: []string{e.Receipt}, Reason: reason})
+		}
+		err = l.print(result)
+	}
+	l.verdicts = append(l.verdicts, taken, untried)
+	if spare := time.Until(freshUntil); err != nil || spare < freshFor/2 {
+		l.batch = max((len(events)-len(untried.Receipts))/2, 1)
+	} else if len(events) == l.batch && spare > freshFor*3/4 {
+		l.batch = min(2*l.batch, maxListenBatch)
+	}
+	return err
+}
+
+func (l *listener) tellVerdicts(ctx context.Context) error {
+	for ; len(l.verdicts) > 0; l.verdicts = l.verdicts[1:] {
+		v := l.verdicts[0]
+		if len(v.Receipts) == 0 {
+			continue
+		}
+		_, err := l.client.exchange(ctx, 2*l.slack(), http.MethodPost, l.destinationPath()+"/pull/"+v.verb, nil, encoded(v))
+		if err != nil && !refusedWith(http.StatusConflict, err) && !refusedWith(http.StatusNotFound, err) { // those leases are over
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *listener) print(f forwarding) error {
+	if l.asJSON {
+		return printJSON(l.out, f)
+	}
+	line := fmt.Sprintf("%s  %3s  %5d ms  %s  %s", f.At.Local().Format(time.TimeOnly), statusOrDash(f.Status), f.DurationMs, f.ID, f.EventType)
+	if f.Attempt > 1 {
+		line += fmt.Sprintf("  (attempt %d)", f.Attempt)
+	}
+	if f.Status/100 != 2 {
+		line += fmt.Sprintf("  %.120s", cmp.Or(f.Error, strings.TrimSpace(f.Response)))
+	}
+	_, err := fmt.Fprintln(l.out, printable(line, ""))
+	return err
+}

@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay/internal/config"
+)
+
+const tailPoll = 500 * time.Millisecond
+
+func messagesTailCommand() *cobra.Command {
+	var flags config.Flags
+	var filter messageFilter
+	var since timeFlag
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "tail",
+		Short: "Print messages as they are accepted",
+		Long: `Print each message once as it is accepted, until interrupted. While the server is
+away the command waits, and then catches up.`,
+		Example: `  belay messages tail --source github
+  belay messages tail --since 10m --json`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx := cmd.Context()
+			c, err := newClient(flags)
+			if err != nil {
+				return err
+			}
+			// This tries the token and the filter, and learns the server's time.
+			if _, err := c.call(ctx, http.MethodGet, "/msg?"+filter.query(timeFlag{time.Now()}, timeFlag{}).Encode(), nil); err != nil {
+				return err
+			}
+			if since.IsZero() {
+				since.Time = c.serverTime
+			}
+			t := newTail(since.Time, func(from, until time.Time) ([]shown[messageRow], error) {
+				return wholeList[shown[messageRow]](ctx, c, "/msg", filter.query(timeFlag{from}, timeFlag{until}))
+			})
+			fmt.Fprintln(cmd.ErrOrStderr(), "Following new messages. Press Ctrl-C to stop.")
+			return t.follow(ctx, c, &outage{out: cmd.ErrOrStderr()}, func(m shown[messageRow]) error {
+				return printMessageRow(cmd.OutOrStdout(), m, m.value.EventID, asJSON)
+			})
+		},
+	}
+	messageFilterFlags(cmd, &filter, &flags)
+	cmd.Flags().Var(&since, "since", "begin at this time: 10m, 2030-01-31 or 2030-01-31T12:00:00Z (default now)")
+	jsonFlag(cmd, &asJSON)
+	clientFlags(cmd, &flags)
+	return cmd
+}
+
+// A message gets its id, and so its time, before it is committed, and commits
+// end in any order. So several readers pass over the same messages, each some way
+// behind the server's clock, and the later ones find what the earlier could not
+// yet see. The last is well beyond the time that a commit is allowed.
+var tailLags = [...]time.Duration{time.Minute, 10 * time.Second, 2 * time.Second, 0}
+
+type tail struct {
+	// read returns the messages from a time until another, or on if that is zero, newest first.
+	read    func(from, until time.Time) ([]shown[messageRow], error)
+	reached [len(tailLags)]time.Time
+	seen    map[string]time.Time // what has been printed, and will be read again
+}
+
+func newTail(since time.Time, read func(from, until time.Time) ([]shown[messageRow], error)) *tail {
+	t := &tail{read: read, seen: map[string]time.Time{}}
+	t.reached[0] = since
+	return t
+}
+
+func (t *tail) follow(ctx context.Context, c *client, away *outage, emit func(shown[messageRow]) error) error {
+	for {
+		switch err := t.advance(c.serverTime, emit); {
+		case ctx.Err() != nil:
+			return nil
+		case errors.Is(err, errUnavailable):
+			away.wait(ctx, err)
+		case err != nil:
+			return err
+		default:
+			away.end("The server is back.")
+			pause(ctx, tailPoll)
+		}
+	}
+}
+
+// advance moves each reader on, given a time that the server's clock has passed.
+func (t *tail) advance(now time.Time, emit func(shown[messageRow]) error) error {
+	var from time.Time
+	for i, lag := range tailLags {
+		if t.reached[i].After(from) {
+			from = t.reached[i]
+		}
+		until := now.Add(-lag)
+		if lag == 0 {
+			until = time.Time{}
+		} else if !until.After(from) {
+			continue
+		}
+		rows, err := t.read(from, until)
+		if err != nil {
+			return err
+		}
+		for _, row := range slices.Backward(rows) {
+			m := row.value
+			if _, seen := t.seen[m.ID]; !seen {
+				if err := emit(row); err != nil {
+					return err
+				}
+			}
+			t.seen[m.ID], from = m.Timestamp, m.Timestamp
+		}
+		if lag > 0 {
+			from = until
+		}
+		t.reached[i] = from
+	}
+	maps.DeleteFunc(t.seen, func(_ string, at time.Time) bool { return at.Before(t.reached[0]) })
+	return nil
+}

@@ -1,0 +1,124 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+
+	"github.com/belay/belay/internal/model"
+)
+
+type replayTask struct {
+	ID, Status string
+	Data       struct {
+		MessagesSent int
+		Progress     float64
+		Canceled     bool
+		Error        string
+	}
+}
+
+func (t replayTask) report(endpoint string) replayReport {
+	if t.Data.Canceled {
+		t.Data.Error = "it was canceled"
+	}
+	return replayReport{Endpoint: endpoint, Task: t.ID, Status: t.Status, Messages: t.Data.MessagesSent, Error: t.Data.Error}
+}
+
+// many starts a task for each endpoint, and waits for them all.
+func (r *replay) many(ctx context.Context, c *client, out io.Writer) error {
+	type endpoint struct {
+		listed
+		Origin    model.Origin
+		ExpiresAt time.Time
+	}
+	app, err := decoded[struct{ CreatedAt time.Time }](c.call(ctx, http.MethodGet, appPath(r.ref()), nil))
+	if err != nil {
+		return err
+	}
+	endpoints, err := wholeList[endpoint](ctx, c, appPath(r.ref())+"/endpoint", givenValues("order", "ascending", "limit", "250"))
+	if err != nil {
+		return err
+	}
+	endpoints, err = chooseEndpoints(endpoints, r.to, func(e endpoint) listed { return e.listed },
+		func(e endpoint) bool { return e.Origin != model.Retired && e.ExpiresAt.IsZero() })
+	if err != nil {
+		return err
+	}
+
+	route, body := r.request(app.CreatedAt)
+	reports := make([]replayReport, len(endpoints))
+	for i, e := range endpoints {
+		task, err := decoded[replayTask](c.call(ctx, http.MethodPost, appPath(r.ref())+"/endpoint/"+url.PathEscape(e.ID)+route, body))
+		if i == 0 && err != nil && !refusedWith(http.StatusConflict, err) {
+			return err // nothing has begun, and the other endpoints would fare no better
+		} else if err != nil {
+			task.Status, task.Data.Error = "failed", err.Error()
+		}
+		reports[i] = task.report(e.label())
+	}
+	if !r.noWait {
+		err = awaitTasks(ctx, c, reports)
+	}
+	return cmp.Or(err, r.report(out, reports))
+}
+
+// request returns the route under an endpoint, and the body, that start the replay.
+func (r *replay) request(appCreated time.Time) (route string, body []byte) {
+	in := struct {
+		Since      time.Time `json:"since"`
+		Until      time.Time `json:"until,omitzero"`
+		DryRun     bool      `json:"dryRun"`
+		Withheld   bool      `json:"includeWithheld"`
+		EventTypes []string  `json:"eventTypes,omitzero"`
+		Status     *int      `json:"status,omitzero"`
+	}{Since: r.since.Time, Until: r.until.Time, DryRun: r.dryRun, Withheld: r.includeWithheld, EventTypes: r.types}
+	if in.Since.IsZero() {
+		// No message is older than its application, but by the difference between two nodes' clocks.
+		in.Since = model.Earliest(appCreated, in.Until).Add(-time.Minute)
+	}
+	switch {
+	case r.missing:
+		route = "/replay-missing"
+	case r.all:
+		route = "/bulk-replay"
+	case len(r.types) > 0:
+		route, in.Status = "/bulk-replay", new(int(model.StatusFail))
+	default:
+		route = "/recover"
+	}
+	return route, encoded(in)
+}
+
+// awaitTasks keeps the reports up to date until none is running, under a bar if there is a terminal for it.
+func awaitTasks(ctx context.Context, c *client, reports []replayReport) error {
+	const steps = 1000
+	bar := progressbar.NewOptions(steps*len(reports), progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription("Replaying"),
+		progressbar.OptionSetVisibility(term.IsTerminal(int(os.Stderr.Fd()))), progressbar.OptionClearOnFinish())
+	defer func() { _ = bar.Finish() }() // failing to draw stops nothing
+	for i := range reports {
+		if reports[i].Status != "running" {
+			continue
+		}
+		var unreadable error
+		_, err := c.await(ctx, "/background-task/"+url.PathEscape(reports[i].Task), func(state json.RawMessage) bool {
+			var task replayTask
+			task, unreadable = decoded[replayTask](state, nil)
+			reports[i] = task.report(reports[i].Endpoint)
+			_ = bar.Set(steps*i + int(steps*task.Data.Progress))
+			return task.Status != "running"
+		})
+		if err := cmp.Or(err, unreadable); err != nil {
+			return err
+		}
+	}
+	return nil
+}

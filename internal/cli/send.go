@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/net/http/httpguts"
+	"golang.org/x/term"
+
+	"github.com/belay/belay/internal/config"
+)
+
+// maxSent is beyond any server's max_body, and keeps an endless input from filling the memory.
+const maxSent = 1 << 30
+
+func sendCommand() *cobra.Command {
+	var flags config.Flags
+	var file, contentType, eventID, orderingKey, key, deliverAt string
+	var channels, tags []string
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "send APP TYPE [PAYLOAD]",
+		Short: "Send a message to an application's endpoints",
+		Long: `Send a message to an application's endpoints, and print its id once it is stored.
+
+The payload is the last argument, a file, or else standard input. It is delivered byte
+for byte, and must be JSON unless --content-type says what it is.`,
+		Example: `  belay send acme invoice.paid '{"id": "in_1"}'
+  belay send acme invoice.paid --file invoice.json --event-id in_1-paid
+  report | belay send acme report.ready --content-type text/csv`,
+		Args:              cobra.RangeArgs(2, 3),
+		ValidArgsFunction: firstArgument(applicationNames(&flags)),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			c, err := newClient(flags)
+			if err != nil {
+				return err
+			}
+			if !httpguts.ValidHeaderFieldValue(contentType + key) {
+				return errors.New("--content-type and --idempotency-key cannot hold control characters")
+			}
+			if _, err := time.Parse(time.RFC3339, deliverAt); deliverAt != "" && err != nil {
+				return errors.New("--deliver-at is not a time; write it like 2030-01-31T12:00:00Z")
+			}
+			payload, err := payloadToSend(args[2:], file)
+			if err == nil && contentType == "" {
+				err = checkJSONPayload(payload)
+			}
+			if err != nil {
+				return err
+			}
+			query := givenValues("event_type", args[1], "event_id", eventID, "ordering_key", orderingKey, "deliver_at", deliverAt)
+			query["channel"], query["tag"] = channels, tags
+			header := http.Header{"Content-Type": {cmp.Or(contentType, "application/json")}, "Idempotency-Key": {key}}
+			sent, err := decoded[shown[listed]](c.exchange(cmd.Context(), transferTimeout, http.MethodPost, appPath(args[0])+"/msg/raw?"+query.Encode(), header, payload))
+			if err != nil {
+				return err
+			} else if asJSON {
+				return printJSON(cmd.OutOrStdout(), sent)
+			}
+			fmt.Fprintln(cmd.OutOrStdout(), printable(sent.value.ID, ""))
+			return nil
+		},
+	}
+	f := cmd.Flags()
+	f.StringVar(&file, "file", "", "read the payload from this `file`")
+	f.StringVar(&contentType, "content-type", "", "the payload's media `type` (default application/json)")
+	f.StringVar(&eventID, "event-id", "", "your own `id` for it; a second message with that id is refused")
+	f.StringVar(&key, "idempotency-key", "", "for 24 hours, a repeat with this `key` sends nothing and prints the first id")
+	f.StringVar(&orderingKey, "ordering-key", "", "messages that share this `key` are delivered one at a time, in order")
+	f.StringSliceVar(&channels, "channel", nil, "deliver it on these `channels`")
+	f.StringSliceVar(&tags, "tag", nil, "give it these `tags`")
+	f.StringVar(&deliverAt, "deliver-at", "", "make no attempt before this `time`, such as 2030-01-31T12:00:00Z")
+	jsonFlag(cmd, &asJSON)
+	clientFlags(cmd, &flags)
+	return cmd
+}
+
+func payloadToSend(args []string, path string) ([]byte, error) {
+	switch {
+	case len(args) > 0 && path != "":
+		return nil, errors.New("give the payload either as an argument or with --file")
+	case len(args) > 0 && args[0] != "-":
+		return []byte(args[0]), nil
+	case len(args) == 0 && path == "" && term.IsTerminal(int(os.Stdin.Fd())):
+		return nil, errors.New("there is no payload; give it as an argument, with --file, or through a pipe")
+	}
+	return readAtMost(cmp.Or(path, "-"), maxSent)
+}
+
+func checkJSONPayload(payload []byte) error {
+	var fault string
+	bad, malformed := errors.AsType[*json.SyntaxError](json.Unmarshal(payload, new(json.RawMessage)))
+	switch {
+	case len(payload) == 0:
+		fault = "is empty"
+	case bytes.HasPrefix(payload, []byte("\uFEFF")):
+		fault = "begins with a byte order mark, which JSON does not allow"
+	case !utf8.Valid(payload):
+		fault = "is not UTF-8, as JSON must be"
+	case malformed:
+		fault = fmt.Sprintf("is not valid JSON, at byte %d", bad.Offset)
+	default:
+		return nil
+	}
+	return fmt.Errorf("the payload %s; mend it, or give --content-type to send it as it is", fault)
+}

@@ -1,0 +1,160 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/model"
+)
+
+func tokenCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "token",
+		Short: "Create, list and revoke API tokens",
+		Long: `Create, list and revoke API tokens.
+
+With --offline these commands open the database themselves and need no token, for when
+every admin token is lost. On SQLite the server must be stopped first.`,
+	}
+	cmd.AddCommand(tokenCreateCommand(), tokenListCommand(), tokenRevokeCommand())
+	return cmd
+}
+
+type tokenRow struct {
+	ID, Name, Scope, Token string
+	CreatedAt, ExpiresAt   time.Time
+}
+
+// tokenAccess holds the flags that every token command has.
+type tokenAccess struct {
+	flags           config.Flags
+	offline, asJSON bool
+}
+
+// runs gives cmd its flags, and has it run with a client.
+func (a *tokenAccess) runs(cmd *cobra.Command, run func(ctx context.Context, c *client, args []string) error) *cobra.Command {
+	cmd.Flags().BoolVar(&a.offline, "offline", false, "open the database in place of calling the server; needs no token")
+	jsonFlag(cmd, &a.asJSON)
+	clientFlags(cmd, &a.flags)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if a.offline {
+			return withOfflineClient(cmd.Context(), a.flags, cmd.ErrOrStderr(), func(c *client) error { return run(cmd.Context(), c, args) })
+		}
+		c, err := newClient(a.flags)
+		if err == nil {
+			err = run(cmd.Context(), c, args)
+		}
+		if err != nil && (c == nil || errors.Is(err, errUnavailable) || refusedWith(http.StatusUnauthorized, err)) {
+			err = fmt.Errorf("%w\nOn the server's own machine, --offline needs neither a server nor a token", err)
+		}
+		return err
+	}
+	return cmd
+}
+
+func tokenCreateCommand() *cobra.Command {
+	var access tokenAccess
+	var box mailbox
+	var expiry periodFlag
+	var scope, endpoint string
+	cmd := &cobra.Command{
+		Use:   "create NAME --scope SCOPE",
+		Short: "Create a token, and print it this once",
+		Example: `  belay token create billing-service --scope send --expiry 90d
+  belay token create worker --scope pull --source github --endpoint worker
+  belay token create rescue --scope admin --offline`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	f := cmd.Flags()
+	f.StringVar(&scope, "scope", "", "what it may do: admin, send, read, pull or metrics")
+	f.Var(&expiry, "expiry", "how long it lasts, such as 12h or 90d (default for ever)")
+	mailboxFlags(cmd, &box, &access.flags)
+	f.StringVar(&endpoint, "endpoint", "", "for the scope pull: the `name` of the source's or application's pull endpoint")
+	_ = cmd.MarkFlagRequired("scope") // it exists
+	completeFlag(cmd, "scope", oneOf("admin", "send", "read", "pull", "metrics"))
+	completeFlag(cmd, "endpoint", endpointNames(&access.flags, &box))
+	return access.runs(cmd, func(ctx context.Context, c *client, args []string) error {
+		t, err := decoded[shown[tokenRow]](c.call(ctx, http.MethodPost, "/token", encoded(struct {
+			Name     string `json:"name"`
+			Scope    string `json:"scope"`
+			Expiry   int    `json:"expiry,omitzero"`
+			App      string `json:"app,omitzero"`
+			Endpoint string `json:"endpoint,omitzero"`
+		}{args[0], strings.ToLower(scope), wholeSeconds(expiry.Duration), box.ref(), endpoint})))
+		if err != nil {
+			return err
+		} else if access.asJSON {
+			return printJSON(cmd.OutOrStdout(), t)
+		}
+		fmt.Fprintf(cmd.ErrOrStderr(), "Created %s. Keep the token now: it cannot be shown again.\n", printable(t.value.ID, ""))
+		fmt.Fprintln(cmd.OutOrStdout(), printable(t.value.Token, ""))
+		return nil
+	})
+}
+
+func tokenListCommand() *cobra.Command {
+	var access tokenAccess
+	cmd := &cobra.Command{
+		Use:     "list",
+		Short:   "List the stored tokens",
+		Long:    "List the stored tokens. Portal tokens and BELAY_ADMIN_TOKEN are not among them.",
+		Example: "  belay token list --json",
+		Args:    cobra.NoArgs,
+	}
+	return access.runs(cmd, func(ctx context.Context, c *client, _ []string) error {
+		tokens, err := wholeList[shown[tokenRow]](ctx, c, "/token", nil)
+		if err != nil {
+			return err
+		}
+		table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+		if !access.asJSON {
+			fmt.Fprintln(table, "ID\tSCOPE\tCREATED\tEXPIRES\tNAME")
+		}
+		for _, token := range tokens {
+			t, expires := token.value, "never"
+			if !t.ExpiresAt.IsZero() {
+				expires = localTime(t.ExpiresAt)
+			}
+			if access.asJSON {
+				err = cmp.Or(err, printJSON(cmd.OutOrStdout(), token))
+			} else {
+				fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", printable(t.ID, ""), printable(t.Scope, ""), localTime(t.CreatedAt), expires, printable(t.Name, ""))
+			}
+		}
+		return cmp.Or(err, table.Flush())
+	})
+}
+
+func tokenRevokeCommand() *cobra.Command {
+	var access tokenAccess
+	cmd := &cobra.Command{
+		Use:               "revoke ID",
+		Short:             "Revoke a token, by the id that 'belay token list' shows",
+		Example:           "  belay token revoke tok_2CqT5uVbXk1Yh8sWn0aZr4LmP7d",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: firstArgument(fromServer(&access.flags, func() string { return "/token" }, listed.label)),
+	}
+	return access.runs(cmd, func(ctx context.Context, c *client, args []string) error {
+		if _, ok := model.TokenPrefix.Parse(args[0]); !ok { // it may be the token itself, which belongs in no URL or error
+			return errors.New("give the token's id, as 'belay token list' shows it")
+		}
+		if _, err := c.call(ctx, http.MethodDelete, "/token/"+url.PathEscape(args[0]), nil); err != nil {
+			return err
+		} else if access.asJSON {
+			return printJSON(cmd.OutOrStdout(), map[string]string{"revoked": args[0]})
+		}
+		fmt.Fprintln(cmd.OutOrStdout(), "Revoked", args[0])
+		return nil
+	})
+}
