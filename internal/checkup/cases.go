@@ -57,10 +57,6 @@ func (r *run) fresh() samples.Event { return r.event(r.EventType, time.Now()) }
 
 func (r *run) genuine(e samples.Event) signature.Request { return r.sign(e, r.Keys, time.Now()) }
 
-func withText(body []byte, text string) []byte {
-	return bytes.ReplaceAll(body, []byte(samples.Text), []byte(text))
-}
-
 // strangersKeys returns keys of the same scheme under a secret that nobody has.
 func (r *run) strangersKeys() *signature.Keyring {
 	random := make([]byte, 32)
@@ -105,7 +101,7 @@ func (r *run) alteredBody() Result {
 		return notApplicable("this scheme does not sign the body")
 	}
 	request := r.genuine(r.fresh())
-	request.Body = withText(request.Body, "belay-forged")
+	request.Body = samples.Event{Body: request.Body}.WithText("belay-forged").Body
 	return r.wantRefused(request, "Compute the signature over the body that came, and stop unless it matches. Anyone who has seen one request can now send any event.")
 }
 
@@ -159,9 +155,14 @@ var laxAboutTheFuture = []string{"hubspot", "paddle", "slack", "stripe"}
 func (r *run) futureTimestamp() Result {
 	result := r.outsideWindow(1, "Refuse a timestamp more than %s ahead, too; this one was %s ahead. Compare the distance from now, not the age.")
 	if result.Outcome == Fail && strings.HasPrefix(result.Detail, accepted) && slices.Contains(laxAboutTheFuture, r.Scheme.Name) {
-		result.Outcome, result.Advice = Warn, result.Advice+" The provider's own library leaves this to you."
+		return excused(result)
 	}
 	return result
+}
+
+func excused(failed Result) Result {
+	failed.Outcome, failed.Advice = Warn, failed.Advice+" The provider's own library leaves this to you."
+	return failed
 }
 
 // v0Signature puts the right digest under a version that must not be trusted.
@@ -207,7 +208,9 @@ func (r *run) rotation() (result Result) {
 			request.Header.Set(header, strings.Join(entries, separator))
 		}
 		result = r.wantAccepted(request, "Try every signature, and accept if any matches; here the right one came "+place+". While a secret is being changed, requests carry two.")
-		if result.Outcome != Pass {
+		if result.Outcome == Fail && place == "first" && r.Scheme.Name == "paddle" {
+			return excused(result) // its Node library reads only the last
+		} else if result.Outcome == Fail {
 			break
 		}
 	}
@@ -232,7 +235,7 @@ func (r *run) whiteSpace() Result {
 	if json.Indent(&spaced, e.Body, " ", "\t") == nil {
 		e.Body = slices.Concat([]byte(" "), bytes.ReplaceAll(spaced.Bytes(), []byte("\n"), []byte(" \r\n")), []byte("\n\n"))
 	} else {
-		e.Body = withText(e.Body, "%20two+words%09%0D%0A+")
+		e = e.WithText("%20two+words%09%0D%0A+")
 	}
 	return r.wantAccepted(r.genuine(e), rawBody+"Do not trim it, change its line ends, or parse it and write it again.")
 }
@@ -242,9 +245,9 @@ func (r *run) unicode() Result {
 	const text = "\u00e9 e\u0301 日本語 \U0001F389 \u2028 <&>"
 	e := r.fresh()
 	if e.IsForm() {
-		e.Body = withText(e.Body, url.QueryEscape(text))
+		e = e.WithText(url.QueryEscape(text))
 	} else {
-		e.Body = withText(e.Body, text+` \u00e9 \ud83c\udf89 \/`)
+		e = e.WithText(text+` \u00e9 \ud83c\udf89 \/`)
 	}
 	return r.wantAccepted(r.genuine(e), rawBody+"Do not decode it as anything but UTF-8, normalize it, or parse it and write it again.")
 }

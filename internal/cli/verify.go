@@ -81,6 +81,9 @@ func runVerify(cmd *cobra.Command, args []string, flags *verifyFlags) error {
 		err = printJSON(cmd.OutOrStdout(), verdict)
 	default:
 		printVerdict(cmd.OutOrStdout(), verdict, len(g.secrets))
+		for _, note := range verdict.Notes {
+			fmt.Fprintln(cmd.ErrOrStderr(), "note:", note)
+		}
 	}
 	if err == nil && !verdict.Valid {
 		return failure{errors.New("the request is invalid")}
@@ -134,7 +137,6 @@ func printVerdict(out io.Writer, v capture.Verdict, secrets int) {
 	if secrets > 1 {
 		fmt.Fprintf(out, "  %-7s number %d\n", "secret", v.Secret)
 	}
-	printHints(out, v)
 }
 
 func printHints(out io.Writer, v capture.Verdict) {
@@ -143,8 +145,5 @@ func printHints(out io.Writer, v capture.Verdict) {
 			diagnose.ClockSkew: " To judge it as of then, give that time as --at.", diagnose.EndpointID: " Give it with --endpoint-id.",
 		}[h.Cause]
 		fmt.Fprintf(out, "  hint: %s%s\n", printable(h.Text, ""), advice)
-	}
-	for _, note := range v.Notes {
-		fmt.Fprintf(out, "  note: %s\n", note)
 	}
 }

@@ -25,25 +25,25 @@ type story struct {
 func (s *story) tell() {
 	paid := s.payment()
 	s.send(paid)
-	s.await(paid.id, "succeeded")
-	s.say("Delivered", "Stripe sent %s. It was verified, stored and passed to billing.", paid.kind)
+	s.await(paid.ID, "succeeded")
+	s.say("Delivered", "Stripe sent %s. It was verified, stored and passed to billing.", paid.Type)
 	s.say("Repeat", "Stripe sent it again and got %d. It is not delivered twice.", s.send(paid))
 	s.say("Refused", "A request with a bad signature got %d. The source's page says why.", s.forge())
 
 	s.ci.stumbles.Store(2)
 	push := s.push()
 	s.send(push)
-	s.say("Retried", "GitHub sent a push while CI was flaky. Attempt %d delivered it.", s.await(push.id, "succeeded"))
+	s.say("Retried", "GitHub sent a push while CI was flaky. Attempt %d delivered it.", s.await(push.ID, "succeeded"))
 	s.ci.stumbles.Store(0)
 
 	s.billing.broken.Store(true)
 	invoice := s.invoice()
 	s.send(invoice)
-	s.say("Dead letter", "Billing is broken: all %d attempts at %s failed.", s.await(invoice.id, "failed"), invoice.id)
+	s.say("Dead letter", "Billing is broken: all %d attempts at %s failed.", s.await(invoice.ID, "failed"), invoice.ID)
 	s.pause(3 * s.pace)
 	s.billing.broken.Store(false)
 	s.post("/source/stripe/destination/billing/recover", fmt.Sprintf(`{"since":%q}`, s.began.Add(-time.Minute).Format(time.RFC3339)))
-	s.await(invoice.id, "succeeded")
+	s.await(invoice.ID, "succeeded")
 	s.say("Replayed", "Billing is mended, and a replay delivered it, signed afresh as Stripe.")
 
 	s.await(s.tellAcme("order.shipped"), "succeeded")
@@ -84,18 +84,18 @@ func (s *story) pause(d time.Duration) {
 }
 
 // send returns the status with which an event was accepted.
-func (s *story) send(e event) int { return s.deliver(e, e.body, http.StatusOK) }
+func (s *story) send(e event) int { return s.deliver(e, e.Body, http.StatusOK) }
 
 // forge sends one event under the signature of another.
-func (s *story) forge() int { return s.deliver(s.payment(), s.payment().body, http.StatusUnauthorized) }
+func (s *story) forge() int { return s.deliver(s.payment(), s.payment().Body, http.StatusUnauthorized) }
 
-func (s *story) deliver(e event, body string, want int) (status int) {
+func (s *story) deliver(e event, body []byte, want int) (status int) {
 	var header http.Header
 	if s.err == nil {
 		header, s.err = e.signed()
 	}
 	if s.err == nil {
-		status, _, s.err = s.gateway.call(s.ctx, http.MethodPost, "/in/"+e.from.name, header, body)
+		status, _, s.err = s.gateway.call(s.ctx, http.MethodPost, "/in/"+e.from.name, header, string(body))
 	}
 	if s.err == nil && status != want {
 		s.err = fmt.Errorf("the source %s answered %d, not %d", e.from.name, status, want)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -162,20 +163,26 @@ func (s escapeStyle) apply(text []byte) []byte {
 	return out
 }
 
-// nextCharacter reads one character of valid JSON, however it is spelled.
+// nextCharacter reads one character of valid JSON, however it is spelled. For an
+// escape that has no other spelling it returns [utf8.RuneError].
 func nextCharacter(text []byte) (r rune, size int) {
-	if text[0] != '\\' {
+	const escape = len(`\u0000`)
+	unit := func(text []byte) rune {
+		n, _ := strconv.ParseUint(string(text[2:escape]), 16, 16) // the escape is valid
+		return rune(n)
+	}
+	switch {
+	case text[0] != '\\':
 		return utf8.DecodeRune(text)
+	case text[1] == '/':
+		return '/', 2
+	case text[1] != 'u':
+		return utf8.RuneError, 2
 	}
-	size = len(`\n`)
-	if text[1] == 'u' {
-		size = len(`\u0000`)
-		if isHigh := text[2]|0x20 == 'd' && strings.IndexByte("89abAB", text[3]) >= 0; isHigh && bytes.HasPrefix(text[size:], []byte(`\u`)) {
-			size *= 2
-		}
+	if r = unit(text); !utf16.IsSurrogate(r) {
+		return r, escape
+	} else if bytes.HasPrefix(text[escape:], []byte(`\u`)) {
+		return utf16.DecodeRune(r, unit(text[escape:])), 2 * escape
 	}
-	var decoded string
-	_ = json.Unmarshal(slices.Concat([]byte(`"`), text[:size], []byte(`"`)), &decoded) // the escape is valid
-	r, _ = utf8.DecodeRuneInString(decoded)
-	return r, size
+	return utf8.RuneError, escape
 }

@@ -73,6 +73,9 @@ func Explain(ctx context.Context, c Case, refusal error) []Hint {
 
 	var hints []Hint
 	refused, _ := errors.AsType[*signature.Error](refusal)
+	if refused != nil && refused.Reason == signature.UntrustedURL {
+		return nil // each trial would ask again for a certificate that is not there
+	}
 	if refused != nil && refused.Age != 0 {
 		if hints = q.clock(refused.Age, c.Scheme); c.HeadOnly || q.verifies(q.keys, c.Request) {
 			return hints

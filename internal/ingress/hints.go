@@ -1,8 +1,12 @@
 package ingress
 
 import (
+	"cmp"
+	"errors"
 	"strings"
+	"time"
 
+	"github.com/belay/belay/internal/diagnose"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/signature"
 )
@@ -39,12 +43,32 @@ var advice = map[signature.Reason]string{
 }
 
 // record adds a refusal to its source's log. An answer's text holds nothing of the request.
-func (h *Handler) record(v *visit, answer refusal) {
+func (h *Handler) record(v *visit, answer refusal, err error) {
 	if v.app == 0 || h.options.Refusals == nil {
 		return
 	}
 	h.options.Refusals.Record(v.app, model.Refusal{
 		Status: answer.status, Address: v.address(), Reason: answer.reason,
-		Hint: strings.TrimSpace(answer.text + ". " + advice[signature.Reason(answer.reason)]),
+		Hint: strings.TrimSpace(answer.text + ". " + cmp.Or(h.explain(v, err), advice[signature.Reason(answer.reason)])),
 	})
+}
+
+// explain returns the causes that fit a refused signature, if any do and there is
+// time to look. They are for the log alone: they say what would have verified.
+func (h *Handler) explain(v *visit, err error) string {
+	if _, refused := errors.AsType[*signature.Error](err); !refused || v.source == nil {
+		return ""
+	}
+	var texts []string
+	for _, hint := range h.hints.Explain(v.request.Context(), func() diagnose.Case {
+		now := time.Now()
+		secrets, _ := v.source.Secrets.Active(now)
+		return diagnose.Case{
+			Scheme: v.source.Scheme, Secrets: secrets, Remote: h.remote, Now: now,
+			Request: v.signed, HeadOnly: v.signed.Body == nil, Host: v.request.Host, Target: v.request.URL.EscapedPath(),
+		}
+	}, err) {
+		texts = append(texts, hint.Text)
+	}
+	return strings.Join(texts, " ")
 }

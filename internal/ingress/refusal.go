@@ -69,7 +69,7 @@ func (h *Handler) refuse(w http.ResponseWriter, v *visit, err error) {
 		attrs = append(attrs, slog.String("event_id", intake.Clip(v.event.ID)), slog.String("type", intake.Clip(v.event.Type)))
 	}
 	h.log.LogAttrs(r.Context(), level, text, attrs...)
-	h.record(v, answer)
+	h.record(v, answer, err)
 
 	body := answer.text + "\n"
 	if v.keys != nil && v.keys.Reply().EmptyErrors {

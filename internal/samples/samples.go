@@ -51,6 +51,12 @@ type Event struct {
 	Body   []byte
 }
 
+// WithText returns the event with other bytes, which are not escaped, in its field of free text.
+func (e Event) WithText(text string) Event {
+	e.Body = bytes.ReplaceAll(e.Body, []byte(Text), []byte(text))
+	return e
+}
+
 // Types returns the event types of which a scheme has a sample, the default first.
 func Types(scheme signature.Scheme) (names []string) {
 	for _, k := range providerOf(scheme).kinds {
