@@ -60,7 +60,7 @@ func (a *Application) Label() string {
 	return a.PublicID()
 }
 
-var uidPattern = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,256}$`)
+var uidPattern = regexp.MustCompile(`^[A-Za-z0-9_.-]+$`)
 
 // ValidUID reports whether an application or an endpoint can have this uid.
-func ValidUID(uid string) bool { return uidPattern.MatchString(uid) }
+func ValidUID(uid string) bool { return len(uid) <= 256 && uidPattern.MatchString(uid) }

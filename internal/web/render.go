@@ -7,6 +7,7 @@ import (
 	"html/template"
 	"net/http"
 	"strings"
+	"sync"
 
 	"github.com/belay/belay/internal/manage"
 	"github.com/belay/belay/internal/model"
@@ -15,15 +16,20 @@ import (
 //go:embed templates
 var templates embed.FS
 
-var layout = template.Must(template.New("").Funcs(template.FuncMap{
-	"when": when, "count": count, "number": number, "size": size, "span": span, "sentence": sentence, "timed": timed,
-}).ParseFS(templates, "templates/layout.html", "templates/components.html"))
+// Templates are parsed at their first use, which spares every other command the time.
+var layout = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("").Funcs(template.FuncMap{
+		"when": when, "count": count, "number": number, "size": size, "span": span, "sentence": sentence, "timed": timed,
+	}).ParseFS(templates, "templates/layout.html", "templates/components.html"))
+})
 
 // A page is a template that shows a V.
-type page[V any] struct{ template *template.Template }
+type page[V any] struct{ template func() *template.Template }
 
 func parse[V any](name string) page[V] {
-	return page[V]{template.Must(template.Must(layout.Clone()).ParseFS(templates, "templates/"+name+".html"))}
+	return page[V]{sync.OnceValue(func() *template.Template {
+		return template.Must(template.Must(layout().Clone()).ParseFS(templates, "templates/"+name+".html"))
+	})}
 }
 
 // A heading is the top of a page.
@@ -64,7 +70,7 @@ func (p page[V]) render(v *visit, h heading, view V) error {
 		f.Nav, f.SignOut, f.Who = v.portalNav(), v.home()+"sign-out", v.app.Name
 	}
 	var out bytes.Buffer
-	err := p.template.ExecuteTemplate(&out, "layout", struct {
+	err := p.template().ExecuteTemplate(&out, "layout", struct {
 		frame
 		View V
 	}{f, view})
