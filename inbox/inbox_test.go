@@ -175,15 +175,16 @@ func TestProcessesThatStartTogetherShareOneTable(t *testing.T) {
 
 func TestARoleThatCannotCreateTablesIsToldOfSchema(t *testing.T) {
 	url := storetest.Database(t)
-	storetest.Exec(t, url, `REVOKE CREATE ON SCHEMA public FROM public; CREATE ROLE app; CREATE TABLE effects (source TEXT); GRANT INSERT ON effects TO app`)
+	role := fmt.Sprint("app", rand.Uint64()) // the server's databases share their roles
+	storetest.Exec(t, url, `REVOKE CREATE ON SCHEMA public FROM public; CREATE TABLE effects (source TEXT); GRANT INSERT ON effects TO public; CREATE ROLE `+role)
 	r := &rig{T: t, driver: "pgx", name: url}
 	r.db = r.pool()
 	r.db.SetMaxOpenConns(1)
-	r.exec(`SET ROLE app`)
+	r.exec(`SET ROLE ` + role)
 	if _, err := inbox.New(t.Context(), r.db, "s", inbox.Options{}); err == nil || !strings.Contains(err.Error(), "inbox.Schema") {
 		t.Fatalf("got %v", err)
 	}
-	storetest.Exec(t, url, inbox.Schema+`GRANT SELECT, INSERT, DELETE ON belay_inbox TO app; INSERT INTO belay_inbox VALUES ('s', 'old', 0)`)
+	storetest.Exec(t, url, inbox.Schema+`GRANT SELECT, INSERT, DELETE ON belay_inbox TO public; INSERT INTO belay_inbox VALUES ('s', 'old', 0)`)
 	r.do(r.open(r.db, "s", inbox.Options{}), "1", true)
 	r.has(1, "belay_inbox")
 }
