@@ -32,6 +32,8 @@ func printJSON[T any](out io.Writer, value T) error {
 			fmt.Fprintf(&b, `\u%04x`, unit)
 		}
 	}
-	_, err = fmt.Fprintln(out, b.String())
-	return err
+	if _, err := fmt.Fprintln(out, b.String()); err != nil {
+		return failure{err}
+	}
+	return nil
 }

@@ -102,7 +102,7 @@ func (r *replay) request(appCreated time.Time) (route string, body []byte) {
 func awaitTasks(ctx context.Context, c *client, reports []replayReport) error {
 	const steps = 1000
 	bar := progressbar.NewOptions(steps*len(reports), progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription("Replaying"),
-		progressbar.OptionSetVisibility(term.IsTerminal(int(os.Stderr.Fd()))), progressbar.OptionClearOnFinish())
+		progressbar.OptionSetVisibility(term.IsTerminal(int(os.Stderr.Fd()))), progressbar.OptionSetRenderBlankState(true), progressbar.OptionClearOnFinish())
 	defer func() { _ = bar.Finish() }() // failing to draw stops nothing
 	for i := range reports {
 		if reports[i].Status != "running" {
