@@ -105,8 +105,10 @@ func badSetting(field, format string, args ...any) *ReconcileError {
 	return &ReconcileError{field, fmt.Sprintf(format, args...)}
 }
 
+const maxCredential = 1000
+
 var (
-	credentialPattern  = regexp.MustCompile(`^[!-~]{1,1000}$`)
+	credentialPattern  = regexp.MustCompile(`^[!-~]+$`)
 	githubName         = `[A-Za-z0-9_.-]*[A-Za-z0-9_-][A-Za-z0-9_.-]*`
 	repositoryPattern  = regexp.MustCompile(`^` + githubName + `/` + githubName + `$`)
 	identifierPattern  = regexp.MustCompile(`^` + githubName + `$`)
@@ -159,6 +161,8 @@ func (r *Reconcile) checkTexts(provider string) *ReconcileError {
 		case s.value == "":
 		case s.provider != provider:
 			return badSetting(s.field, "is for %s, not %s; remove it", s.provider, provider)
+		case s.pattern == credentialPattern && len(s.value) > maxCredential:
+			return badSetting(s.field, "is longer than the %d characters allowed", maxCredential)
 		case s.pattern != nil && !s.pattern.MatchString(s.value):
 			return badSetting(s.field, "must be %s", s.want)
 		}
