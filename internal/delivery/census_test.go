@@ -33,6 +33,9 @@ func TestWorkThatIsHeldBackIsNotCountedAsLate(t *testing.T) {
 		} {
 			endpoints = append(endpoints, r.endpoint(nil, settings))
 		}
+		listener := &model.Endpoint{AppID: r.app(0).ID, UID: "listen.laptop", EndpointSettings: model.EndpointSettings{Pull: true}}
+		r.put(listener)
+		endpoints = append(endpoints, listener)
 		time.Sleep(time.Second)
 		for _, e := range endpoints {
 			r.flood(e, 40)

@@ -176,6 +176,9 @@ func endLease(e *model.Endpoint, delivery model.Delivery, status int, response s
 		ID: delivery.LeaseID, AppID: delivery.AppID, EndpointID: e.ID, MessageID: delivery.MessageID, Manual: delivery.Manual(),
 		URL: model.PullURL, Status: status, Duration: max(now.Sub(delivery.LeaseID.Time()), 0), Response: []byte(response),
 	}
+	if e.IsListener() { // it never gives up: its last wait repeats
+		delivery.Failures = min(delivery.Failures, max(len(e.RetrySchedule())-1, 0))
+	}
 	delivery.Conclude(attempt.Succeeded(), e.RetrySchedule(), now, rand.Float64())
 	return store.Outcome{Delivery: delivery, Attempt: attempt}
 }

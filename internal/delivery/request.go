@@ -4,11 +4,9 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/belay/belay/internal/egress"
 	"github.com/belay/belay/internal/model"
@@ -38,7 +36,7 @@ func (d *Dispatcher) SignAs(publicURL string, svixHeaders bool) {
 func newRequest(snapshot *model.Snapshot, e *model.Endpoint, j *job, options *signing, now time.Time) (egress.Request, error) {
 	header, query, err := sign(snapshot, e, j.message, j.Attempts+1, options, now)
 	r := egress.Request{
-		Trust: egress.Customer, URL: withQuery(e.URL, query), Header: header, Body: j.message.Payload.Body,
+		Trust: egress.Customer, URL: model.WithQuery(e.URL, query), Header: header, Body: j.message.Payload.Body,
 		Timeout: e.AttemptTimeout(), TLS: egress.TLS(e.TLS),
 	}
 	if snapshot.OperatorsOwn() {
@@ -121,48 +119,6 @@ func signAsProvider(r signature.Request, keys *model.Keys, now time.Time) error 
 	}
 	ours.Set(signatureHeader, r.Header.Get(signatureHeader)+" "+ours.Get(signatureHeader))
 	return nil
-}
-
-// withQuery adds a provider's query to a destination's URL. No signature covers
-// it, so it may not override a parameter that the operator wrote.
-func withQuery(destination, query string) string {
-	if query == "" {
-		return destination
-	}
-	u, err := url.Parse(destination)
-	if err != nil {
-		return destination // the client reports it
-	}
-	own := parameterNames(u.RawQuery)
-	for pair := range strings.SplitSeq(query, "&") {
-		if slices.ContainsFunc(parameterNames(pair), func(name string) bool { return slices.Contains(own, name) }) {
-			continue
-		}
-		if u.RawQuery != "" {
-			u.RawQuery += "&"
-		}
-		u.RawQuery += strings.ReplaceAll(pair, "#", "%23")
-	}
-	return u.String()
-}
-
-// parameterNames returns a query's names as the most lenient framework would
-// read them: in any case, split at ";" too, and without [subscripts].
-func parameterNames(query string) (names []string) {
-	for pair := range strings.FieldsFuncSeq(query, func(r rune) bool { return r == '&' || r == ';' }) {
-		name, _, _ := strings.Cut(pair, "=")
-		if decoded, err := url.QueryUnescape(name); err == nil {
-			name = decoded
-		}
-		name, _, _ = strings.Cut(strings.TrimLeft(name, " ["), "[")
-		names = append(names, strings.Map(func(r rune) rune {
-			if !unicode.IsLetter(r) && !unicode.IsDigit(r) {
-				return -1
-			}
-			return unicode.ToLower(r)
-		}, name))
-	}
-	return names
 }
 
 // headerText percent-encodes text that is not printable ASCII.

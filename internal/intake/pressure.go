@@ -148,7 +148,7 @@ func (in *Intake) checkBacklog(ctx context.Context, app *model.Snapshot) error {
 	count := in.backlogs.of(app.ID).read(ctx, stale, func(ctx context.Context) (int, error) {
 		var endpoints []model.ID
 		for _, e := range app.Endpoints {
-			if e.Origin != model.Retired { // its backlog never shrinks
+			if e.Origin != model.Retired && !e.IsListener() { // a retired one's backlog never shrinks, and a listener's must not close the door
 				endpoints = append(endpoints, e.ID)
 			}
 		}

@@ -20,7 +20,7 @@ func (s *Store) Census(ctx context.Context) (c model.Census, _ error) {
 	c.Restored = restore.Paused()
 	now := time.Now()
 	_, err = collect(ctx, s.session, func(row scanner) (struct{}, error) { return struct{}{}, addQueue(&c, row, restore, now) },
-		`SELECT p.n, p.due_at, e.settings, a.settings, a.source IS NOT NULL OR a.id = $1,
+		`SELECT p.n, p.due_at, coalesce(e.uid, ''), e.settings, a.settings, a.source IS NOT NULL OR a.id = $1,
 			coalesce(h.failing_since, 0), coalesce(h.opened_at, 0), coalesce(h.slowed_until, 0)
 		FROM (SELECT endpoint_id, count(*) AS n, min(due_at) AS due_at FROM belay.pending GROUP BY endpoint_id) p
 		JOIN belay.endpoints e ON e.id = p.endpoint_id AND e.deleted + 0 = 0
@@ -47,13 +47,16 @@ func addQueue(c *model.Census, row scanner, restore model.Restore, now time.Time
 	var length, dueAt, failingSince, openedAt, slowedUntil int64
 	var settings, appSettings []byte
 	var operators bool
-	if err := row.Scan(&length, &dueAt, &settings, &appSettings, &operators, &failingSince, &openedAt, &slowedUntil); err != nil {
+	var e model.Endpoint
+	if err := row.Scan(&length, &dueAt, &e.UID, &settings, &appSettings, &operators, &failingSince, &openedAt, &slowedUntil); err != nil {
 		return err
 	}
-	var e model.Endpoint
 	var app model.ApplicationSettings
 	if err := errors.Join(readSettings(&e, settings, micros(restore.ResumedAt)), json.Unmarshal(appSettings, &app)); err != nil {
 		return err
+	}
+	if e.IsListener() {
+		return nil // a laptop that sleeps is no trouble
 	}
 	arrears := &c.Customer
 	if operators {

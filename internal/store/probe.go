@@ -30,7 +30,7 @@ func (s *Store) Probe() error {
 	s.probe.err = s.write(ctx, func(tx session) error {
 		// A row of its own, so that no node waits for another's probe.
 		id := s.NewID()
-		if err := tx.exec(ctx, `INSERT INTO belay.probes VALUES ($1)`, id); err != nil {
+		if err := tx.exec(ctx, `INSERT INTO belay.probes (id) VALUES ($1)`, id); err != nil {
 			return err
 		}
 		return tx.exec(ctx, `DELETE FROM belay.probes WHERE id = $1`, id)
