@@ -8,7 +8,6 @@ import (
 
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/datadir"
-	"github.com/belay/belay/internal/store/postgres"
 )
 
 func needDatabase(dir datadir.Dir) error {
@@ -36,25 +35,9 @@ func explainLock(dir datadir.Dir, err error) error {
 
 // openStopped is Open for an installation that must exist, and have no running node.
 func openStopped(ctx context.Context, cfg *config.Config, log *slog.Logger) (*Installation, error) {
-	if dir := datadir.Dir(cfg.DataDir); cfg.DatabaseURL == "" {
-		if err := needDatabase(dir); err != nil {
-			return nil, err
-		}
-		i, err := Open(ctx, cfg, log)
-		return i, explainLock(dir, err)
-	}
-
-	if cfg.MasterKey == nil {
-		return nil, errors.New("set BELAY_MASTER_KEY to the installation's master key")
-	}
-	if has, err := postgres.HasSchema(ctx, cfg.DatabaseURL); err != nil {
-		return nil, err
-	} else if !has {
-		return nil, errors.New("the PostgreSQL database holds no installation: check database_url")
-	}
-	i, err := Open(ctx, cfg, log)
-	if err != nil {
-		return nil, err
+	i, err := OpenExisting(ctx, cfg, log)
+	if err != nil || i.Postgres == nil {
+		return i, err
 	}
 	nodes, err := i.Postgres.Nodes(ctx)
 	if len(nodes) > 0 {
