@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"reflect"
 	"regexp"
 	"runtime"
 	"strings"
@@ -16,20 +17,21 @@ import (
 	"github.com/google/go-github/v93/github"
 )
 
-func benchStandIn(t *testing.T, fault string, args ...string) (string, error) {
+func benchStandIn(t *testing.T, fault string) (string, error) {
 	t.Helper()
 	t.Setenv(faultVariable, fault)
 	t.Setenv("BELAY_DATABASE_URL", "must not be inherited")
 	t.Setenv("GORACE", "atexit_sleep_ms=0")
 	dir := t.TempDir()
-	o, err := parseOptions(append([]string{"-binary", os.Args[0], "-dir", dir, "-events", "100", "-runs", "1"}, args...))
+	o, err := parseOptions([]string{"-binary", os.Args[0], "-dir", dir, "-events", "100", "-runs", "1", "-scale", "0.002", "-run", "sqlite/ingress$"})
 	if err != nil {
 		t.Fatal(err)
 	}
 	if fault == "lose" {
-		o.patience = 3 * time.Second
+		o.patience = 2 * time.Second
 	}
 	var out strings.Builder
+	o.log = &out
 	err = bench(t.Context(), o, &out)
 	if left, _ := os.ReadDir(dir); len(left) > 0 {
 		t.Errorf("left behind: %v", left)
@@ -37,19 +39,10 @@ func benchStandIn(t *testing.T, fault string, args ...string) (string, error) {
 	return out.String(), err
 }
 
-func TestEveryScenarioOfOneNodeRunsAndCountsRepeats(t *testing.T) {
-	out, err := benchStandIn(t, "repeat", "-apps", "70", "-scenario", "ingress,latency,send")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for pattern, want := range map[string]int{
-		`(?m)^relay median .* - +0$`:  3,
-		`(?m)^belay median .* 70 +1$`: 3,
-		`(?m)^belay median .*\d%`:     2,
-	} {
-		if got := len(regexp.MustCompile(pattern).FindAllString(out, -1)); got != want {
-			t.Errorf("%d rows match %s, want %d:%s", got, pattern, want, out)
-		}
+func TestRepeatsAndDiskAreCounted(t *testing.T) {
+	out, err := benchStandIn(t, "repeat")
+	if err != nil || !regexp.MustCompile(`(?m)^\| sqlite/ingress .*\d% .* 70 \| +- \| +1 \|$`).MatchString(out) {
+		t.Errorf("got %v:\n%s", err, out)
 	}
 }
 
@@ -61,8 +54,8 @@ func TestAFaultyGatewayFailsTheRun(t *testing.T) {
 		"start":  "the stand-in cannot start",
 	} {
 		t.Run(fault, func(t *testing.T) {
-			out, err := benchStandIn(t, fault, "-scenario", "ingress")
-			if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(out, "belay") {
+			out, err := benchStandIn(t, fault)
+			if err == nil || !strings.Contains(out, want) || strings.Contains(out, "| sqlite") {
 				t.Errorf("got %v, want %q and no figures:%s", err, want, out)
 			}
 		})
@@ -70,7 +63,7 @@ func TestAFaultyGatewayFailsTheRun(t *testing.T) {
 }
 
 func TestEventsAreRandomJSONOfTheExactSize(t *testing.T) {
-	for size := minEventSize; size < 2000; size++ {
+	for size := 64; size < 2000; size++ {
 		event := appendEvent(nil, size*1000, size)
 		if seq, ok := eventSeq(event); len(event) != size || !json.Valid(event) || !ok || seq != size*1000 {
 			t.Fatalf("size %d: %s", size, event)
@@ -82,7 +75,7 @@ func TestEventsAreRandomJSONOfTheExactSize(t *testing.T) {
 }
 
 func TestRequestsAreSignedAsGitHubDoesAndTheRelayChecksThem(t *testing.T) {
-	encode, ids := sourceDoor.encoder(options{}, "gateway"), map[string]bool{}
+	encode, ids := githubEncoder("gateway", "/in/github", "push", ""), map[string]bool{}
 	for _, tampered := range []bool{false, false, true} {
 		raw := encode(nil, appendEvent(nil, 1, 1<<10))
 		if tampered {
@@ -105,15 +98,14 @@ func TestRequestsAreSignedAsGitHubDoesAndTheRelayChecksThem(t *testing.T) {
 }
 
 func TestRateAndPercentilesComeFromTheLedger(t *testing.T) {
-	l := newLedger(100)
-	l.arrived.Store(100)
+	l := newLedger(100, 1)
 	for i := range l.entries {
 		left := time.Second + time.Duration(i%2)*400*time.Millisecond
 		l.entries[i].left.Store(int64(left))
-		l.entries[i].arrived.Store(int64(left + time.Duration(i+1)*time.Millisecond))
+		l.arrivals[i].Store(int64(left + time.Duration(i+1)*time.Millisecond))
 	}
-	if got, err := l.result(); err != nil || got != (result{rate: 200, p50: 50, p99: 99}) {
-		t.Errorf("got %+v, %v", got, err)
+	if got := l.result(); got != (result{rate: 200, p50: 50, p99: 99}) {
+		t.Errorf("got %+v", got)
 	}
 }
 
@@ -133,14 +125,62 @@ func TestUsageIsReadWhereThereIsAProcFileSystem(t *testing.T) {
 
 func TestBadOptionsAreNamed(t *testing.T) {
 	for args, want := range map[string]string{
-		"-scenario egress": "choose from ingress,",
-		"-size 10":         "-size",
-		"-database mysql":  "-database",
-		"-runs 0":          "-runs",
-		"ingress":          "-scenario",
+		"-run egress":                    "see -list",
+		"-run (":                         "-run",
+		"-postgres mysql://":             "-postgres",
+		"-runs 0":                        "-runs",
+		"-keep here":                     "-stored",
+		"-stored 5000 -run pruning":      "no case",
+		"-gateway http://127.0.0.1:1/in": "-receiver",
+		"ingress":                        "-run",
 	} {
 		if err := dispatch(t.Context(), strings.Fields(args), io.Discard); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", args, err)
+		}
+	}
+}
+
+func TestAnEventMustReachEveryEndpoint(t *testing.T) {
+	l, event := newLedger(1, 2), appendEvent(nil, 0, 100)
+	l.sent(0, event)
+	l.receive(0, event)
+	l.receive(0, event)
+	if l.check() == nil {
+		t.Error("a repeat passed for the other endpoint's delivery")
+	}
+	if l.receive(1, event); l.check() != nil || l.again().check() == nil {
+		t.Errorf("got %v, and %v for a second round", l.check(), l.again().check())
+	}
+}
+
+func TestGitHubLikePayloadsFollowTheirSeed(t *testing.T) {
+	one, _ := newCorpus("", 1)
+	same, _ := newCorpus("", 1)
+	other, _ := newCorpus("", 2)
+	if !reflect.DeepEqual(one, same) || reflect.DeepEqual(one, other) {
+		t.Error("the seed does not decide the payloads")
+	}
+	for i := range one {
+		if event := one[i:i+1].appendEvent(nil, i); !json.Valid(event) || len(event) < 4<<10 || len(event) > 32<<10 {
+			t.Fatalf("%d bytes: %s", len(event), event)
+		}
+	}
+}
+
+func TestPayloadFilesAreReadAsPeopleSaveThem(t *testing.T) {
+	for text, want := range map[string]string{
+		"\ufeff{\r\n  \"a\": 1.0\r\n}\r\n": `{"seq":7,"a":1.0}`,
+		"[1]":                              "must hold an object",
+		"{}":                               "must hold an object",
+		"{":                                "push.JSON is not JSON",
+	} {
+		dir := t.TempDir()
+		if err := os.WriteFile(dir+"/push.JSON", []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		c, err := newCorpus(dir, 1)
+		if err == nil && string(c.appendEvent(nil, 7)) != want || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %q, %v", text, c, err)
 		}
 	}
 }

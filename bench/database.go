@@ -17,102 +17,82 @@ import (
 	"github.com/belay/belay/internal/store/storetest"
 )
 
-// The values of -database, besides a URL.
-const (
-	sqlite    = "sqlite"
-	throwaway = "postgres"
-)
-
 func isPostgresURL(text string) bool {
 	u, err := url.Parse(text)
 	return err == nil && (u.Scheme == "postgres" || u.Scheme == "postgresql")
 }
 
-// database is a PostgreSQL database that lives for one run, so that nothing
-// which a given server already holds is touched.
+// database is a connection to one PostgreSQL database.
 type database struct {
-	url      string
-	conn     *pgx.Conn
-	walStart string
-	undo     []func() error // run in reverse
+	url  string
+	conn *pgx.Conn
+	pid  int // of the server, if it was started here
 }
 
-func newDatabase(ctx context.Context, o options) (*database, error) {
-	db := new(database)
-	if err := db.create(ctx, o); err != nil {
-		return nil, errors.Join(fmt.Errorf("make a database for the run: %w", err), db.remove())
-	}
-	return db, nil
-}
-
-func (db *database) create(ctx context.Context, o options) error {
-	serverURL := o.database
-	if serverURL == throwaway {
-		server, err := storetest.NewPostgres(o.dir)
-		if err != nil {
-			return err
-		}
-		db.undo = append(db.undo, func() error { server.Remove(); return nil })
-		serverURL = server.URL("postgres")
-	}
-	admin, err := db.connect(ctx, serverURL)
+func openDatabase(ctx context.Context, url string, pid int, undo *cleanup) (*database, error) {
+	conn, err := connectPostgres(ctx, url)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	name := fmt.Sprint("belay_bench_", rand.Uint32())
-	if _, err := admin.Exec(ctx, "CREATE DATABASE "+name); err != nil {
-		return err
-	}
-	db.undo = append(db.undo, func() error {
-		_, err := admin.Exec(context.WithoutCancel(ctx), "DROP DATABASE "+name+" WITH (FORCE)")
-		return err
-	})
-
-	// This parameter wins over the path, and over an earlier one of its name.
-	joiner := "?"
-	if strings.Contains(serverURL, "?") {
-		joiner = "&"
-	}
-	db.url = serverURL + joiner + "dbname=" + name
-	if db.conn, err = db.connect(ctx, db.url); err != nil {
-		return err
-	}
-	if got := db.conn.Config().Database; got != name {
-		return fmt.Errorf("the URL insists on the database %s", got)
-	}
-	return db.conn.QueryRow(ctx, `SELECT pg_current_wal_lsn()::text`).Scan(&db.walStart)
+	undo.atClose(func() { _ = conn.Close(context.WithoutCancel(ctx)) })
+	return &database{url, conn, pid}, nil
 }
 
-func (db *database) connect(ctx context.Context, url string) (*pgx.Conn, error) {
+func connectPostgres(ctx context.Context, url string) (*pgx.Conn, error) {
 	config, err := postgres.ParseURL(url)
 	if err != nil {
 		return nil, err
 	}
-	conn, err := pgx.ConnectConfig(ctx, config.ConnConfig)
-	if err == nil {
-		db.undo = append(db.undo, func() error { return conn.Close(context.WithoutCancel(ctx)) })
-	}
-	return conn, err
+	return pgx.ConnectConfig(ctx, config.ConnConfig)
 }
 
-func (db *database) remove() (err error) {
-	for _, undo := range slices.Backward(db.undo) {
-		err = errors.Join(err, undo())
+// newDatabase makes a database that lives until undo is closed, so that nothing
+// which a given server already holds is touched.
+func (l *lab) newDatabase(ctx context.Context, undo *cleanup) (*database, error) {
+	if l.postgres == "" {
+		server, err := storetest.NewPostgres(l.dir)
+		if err != nil {
+			return nil, err
+		}
+		l.atClose(server.Remove)
+		l.postgres, l.postgresPid = server.URL("postgres"), server.Pid()
 	}
-	return err
+	admin, err := openDatabase(ctx, l.postgres, 0, undo)
+	if err != nil {
+		return nil, err
+	}
+	name := fmt.Sprint("belay_bench_", rand.Uint32())
+	if _, err := admin.conn.Exec(ctx, "CREATE DATABASE "+name); err != nil {
+		return nil, fmt.Errorf("make a database for the run: %w", err)
+	}
+	undo.atClose(func() {
+		if _, err := admin.conn.Exec(context.WithoutCancel(ctx), "DROP DATABASE "+name+" WITH (FORCE)"); err != nil {
+			fmt.Fprintf(l.log, "the database %s is left: %v\n", name, err)
+		}
+	})
+
+	// This parameter wins over the path, and over an earlier one of its name.
+	joiner := "?"
+	if strings.Contains(l.postgres, "?") {
+		joiner = "&"
+	}
+	db, err := openDatabase(ctx, l.postgres+joiner+"dbname="+name, l.postgresPid, undo)
+	if err == nil && db.conn.Config().Database != name {
+		return nil, fmt.Errorf("the URL insists on the database %s", db.conn.Config().Database)
+	}
+	return db, err
 }
 
-// bytesPerEvent returns the size of Belay's tables with their indexes, and of
-// all that the server has logged since the database was made.
-func (db *database) bytesPerEvent(ctx context.Context, events int) (disk, wal float64, err error) {
-	err = db.conn.QueryRow(ctx, `SELECT sum(pg_total_relation_size(oid)) / $1::float8, (pg_current_wal_lsn() - $2::text::pg_lsn) / $1::float8
-		FROM pg_class WHERE relnamespace = 'belay'::regnamespace AND relkind = 'r'`, float64(events), db.walStart).Scan(&disk, &wal)
+// size returns that of Belay's tables with their indexes, and of all that the server has logged.
+func (db *database) size(ctx context.Context) (disk, wal float64, err error) {
+	err = db.conn.QueryRow(ctx, `SELECT coalesce(sum(pg_total_relation_size(oid)), 0)::float8, (pg_current_wal_lsn() - '0/0')::float8
+		FROM pg_class WHERE relnamespace = to_regnamespace('belay') AND relkind = 'r'`).Scan(&disk, &wal)
 	return disk, wal, err
 }
 
 // putOwnerLast waits until the source's shard is where it will stay, and then
 // puts its owner after the other of two nodes.
-func (db *database) putOwnerLast(ctx context.Context, nodes fleet, patience time.Duration) error {
+func (db *database) putOwnerLast(ctx context.Context, nodes []*gateway, patience time.Duration) error {
 	var app model.ID
 	if err := db.conn.QueryRow(ctx, `SELECT id FROM belay.applications WHERE source IS NOT NULL`).Scan(&app); err != nil {
 		return fmt.Errorf("find the source: %w", err)
@@ -128,7 +108,7 @@ func (db *database) putOwnerLast(ctx context.Context, nodes fleet, patience time
 			return fmt.Errorf("find the source's owner: %w", err)
 		}
 		if len(ids) == len(nodes) && owner == shard.Owner(ids) {
-			if strings.HasSuffix(name, fmt.Sprint("process ", nodes[0].process.Pid)) {
+			if strings.HasSuffix(name, fmt.Sprint("process ", nodes[0].pids[0])) {
 				slices.Reverse(nodes)
 			}
 			return nil

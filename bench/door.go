@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -19,86 +20,133 @@ const (
 	masterKey    = "dGhlLWJlbmNobWFyay1tYXN0ZXIta2V5LTAxMjM0NTY="
 )
 
+const (
+	allowLoopback = "egress:\n  allow: [127.0.0.0/8]\n"
+	sentType      = "invoice.paid"
+)
+
 // door is a way for events to enter a gateway and reach the receiver.
 type door struct {
-	// config returns what belay.yaml needs beyond listen and data_dir.
-	config func(receiverURL string) string
-	// prepare, if set, runs before the clock starts.
-	prepare func(ctx context.Context, o options, address, receiverURL string) error
-	// encoder is called once for each connection.
-	encoder func(o options, address string) encoder
+	connections int
+	// open starts the gateway, with whatever the events need to reach the receiver.
+	open func(context.Context, *run) error
+	// dial is called for each connection, which must close when the context ends.
+	dial func(context.Context, *run) (poster, error)
 }
+
+// sourceDoor takes events as GitHub sends them.
+var sourceDoor = &door{connections, declareSource, func(ctx context.Context, r *run) (poster, error) {
+	return r.dialHTTP(ctx, githubEncoder(r.nodes[0].address, "/in/"+r.mailbox, "push", ""))
+}}
+
+// apiDoor takes events through the send API, each for a random application.
+var apiDoor = &door{connections, func(ctx context.Context, r *run) error {
+	if err := r.startBelay(ctx, allowLoopback); err != nil {
+		return err
+	}
+	return r.createApplications(ctx)
+}, func(ctx context.Context, r *run) (poster, error) {
+	return r.dialHTTP(ctx, func(buf, event []byte) []byte {
+		buf = append(append(buf, "POST /api/v1/app/"...), r.mailbox...)
+		buf = strconv.AppendInt(append(buf, '-'), rand.Int64N(int64(r.apps)), 10)
+		buf = appendAPIHeaders(append(buf, "/msg"...), r.nodes[0].address)
+		return appendBody(buf, `{"eventType":"`+sentType+`","payload":`, event, "}")
+	})
+}}
+
+// relayDoor is sourceDoor for the relay.
+var relayDoor = &door{connections, startRelay, sourceDoor.dial}
+
+// otherDoor takes events to the gateway that -gateway names.
+var otherDoor = &door{connections, func(_ context.Context, r *run) error {
+	r.nodes = append(r.nodes, &gateway{address: r.lab.other.url.Host, pids: r.lab.other.pids, stop: func() error { return nil }})
+	return nil
+}, func(ctx context.Context, r *run) (poster, error) {
+	other := r.lab.other
+	encode := githubEncoder(other.url.Host, other.url.RequestURI(), "push", other.headers)
+	before, after, _ := strings.Cut(other.envelope, eventMark)
+	start, rest, hasID := strings.Cut(before, idMark)
+	var body []byte
+	return r.dialHTTP(ctx, func(buf, event []byte) []byte {
+		if body = append(body[:0], start...); hasID {
+			body = append(appendUUID(body), rest...)
+		}
+		body = append(append(body, event...), after...)
+		return encode(buf, body)
+	})
+}}
 
 // encoder appends to buf the HTTP request that carries an event.
 type encoder func(buf, event []byte) []byte
 
-// sourceDoor takes events as GitHub sends them.
-var sourceDoor = door{
-	config: func(receiverURL string) string {
-		return fmt.Sprintf(`sources:
-  github:
-    provider: github
-    secrets: [%q]
-    destinations:
-      receiver:
-        url: %s
-`, sourceSecret, receiverURL)
-	},
-	encoder: func(_ options, address string) encoder {
-		mac, sum := hmac.New(sha256.New, []byte(sourceSecret)), make([]byte, 0, sha256.Size)
-		return func(buf, event []byte) []byte {
-			mac.Reset()
-			mac.Write(event)
-			buf = appendCommonHeaders(append(buf, "POST /in/github"...), address)
-			buf = appendUUID(append(buf, "X-GitHub-Event: push\r\nX-GitHub-Delivery: "...))
-			buf = hex.AppendEncode(append(buf, "\r\nX-Hub-Signature-256: sha256="...), mac.Sum(sum))
-			return appendBody(buf, "", event, "")
-		}
-	},
+func (r *run) dialHTTP(ctx context.Context, encode encoder) (poster, error) {
+	conn, err := connect(ctx, r.nodes[0].address, r.lab.patience)
+	var request []byte
+	return func(event []byte, leaving func()) error {
+		request = encode(request[:0], event)
+		leaving()
+		return conn.call(request)
+	}, err
 }
 
-// apiDoor takes events through the send API, each for a random application.
-var apiDoor = door{
-	config:  func(string) string { return "egress:\n  allow: [127.0.0.0/8]\n" },
-	prepare: createApplications,
-	encoder: func(o options, address string) encoder {
-		return func(buf, event []byte) []byte {
-			buf = strconv.AppendInt(append(buf, "POST /api/v1/app/app-"...), rand.Int64N(int64(o.apps)), 10)
-			buf = appendAPIHeaders(append(buf, "/msg"...), address)
-			return appendBody(buf, `{"eventType":"invoice.paid","payload":`, event, "}")
-		}
-	},
+func githubEncoder(address, path, eventType, headers string) encoder {
+	mac, sum := hmac.New(sha256.New, []byte(sourceSecret)), make([]byte, 0, sha256.Size)
+	head := fmt.Sprintf("%s%sX-GitHub-Event: %s\r\nX-GitHub-Delivery: ", appendCommonHeaders([]byte("POST "+path), address), headers, eventType)
+	return func(buf, event []byte) []byte {
+		mac.Reset()
+		mac.Write(event)
+		buf = hex.AppendEncode(append(appendUUID(append(buf, head...)), "\r\nX-Hub-Signature-256: sha256="...), mac.Sum(sum))
+		return appendBody(buf, "", event, "")
+	}
 }
 
-func createApplications(ctx context.Context, o options, address, receiverURL string) error {
+func declareSource(ctx context.Context, r *run) error {
+	var config strings.Builder
+	fmt.Fprintf(&config, "%ssources:\n  %s:\n    provider: github\n    secrets: [%q]\n    destinations:\n", r.config, r.mailbox, sourceSecret)
+	for i := range r.endpoints {
+		reach := fmt.Sprintf("url: %q", r.receiver.url(i))
+		if r.pullers > 0 {
+			reach = "pull: true"
+		} else if r.tls {
+			reach += fmt.Sprintf(", tls: {ca_file: %q}", r.receiver.caFile)
+		} else if r.hanging > 0 {
+			reach += ", events: [push]"
+		}
+		fmt.Fprintf(&config, "      e%d: {%s}\n", i, strings.TrimSuffix(reach+", "+r.settings, ", "))
+	}
+	for i := range r.hanging {
+		fmt.Fprintf(&config, "      hang%d: {url: %q, events: [shared]}\n", i, r.receiver.URL+hangPath)
+	}
+	err := r.startBelay(ctx, config.String())
+	if err == nil && r.crossNode {
+		if err = r.startBelay(ctx, config.String()); err == nil {
+			err = r.storage.db.putOwnerLast(ctx, r.nodes, r.lab.patience)
+		}
+	}
+	if err == nil && r.hanging > 0 {
+		err = r.oweHangingEndpoints(ctx)
+	}
+	return err
+}
+
+func (r *run) oweHangingEndpoints(ctx context.Context) error {
+	post, err := r.dialHTTP(ctx, githubEncoder(r.nodes[0].address, "/in/"+r.mailbox, "shared", ""))
+	for seq := 0; seq < 100 && err == nil; seq++ {
+		err = post(r.appendEvent(nil, seq), func() {})
+	}
+	return err
+}
+
+func (r *run) createApplications(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	for first := range min(connections, o.apps) {
-		group.Go(func() error {
-			conn, err := connect(ctx, address, o.patience)
-			if err != nil {
-				return err
-			}
-			defer conn.close()
-			post := func(path, body string) error {
-				if err := conn.call(appendBody(appendAPIHeaders([]byte("POST "+path), address), body, nil, "")); err != nil {
-					return fmt.Errorf("POST %s: %w", path, err)
-				}
-				return nil
-			}
-			for i := first; i < o.apps; i += connections {
-				uid := "app-" + strconv.Itoa(i)
-				if err := post("/api/v1/app", fmt.Sprintf(`{"name":%q,"uid":%q}`, uid, uid)); err != nil {
-					return err
-				}
-				if err := post("/api/v1/app/"+uid+"/endpoint", fmt.Sprintf(`{"url":%q}`, receiverURL)); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
+	group.SetLimit(connections)
+	for i := range r.apps {
+		group.Go(func() error { return r.nodes[0].createApplication(ctx, r.application(i), r.receiver.url(0)) })
 	}
 	return group.Wait()
 }
+
+func (r *run) application(i int) string { return r.mailbox + "-" + strconv.Itoa(i) }
 
 func appendAPIHeaders(buf []byte, address string) []byte {
 	buf = appendCommonHeaders(buf, address)

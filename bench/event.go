@@ -7,9 +7,8 @@ import (
 )
 
 const (
-	minEventSize = 64
-	eventPrefix  = `{"seq":`
-	valueLength  = 36
+	eventPrefix = `{"seq":`
+	valueLength = 36
 )
 
 // appendEvent appends a JSON object of exactly size bytes. It starts with its

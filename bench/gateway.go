@@ -4,128 +4,183 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
+
+	"github.com/go-json-experiment/json"
 )
 
-// gateway is a running process under measurement: Belay or the relay.
+// gateway is what is under measurement: Belay, the relay or another.
 type gateway struct {
 	address string
-	dir     string // holds its log, and its configuration and data if it has any
-	process *os.Process
-	// terminate sends SIGTERM, and SIGKILL once patience runs out.
-	terminate context.CancelFunc
-	exited    chan struct{}
-	exit      *os.ProcessState // set once exited is closed
+	pids    []int
+	stop    func() error // may be called again
+	// These are set if it is a child process.
+	dir   string // holds its log and its configuration
+	stdin io.Writer
 }
 
-// launcher returns the command line that starts g.
-type launcher func(o options, s scenario, g *gateway, receiverURL string) ([]string, error)
-
-func launchRelay(_ options, _ scenario, g *gateway, receiverURL string) ([]string, error) {
-	self, err := os.Executable()
-	return []string{self, relayCommand, g.address, receiverURL}, err
+func (l *lab) startBelay(ctx context.Context, s *storage, config string) (*gateway, error) {
+	env := slices.Concat(s.env(), l.env, []string{"BENCH_PROFILE=" + l.profile})
+	return l.start(ctx, env, func(g *gateway) ([]string, error) {
+		path := filepath.Join(g.dir, "belay.yaml")
+		return []string{l.binary, "serve", "--config", path}, os.WriteFile(path, []byte("listen: "+g.address+"\n"+config), 0o600)
+	})
 }
 
-func launchBelay(o options, s scenario, g *gateway, receiverURL string) ([]string, error) {
-	path := filepath.Join(g.dir, "belay.yaml")
-	config := fmt.Sprintf("listen: %s\ndata_dir: %q\n%s", g.address, g.dataDir(), s.door.config(receiverURL))
-	return []string{o.binary, "serve", "--config", path}, os.WriteFile(path, []byte(config), 0o600)
-}
-
-func newGateway(ctx context.Context, parent string) (*gateway, error) {
-	free, err := listen(ctx)
+// start runs the command line that launch returns, and waits until it is ready.
+func (l *lab) start(ctx context.Context, env []string, launch func(*gateway) ([]string, error)) (*gateway, error) {
+	free, err := listen(ctx, "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
-	defer free.Close()
-	dir, err := os.MkdirTemp(parent, "run-")
+	g := &gateway{address: free.Addr().String()}
+	g.dir, err = os.MkdirTemp(l.dir, "process-")
+	if err := errors.Join(err, free.Close()); err != nil {
+		return nil, err
+	}
+	args, err := launch(g)
 	if err != nil {
 		return nil, err
 	}
-	dir, err = filepath.Abs(dir)
-	return &gateway{address: free.Addr().String(), dir: dir, exited: make(chan struct{})}, err
-}
-
-func listen(ctx context.Context) (net.Listener, error) {
-	return new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
-}
-
-func (g *gateway) dataDir() string { return filepath.Join(g.dir, "data") }
-func (g *gateway) logPath() string { return filepath.Join(g.dir, "log") }
-
-func (g *gateway) start(ctx context.Context, args, env []string, patience time.Duration) error {
-	log, err := os.Create(g.logPath())
+	log, err := os.Create(filepath.Join(g.dir, "log"))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer log.Close()
-	ctx, g.terminate = context.WithCancel(ctx)
-	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-	cmd.Stdout, cmd.Stderr = log, log
+
+	running, terminate := context.WithCancel(ctx)
+	cmd := exec.CommandContext(running, args[0], args[1:]...)
+	cmd.Stdout, cmd.Stderr, cmd.Env, cmd.WaitDelay = log, log, environment(env), 2*l.patience
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-	cmd.WaitDelay = patience
-	// Inherited settings would change what is measured, or name a real database.
-	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(setting string) bool {
-		name, _, _ := strings.Cut(setting, "=")
-		return strings.HasPrefix(name, "BELAY_") || name == "GOGC" || name == "GOMEMLIMIT"
-	}), "BELAY_ADMIN_TOKEN="+adminToken)
-	cmd.Env = append(cmd.Env, env...)
-	if err := cmd.Start(); err != nil {
-		g.terminate()
-		return err
+	if g.stdin, err = cmd.StdinPipe(); err == nil {
+		err = cmd.Start()
 	}
-	g.process = cmd.Process
+	if err != nil {
+		terminate()
+		return nil, err
+	}
+	alive, exited := context.WithCancelCause(context.WithoutCancel(ctx))
 	go func() {
 		_ = cmd.Wait()
-		g.exit = cmd.ProcessState
-		close(g.exited)
+		exited(errors.New("it exited"))
 	}()
-	return nil
+	g.pids = []int{cmd.Process.Pid}
+	g.stop = sync.OnceValue(func() error {
+		terminate()
+		if <-alive.Done(); !cmd.ProcessState.Success() {
+			return fmt.Errorf("it ended with %s", cmd.ProcessState)
+		}
+		return nil
+	})
+	if err := await(alive, l.patience, "/readyz to answer 200", func() bool { return g.do(alive, "GET /readyz", "", nil) == nil }); err != nil {
+		return nil, g.explain(errors.Join(err, g.stop()))
+	}
+	return g, nil
 }
 
-func (g *gateway) awaitReady(ctx context.Context, patience time.Duration) error {
+// environment leaves out inherited settings, which would change what is measured or name a real database.
+func environment(settings []string) []string {
+	inherited := slices.DeleteFunc(os.Environ(), func(setting string) bool {
+		name, _, _ := strings.Cut(setting, "=")
+		return strings.HasPrefix(name, "BELAY_") || strings.HasPrefix(name, "OTEL_") || name == "GOGC" || name == "GOMEMLIMIT"
+	})
+	return slices.Concat(inherited, []string{"BELAY_ADMIN_TOKEN=" + adminToken}, settings)
+}
+
+func listen(ctx context.Context, address string) (net.Listener, error) {
+	return new(net.ListenConfig).Listen(ctx, "tcp", address)
+}
+
+func await(ctx context.Context, patience time.Duration, what string, done func() bool) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	for {
-		conn, err := connect(ctx, g.address, patience)
-		if err == nil {
-			err = conn.call([]byte("GET /readyz HTTP/1.1\r\nHost: " + g.address + "\r\n\r\n"))
-			conn.close()
-		}
-		if err == nil {
-			return nil
-		}
+	for !done() {
 		select {
-		case <-g.exited:
-			return errors.New("it exited before it was ready")
 		case <-ctx.Done():
-			return fmt.Errorf("/readyz never answered 200: %w", err)
-		case <-time.After(10 * time.Millisecond):
+			return fmt.Errorf("wait for %s: %w", what, context.Cause(ctx))
+		case <-time.After(5 * time.Millisecond):
 		}
-	}
-}
-
-func (g *gateway) stop() error {
-	g.terminate()
-	<-g.exited
-	if !g.exit.Success() {
-		return fmt.Errorf("it ended with %s", g.exit)
 	}
 	return nil
+}
+
+// profile starts a CPU profile at path, unless that is empty, and returns what ends it.
+func (g *gateway) profile(ctx context.Context, path string, patience time.Duration) (end func() error) {
+	if path == "" || g.stdin == nil {
+		return func() error { return nil }
+	}
+	_ = os.Remove(path + ".allocs")
+	fmt.Fprintln(g.stdin, path)
+	return func() error {
+		fmt.Fprintln(g.stdin)
+		return await(ctx, patience, "the profile", func() bool {
+			_, err := os.Stat(path + ".allocs")
+			return err == nil
+		})
+	}
 }
 
 // explain adds the end of the gateway's log to err.
 func (g *gateway) explain(err error) error {
-	log, _ := os.ReadFile(g.logPath())
+	if err == nil || g.dir == "" {
+		return err
+	}
+	log, _ := os.ReadFile(filepath.Join(g.dir, "log"))
 	if len(log) == 0 {
 		return err
 	}
-	return fmt.Errorf("%w\nits log ends:\n%s", err, log[max(0, len(log)-4096):])
+	return fmt.Errorf("%w\nits log ends:\n%s", err, log[max(0, len(log)-2048):])
+}
+
+var client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: connections, DisableCompression: true}}
+
+// api makes a call such as "GET /app", and decodes the answer unless that is nil.
+func (g *gateway) api(ctx context.Context, call, body string, answer any) error {
+	return g.do(ctx, strings.Replace(call, " ", " /api/v1", 1), body, answer)
+}
+
+func (g *gateway) do(ctx context.Context, call, body string, answer any) error {
+	method, path, _ := strings.Cut(call, " ")
+	req, err := http.NewRequestWithContext(ctx, method, "http://"+g.address+path, strings.NewReader(body))
+	if err != nil {
+		return err
+	}
+	req.Header = http.Header{"Authorization": {"Bearer " + adminToken}, "Content-Type": {"application/json"}}
+	text, err := fetch(client, req)
+	if err != nil || answer == nil {
+		return err
+	}
+	return json.Unmarshal(text, answer)
+}
+
+// fetch returns the body of the answer, and fails unless that is a 2xx.
+func fetch(c *http.Client, req *http.Request) ([]byte, error) {
+	resp, err := c.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	text, err := io.ReadAll(resp.Body)
+	if err == nil && resp.StatusCode/100 != 2 {
+		err = fmt.Errorf("%s %s answered %s: %.300s", req.Method, req.URL.RequestURI(), resp.Status, text)
+	}
+	return text, err
+}
+
+// createApplication gives it one endpoint, whose uid is main.
+func (g *gateway) createApplication(ctx context.Context, uid, url string) error {
+	if err := g.api(ctx, "POST /app", fmt.Sprintf(`{"name":%q,"uid":%q}`, uid, uid), nil); err != nil {
+		return err
+	}
+	return g.api(ctx, "POST /app/"+uid+"/endpoint", fmt.Sprintf(`{"uid":"main","url":%q}`, url), nil)
 }

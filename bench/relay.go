@@ -5,6 +5,8 @@ import (
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
@@ -16,7 +18,7 @@ import (
 )
 
 const (
-	// The relay is this program, started again as: relay LISTEN FORWARD_URL.
+	// The relay is this program, started again as: relay LISTEN FORWARD_URL CA_PEM.
 	relayCommand = "relay"
 	relayWorkers = 64
 	relayQueue   = 1024
@@ -30,9 +32,11 @@ type relayed struct {
 
 // serveRelay is the yardstick: the least that a gateway on net/http does. It
 // verifies, acknowledges, signs and forwards, and stores nothing.
-func serveRelay(ctx context.Context, address, forwardURL string) error {
+func serveRelay(ctx context.Context, address, forwardURL, ca string) error {
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM([]byte(ca))
 	queue := make(chan relayed, relayQueue)
-	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: relayWorkers, DisableCompression: true}}
+	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: relayWorkers, DisableCompression: true, TLSClientConfig: &tls.Config{RootCAs: roots}}}
 	for range relayWorkers {
 		go func() {
 			for event := range queue {

@@ -6,53 +6,82 @@ import (
 	"math"
 	"runtime"
 	"slices"
+	"strings"
 )
 
-var columns = []struct {
+type column struct {
 	title, format string
 	field         func(*result) *float64
-}{
-	{"delivered/s", "%.0f", func(r *result) *float64 { return &r.rate }},
-	{"of relay", "%.1f%%", func(r *result) *float64 { return &r.share }},
-	{"  p50 ms", "%.2f", func(r *result) *float64 { return &r.p50 }},
-	{"  p99 ms", "%.2f", func(r *result) *float64 { return &r.p99 }},
-	{"CPU µs/event", "%.0f", func(r *result) *float64 { return &r.cpu }},
-	{"peak MiB", "%.1f", func(r *result) *float64 { return &r.peak }},
-	{"WAL B/event", "%.0f", func(r *result) *float64 { return &r.wal }},
-	{"disk B/event", "%.0f", func(r *result) *float64 { return &r.disk }},
-	{"repeats", "%.0f", func(r *result) *float64 { return &r.repeats }},
 }
 
-const labelWidth = len("belay median")
+const ofEmptyTitle = "Of empty"
 
-func printHeading(out io.Writer, o options, s scenario) {
-	line := fmt.Sprintf("\n%s: %d events of %d bytes, %d connections", s.name, s.events, o.size, connections)
-	if s.rate > 0 {
-		line += fmt.Sprintf(", %d a second", s.rate)
-	}
-	if o.database != sqlite {
-		line += ", on PostgreSQL"
-	}
-	if s.door.prepare != nil {
-		line += fmt.Sprintf(", -apps %d", o.apps)
-	}
-	line += fmt.Sprintf(" (%d cores, %s)\n%*s", runtime.NumCPU(), runtime.Version(), labelWidth, "")
-	for _, c := range columns {
-		line += "  " + c.title
-	}
-	fmt.Fprintln(out, line)
+var columns = []column{
+	{"Delivered/s", "%.0f", func(r *result) *float64 { return &r.rate }},
+	{"Relay/s", "%.0f", func(r *result) *float64 { return &r.relayedRate }},
+	{"Of relay", "%.1f%%", func(r *result) *float64 { return &r.share }},
+	{ofEmptyTitle, "%.0f%%", func(r *result) *float64 { return &r.ofEmpty }},
+	{"p50 ms", "%.2f", func(r *result) *float64 { return &r.p50 }},
+	{"p99 ms", "%.2f", func(r *result) *float64 { return &r.p99 }},
+	{"CPU µs", "%.0f", func(r *result) *float64 { return &r.cpu }},
+	{"DB CPU µs", "%.0f", func(r *result) *float64 { return &r.dbCPU }},
+	{"Peak MiB", "%.0f", func(r *result) *float64 { return &r.peak }},
+	{"Disk B", "%.0f", func(r *result) *float64 { return &r.disk }},
+	{"WAL B", "%.0f", func(r *result) *float64 { return &r.wal }},
+	{"Repeats", "%.0f", func(r *result) *float64 { return &r.repeats }},
 }
 
-func printRow(out io.Writer, label string, r result) {
-	line := fmt.Sprintf("%-*s", labelWidth, label)
-	for _, c := range columns {
+// report prints Markdown tables, a row at a time.
+type report struct {
+	out     io.Writer
+	verbose bool
+	columns []column
+	titles  []string // of the table in progress
+}
+
+func newReport(out io.Writer, o options) *report {
+	r := &report{out: out, verbose: o.verbose, columns: columns}
+	if o.stored == 0 {
+		r.columns = slices.DeleteFunc(slices.Clone(columns), func(c column) bool { return c.title == ofEmptyTitle })
+	}
+	fmt.Fprintf(out, "%d cores, %s, median of %d, %d messages stored. CPU, disk and WAL are for each event.\n", runtime.NumCPU(), runtime.Version(), o.runs, o.stored)
+	return r
+}
+
+func (r *report) detail(label string, got result) {
+	if r.verbose {
+		r.load("· "+label, got)
+	}
+}
+
+func (r *report) load(label string, got result) {
+	titles, cells := []string{"Case"}, []string{label}
+	for _, c := range r.columns {
 		cell := "-"
-		if value := *c.field(&r); !math.IsNaN(value) {
+		if value := *c.field(&got); !math.IsNaN(value) {
 			cell = fmt.Sprintf(c.format, value)
 		}
-		line += fmt.Sprintf("  %*s", len([]rune(c.title)), cell)
+		titles, cells = append(titles, c.title), append(cells, cell)
 	}
-	fmt.Fprintln(out, line)
+	r.row(titles, cells...)
+}
+
+// row begins a new table if the one in progress has other titles.
+func (r *report) row(titles []string, cells ...string) {
+	line := func(cells []string) {
+		fmt.Fprintf(r.out, "| %-28s |", cells[0])
+		for i := 1; i < len(cells); i++ {
+			fmt.Fprintf(r.out, " %*s |", len([]rune(titles[i])), cells[i])
+		}
+		fmt.Fprintln(r.out)
+	}
+	if !slices.Equal(titles, r.titles) {
+		r.titles = titles
+		fmt.Fprintln(r.out)
+		line(titles)
+		fmt.Fprintln(r.out, strings.Repeat("|---", len(titles))+"|")
+	}
+	line(cells)
 }
 
 // median takes each column's median on its own.
@@ -63,8 +92,12 @@ func median(runs []result) result {
 		for i := range runs {
 			values[i] = *c.field(&runs[i])
 		}
-		slices.Sort(values)
-		*c.field(&m) = (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+		*c.field(&m) = middle(values)
 	}
 	return m
+}
+
+func middle(values []float64) float64 {
+	slices.Sort(values)
+	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }

@@ -22,6 +22,7 @@ type connection struct {
 	patience time.Duration
 }
 
+// connect returns a connection that closes when ctx ends.
 func connect(ctx context.Context, address string, patience time.Duration) (*connection, error) {
 	socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
@@ -30,8 +31,6 @@ func connect(ctx context.Context, address string, patience time.Duration) (*conn
 	context.AfterFunc(ctx, func() { _ = socket.Close() })
 	return &connection{socket, bufio.NewReader(socket), patience}, nil
 }
-
-func (c *connection) close() { _ = c.socket.Close() }
 
 // call sends a request, and fails unless the answer is a 2xx.
 func (c *connection) call(request []byte) error {
@@ -50,27 +49,29 @@ func (c *connection) call(request []byte) error {
 	return resp.Body.Close() // which reads it to its end
 }
 
+// A poster hands one event to the gateway, and returns once it is acknowledged.
+// It calls leaving when only the sending is left to do.
+type poster func(event []byte, leaving func()) error
+
 // send returns once every event in the ledger has been acknowledged.
-func send(ctx context.Context, o options, s scenario, address string, l *ledger) error {
+func (r *run) send(ctx context.Context, l *ledger) error {
 	group, ctx := errgroup.WithContext(ctx)
-	conns := make([]*connection, connections)
-	for i := range conns {
+	posters := make([]poster, min(r.door.connections, len(l.entries)))
+	for i := range posters {
 		var err error
-		if conns[i], err = connect(ctx, address, o.patience); err != nil {
+		if posters[i], err = r.door.dial(ctx, r); err != nil {
 			return err
 		}
-		defer conns[i].close()
 	}
 	due := make(chan int, len(l.entries))
-	for _, conn := range conns {
+	for _, post := range posters {
 		group.Go(func() error {
-			encode := s.door.encoder(o, address)
-			var event, request []byte
-			for seq := range due {
-				event = appendEvent(event[:0], seq, o.size)
-				request = encode(request[:0], event)
-				l.sent(seq, event)
-				if err := conn.call(request); err != nil {
+			var event []byte
+			var seq int
+			leaving := func() { l.sent(seq, event) }
+			for seq = range due {
+				event = r.appendEvent(event[:0], seq)
+				if err := post(event, leaving); err != nil {
 					return fmt.Errorf("event %d was not acknowledged: %w", seq, err)
 				}
 			}
@@ -81,12 +82,19 @@ func send(ctx context.Context, o options, s scenario, address string, l *ledger)
 	// spent waiting for a free connection counts against the gateway.
 	start := time.Now()
 	for seq := 0; seq < len(l.entries) && ctx.Err() == nil; seq++ {
-		if s.rate > 0 {
-			time.Sleep(time.Until(start.Add(time.Duration(seq) * time.Second / time.Duration(s.rate))))
+		if r.rate > 0 {
+			time.Sleep(time.Until(start.Add(time.Duration(seq) * time.Second / time.Duration(r.rate))))
 			l.startClock(seq)
 		}
 		due <- seq
 	}
 	close(due)
 	return group.Wait()
+}
+
+func (r *run) appendEvent(buf []byte, seq int) []byte {
+	if r.size == likeGitHub {
+		return r.lab.corpus.appendEvent(buf, seq)
+	}
+	return appendEvent(buf, seq, r.size)
 }

@@ -2,13 +2,11 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"os/signal"
-	"sync"
 	"syscall"
 	"testing"
 
@@ -39,16 +37,16 @@ func serveStandIn(path, fault string) error {
 	}
 	var config struct {
 		Listen  string
-		DataDir string `yaml:"data_dir"`
 		Sources map[string]struct {
 			Destinations map[string]struct{ URL string }
 		}
 	}
 	text, _ := os.ReadFile(path)
-	if err := errors.Join(yaml.Unmarshal(text, &config), os.Mkdir(config.DataDir, 0o700)); err != nil {
+	dataDir := os.Getenv("BELAY_DATA_DIR")
+	if err := errors.Join(yaml.Unmarshal(text, &config), os.Mkdir(dataDir, 0o700)); err != nil {
 		return err
 	}
-	if err := os.WriteFile(config.DataDir+"/store", make([]byte, 7000), 0o600); err != nil {
+	if err := os.WriteFile(dataDir+"/store", make([]byte, 7000), 0o600); err != nil {
 		return err
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
@@ -73,30 +71,8 @@ func serveStandIn(path, fault string) error {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /in/github", func(w http.ResponseWriter, r *http.Request) {
 		if event, ok := verify(r); ok {
-			deliver(w, config.Sources["github"].Destinations["receiver"].URL, event)
+			deliver(w, config.Sources["github"].Destinations["e0"].URL, event)
 		}
-	})
-	type call struct {
-		UID, URL string
-		Payload  json.RawMessage
-	}
-	var keys, apps sync.Map
-	api := func(pattern string, handle func(w http.ResponseWriter, app string, c call)) {
-		mux.HandleFunc("POST /api/v1/app"+pattern, func(w http.ResponseWriter, r *http.Request) {
-			var c call
-			_, repeated := keys.LoadOrStore(r.Header.Get("Idempotency-Key"), true)
-			if repeated || r.Header.Get("Authorization") != "Bearer "+os.Getenv("BELAY_ADMIN_TOKEN") || json.NewDecoder(r.Body).Decode(&c) != nil {
-				w.WriteHeader(http.StatusBadRequest)
-				return
-			}
-			handle(w, r.PathValue("app"), c)
-		})
-	}
-	api("", func(_ http.ResponseWriter, _ string, c call) { apps.Store(c.UID, "") })
-	api("/{app}/endpoint", func(_ http.ResponseWriter, app string, c call) { apps.CompareAndSwap(app, "", c.URL) })
-	api("/{app}/msg", func(w http.ResponseWriter, app string, c call) {
-		url, _ := apps.Load(app)
-		deliver(w, url.(string), relayed{body: c.Payload})
 	})
 	return serveUntilDone(ctx, config.Listen, mux)
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"fmt"
-	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
@@ -13,12 +12,35 @@ import (
 // unknown stands for a figure that cannot be had, as where there is no /proc.
 var unknown = math.NaN()
 
-// cpuSeconds is the user and system time that a process has taken so far.
-func cpuSeconds(pid int) float64 {
-	const ticksPerSecond, utime, stime = 100, 11, 12 // fields are counted from after the name
+// total adds up a figure over processes and their descendants.
+func total(pids []int, figure func(pid int) float64) float64 {
+	if len(pids) == 0 {
+		return unknown
+	}
+	var sum float64
+	for _, pid := range pids {
+		sum += figure(pid)
+		lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
+		for _, list := range lists {
+			children, _ := os.ReadFile(list)
+			for child := range bytes.FieldsSeq(children) {
+				if n := total([]int{int(number(child, 0))}, figure); !math.IsNaN(n) { // it may have ended
+					sum += n
+				}
+			}
+		}
+	}
+	return sum
+}
+
+// cpuSeconds is the time that a process has taken so far, with its children that have ended.
+func cpuSeconds(pid int) (seconds float64) {
+	const ticksPerSecond, utime, cstime = 100, 11, 14 // fields are counted from after the name
 	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	fields := stat[bytes.LastIndexByte(stat, ')')+1:]
-	return (number(fields, utime) + number(fields, stime)) / ticksPerSecond
+	for field := utime; field <= cstime; field++ {
+		seconds += number(stat[bytes.LastIndexByte(stat, ')')+1:], field) / ticksPerSecond
+	}
+	return seconds
 }
 
 // peakMiB is the most memory that a process has held. The figure that wait
@@ -38,20 +60,12 @@ func number(text []byte, field int) float64 {
 	return unknown
 }
 
-func diskBytes(dir string) float64 {
-	var total int64
-	err := filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
+func diskBytes(dir string) (size float64) {
+	files, _ := os.ReadDir(dir)
+	for _, file := range files {
+		if info, err := file.Info(); err == nil {
+			size += float64(info.Size())
 		}
-		info, err := entry.Info()
-		if err == nil {
-			total += info.Size()
-		}
-		return err
-	})
-	if err != nil {
-		return unknown
 	}
-	return float64(total)
+	return size
 }

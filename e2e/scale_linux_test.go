@@ -7,7 +7,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -104,47 +103,6 @@ func (n *node) fill(events int) {
 	l.senders.Wait()
 }
 
-// BenchmarkBesideHangingEndpoints gives a healthy destination b.N neighbours that
-// hang, each owed 100 of its events, and then sends 200 a second for longer than
-// their timeout.
-func BenchmarkBesideHangingEndpoints(b *testing.B) {
-	onEachStoreB(b, func(b *testing.B, database string) {
-		healthy, hanging := newReceiver(b, nil), newReceiver(b, hang)
-		config := githubConfig(healthy.url)
-		for i := range b.N {
-			config += fmt.Sprintf("\t\t\thang%d: {url: %q, events: [shared]}\n", i, hanging.url)
-		}
-		n := start(b, setup{database: database, config: config, plain: true})
-		p99 := func(name string, events int) float64 {
-			sent, tick := map[string]time.Time{}, time.NewTicker(5*time.Millisecond)
-			defer tick.Stop()
-			names := series(name, events)
-			for _, id := range names {
-				<-tick.C
-				sent[id] = time.Now()
-				n.accept("github", githubEvent(id, "push", loadBody(id)))
-			}
-			healthy.waitFor(names...)
-			var delays []time.Duration
-			for _, r := range healthy.all() {
-				if at, ok := sent[r.id()]; ok {
-					delays = append(delays, r.at.Sub(at))
-				}
-			}
-			slices.Sort(delays)
-			return delays[len(delays)*99/100].Seconds() * 1000
-		}
-
-		b.ReportMetric(p99("alone", 2000), "ms-p99-alone")
-		for _, id := range series("shared", 100) {
-			n.accept("github", githubEvent(id, "shared", loadBody(id)))
-		}
-		b.ReportMetric(p99("beside", 7000), "ms-p99-beside")
-		b.ReportMetric(n.peakMiB(), "MiB")
-		b.ReportMetric(float64(len(hanging.all())), "hung-requests")
-	})
-}
-
 // BenchmarkBacklogForADeadEndpoint piles up b.N deliveries, restarts, and drains them.
 func BenchmarkBacklogForADeadEndpoint(b *testing.B) {
 	onEachStoreB(b, func(b *testing.B, database string) {
@@ -191,19 +149,5 @@ func BenchmarkIdleEndpoints(b *testing.B) {
 		n.signal(syscall.SIGQUIT)
 		n.wait()
 		b.ReportMetric(float64(strings.Count(n.output.String(), "\ngoroutine ")), "goroutines")
-	})
-}
-
-// BenchmarkOneOrderedKey drains b.N deliveries that must go one at a time.
-func BenchmarkOneOrderedKey(b *testing.B) {
-	onEachStoreB(b, func(b *testing.B, database string) {
-		app := newCounter(b)
-		g := declaredTarget(b, database, app.url, "order_by: type")
-		g.pause()
-		g.fill(b.N)
-		began := time.Now()
-		g.resume()
-		app.until(b, b.N)
-		b.ReportMetric(float64(b.N)/time.Since(began).Seconds(), "events/s")
 	})
 }

@@ -1,0 +1,220 @@
+package main
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/belay/belay/internal/installation"
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+)
+
+// A history is the messages of four weeks. Of every ten, six go to one large
+// application, three to a source, and one to any of a hundred small applications.
+// Rare values are only in the first messages, where a search from the newest ends.
+const (
+	minHistory  = 1000
+	historySpan = 28 * 24 * time.Hour
+	smallApps   = 100
+
+	largeApp, historySource = "large", "history"
+	rare, absent            = "rare", "absent"
+	backlogType             = "invoice.voided" // which also waits for a paused endpoint
+	hugeEvent               = "huge"           // an application's uid, and the id of its one event
+	rareMessages            = 40
+)
+
+var (
+	historyTypes = []string{sentType, sentType, sentType, sentType, "invoice.created", "invoice.created", "user.created", "user.updated", "order.shipped", backlogType}
+	nowhere      = slog.New(slog.DiscardHandler)
+)
+
+// eventID is that of the history's nth message, which is the large application's if n ends in 0.
+func eventID(n int) string {
+	sum := sha256.Sum256(strconv.AppendInt(nil, int64(n), 10))
+	return fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16])
+}
+
+// fill gives empty storage a history. Its endpoints are owed nothing that is due.
+func (l *lab) fill(ctx context.Context, s *storage) error {
+	s.filledAt = time.Now().Truncate(time.Second)
+	g, err := l.startBelay(ctx, s, allowLoopback)
+	if err != nil {
+		return err
+	}
+	secret, err := l.furnish(ctx, g)
+	if err := g.explain(errors.Join(err, g.stop())); err != nil {
+		return err
+	}
+	installed, err := installation.Open(ctx, s.config(), nowhere)
+	if err != nil {
+		return err
+	}
+	h := historian{messages: max(l.stored, minHistory), end: s.filledAt, secret: secret, random: rand.New(rand.NewPCG(1, 0))}
+	writers := 1
+	if s.db != nil {
+		writers = 2
+	}
+	err = errors.Join(h.write(ctx, installed.Store, writers, func(done int) {
+		fmt.Fprintf(l.log, "stored %d of %d messages in %.0f s\n", done, h.messages, time.Since(s.filledAt).Seconds())
+	}), installed.Close())
+	if err == nil && s.db != nil {
+		_, err = s.db.conn.Exec(ctx, `VACUUM (ANALYZE)`) // as autovacuum would have done by now
+	}
+	return err
+}
+
+// furnish makes all but the history's messages, and returns the id of the source's secret.
+func (l *lab) furnish(ctx context.Context, g *gateway) (model.ID, error) {
+	sink := httptest.NewServer(http.NotFoundHandler())
+	defer sink.Close()
+	for i := range l.smallApps() {
+		if err := g.createApplication(ctx, fmt.Sprint("small-", i), sink.URL); err != nil {
+			return 0, err
+		}
+	}
+	large, source, url := "/app/"+largeApp, "/source/"+historySource, fmt.Sprintf(`"url":%q`, sink.URL)
+	numbers := strings.Repeat(`{"n":1.0},`, int(min(l.scale, 1)*(2<<20))) // 20 MB
+	for _, call := range [][2]string{
+		{"/event-type", `{"name":"` + sentType + `","description":"An invoice was paid"}`},
+		{"/event-type", `{"name":"` + backlogType + `","description":"An invoice was voided"}`},
+		{"/operational-webhook/endpoint", `{"uid":"main","disabled":true,` + url + `}`},
+		{"/app", `{"name":"No endpoints","uid":"idle"}`},
+		{"/app", `{"name":"Large","uid":"` + largeApp + `"}`},
+		{"/app", `{"name":"One message","uid":"` + hugeEvent + `"}`},
+		{"/app/" + hugeEvent + "/msg", `{"eventType":"large","eventId":"` + hugeEvent + `","payload":{"a":[` + numbers + `0]}}`},
+		{large + "/endpoint", `{"uid":"main",` + url + `}`},
+		{large + "/endpoint", `{"uid":"paused","filterTypes":["` + backlogType + `"],` + url + `}`},
+		{large + "/endpoint/paused/pause", ""},
+		{large + "/endpoint/main/bulk-replay", `{"dryRun":true,"since":"` + time.Now().Add(-time.Hour).Format(time.RFC3339) + `"}`},
+		{"/source", `{"name":"` + historySource + `","provider":"github","secrets":["` + sourceSecret + `"]}`},
+		{source + "/destination", `{"uid":"main",` + url + `}`},
+	} {
+		if err := g.api(ctx, "POST "+call[0], call[1], nil); err != nil {
+			return 0, err
+		}
+	}
+	text, err := g.firstID(ctx, source+"/secret")
+	secret, _ := model.SecretPrefix.Parse(text)
+	return secret, err
+}
+
+func (l *lab) smallApps() int { return min(smallApps, max(l.stored, minHistory)/200) }
+
+// historian invents a history, oldest message first.
+type historian struct {
+	messages int
+	end      time.Time
+	secret   model.ID
+	random   *rand.Rand
+
+	large, source *model.Snapshot
+	small         []*model.Snapshot
+}
+
+// chapter is what one transaction stores.
+type chapter struct {
+	arrivals []*store.Arrival
+	attempts []model.Attempt
+	keys     []store.HeldKey
+}
+
+func (h *historian) write(ctx context.Context, s *store.Store, writers int, progress func(done int)) (err error) {
+	if h.large, err = s.Snapshot(ctx, largeApp); err != nil {
+		return err
+	}
+	if h.source, err = s.Snapshot(ctx, "source."+historySource); err != nil {
+		return err
+	}
+	for {
+		app, err := s.Snapshot(ctx, fmt.Sprint("small-", len(h.small)))
+		if errors.Is(err, store.ErrNotFound) {
+			break
+		} else if err != nil {
+			return err
+		}
+		h.small = append(h.small, app)
+	}
+
+	// Keys go in by the tenth, sorted. All at once, they would pack their index tighter than traffic does.
+	const chapterLength = 5000
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(writers)
+	var keys []store.HeldKey
+	for n := 0; n < h.messages && ctx.Err() == nil; {
+		c := new(chapter)
+		for end := min(n+chapterLength, h.messages); n < end; n++ {
+			h.invent(c, n)
+		}
+		group.Go(func() error { return s.Backfill(ctx, c.arrivals, c.attempts) })
+		if keys = append(keys, c.keys...); len(keys) >= h.messages/10 || n == h.messages {
+			tenth := keys
+			group.Go(func() error { return s.BackfillKeys(ctx, tenth) })
+			if keys = nil; h.messages > 10*chapterLength {
+				progress(n)
+			}
+		}
+	}
+	return group.Wait()
+}
+
+// invent adds the nth message to c.
+func (h *historian) invent(c *chapter, n int) {
+	at := h.end.Add(-historySpan + historySpan/time.Duration(h.messages)*time.Duration(n))
+	m := &model.Message{
+		ID: model.FirstID(at), Nonce: h.random.Int64(), EventID: eventID(n), EventType: historyTypes[h.random.IntN(len(historyTypes))],
+		Payload: &model.Payload{Headers: model.ContentType("application/json"), Body: appendEvent(make([]byte, 0, 1280), n, 768+h.random.IntN(512))},
+	}
+	app := h.large
+	switch {
+	case n%10 == 9:
+		app = h.small[h.random.IntN(len(h.small))]
+	case n%10 >= 6:
+		app, m.SecretID = h.source, h.secret
+		m.Payload.Headers += model.Headers("User-Agent:GitHub-Hookshot/0a1b2c3\nX-Github-Event:" + m.EventType + "\nX-Github-Delivery:" + m.EventID + "\n")
+	case h.random.IntN(5) == 0:
+		m.Channels, m.Tags = []string{"common"}, []string{"common"}
+	}
+	d := model.Delivery{DeliveryID: model.DeliveryID{EndpointID: app.Endpoints[0].ID, MessageID: m.ID}, AppID: app.ID, State: model.Succeeded}
+	statuses := []int{http.StatusOK}
+	switch luck := h.random.IntN(200); {
+	case n < rareMessages/4:
+		m.EventType, m.Channels, m.Tags = rare, []string{rare}, []string{rare}
+	case n < rareMessages/2:
+		m.EventType, d.State, d.Reason, statuses = rare, model.Failed, model.ReasonExhausted, []int{http.StatusNotFound, 0}
+	case n < rareMessages*3/4:
+		d.State, d.Reason, statuses = model.Skipped, model.ReasonDisabled, nil
+	case n < rareMessages:
+		d.State, d.Reason, statuses = model.Canceled, model.ReasonDiscarded, nil
+	case luck == 0:
+		d.State, d.Reason, statuses = model.Failed, model.ReasonExhausted, []int{500, 502, 503, 500, 500, 500, 500, 500, 500, 500}
+	case luck <= 6:
+		statuses = []int{http.StatusServiceUnavailable, http.StatusOK}
+	}
+
+	m.AppID = app.ID
+	arrival := &store.Arrival{Snapshot: app, Message: m, Deliveries: []model.Delivery{d}}
+	if app == h.large && m.EventType == backlogType {
+		d.EndpointID, d.State, d.Reason, d.DueAt, d.Size = app.Endpoints[1].ID, model.Pending, "", at, m.Payload.Size()
+		arrival.Deliveries = append(arrival.Deliveries, d)
+	}
+	c.arrivals = append(c.arrivals, arrival)
+	c.keys = append(c.keys, store.HeldKey{Key: model.NewKey(app.ID, model.EventKey, m.EventID), Message: m.ID})
+	for try, status := range statuses {
+		c.attempts = append(c.attempts, model.Attempt{
+			ID: model.FirstID(at.Add(time.Duration(try+1) * time.Millisecond)), AppID: app.ID, EndpointID: app.Endpoints[0].ID, MessageID: m.ID,
+			URL: app.Endpoints[0].URL, Status: status, Duration: time.Duration(5+h.random.IntN(200)) * time.Millisecond, Response: []byte(http.StatusText(status)),
+		})
+	}
+}

@@ -1,0 +1,68 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"slices"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// Backfill stores a past that never took place, for benchmarks: messages under
+// the IDs that they come with, their deliveries as they stand, and attempts.
+// Nobody is told, and keys are left to [Store.BackfillKeys].
+func (s *Store) Backfill(ctx context.Context, arrivals []*Arrival, attempts []model.Attempt) error {
+	// Of an outcome under a lease that is not held, only the attempt is written.
+	outcomes := make([]Outcome, len(attempts))
+	for i := range attempts {
+		outcomes[i] = Outcome{Delivery: model.Delivery{AppID: attempts[i].AppID}, Attempt: &attempts[i], Lease: model.Lease{Fence: -1}}
+	}
+	s.tally.count(arrivals, outcomes, arrivals[0].Message.ID.Time())
+
+	// Written as traffic, a dead letter would be dated now, and announced.
+	var dead ending
+	for _, a := range arrivals {
+		a.Deliveries = slices.DeleteFunc(a.Deliveries, func(d model.Delivery) bool {
+			if d.State == model.Failed {
+				id := int64(a.Message.ID)
+				dead.deliveries.Add().Int(int64(d.EndpointID)).Int(id).Int(int64(d.AppID)).Int(int64(d.State)).Text(d.Reason).Int(id)
+			}
+			return d.State == model.Failed
+		})
+	}
+	err := s.backend.Batch(ctx, func(b Batch) error {
+		dead.write(b)
+		return s.writeTraffic(b, arrivals, outcomes, nil)
+	})
+	if err != nil {
+		return err
+	}
+	return s.writeRollups(ctx)
+}
+
+// A HeldKey is a key with the message that holds it.
+type HeldKey struct {
+	model.Key
+	Message model.ID
+}
+
+// BackfillKeys stores keys, which it sorts. The more there are at a time, the
+// fewer times each page of their index is written.
+func (s *Store) BackfillKeys(ctx context.Context, keys []HeldKey) error {
+	slices.SortFunc(keys, func(a, b HeldKey) int { return bytes.Compare(a.Hash[:], b.Hash[:]) })
+	for chunk := range slices.Chunk(keys, 20_000) {
+		var rows Rows
+		for i := range chunk {
+			k := &chunk[i]
+			rows.Add().Blob(k.Hash[:]).Int(int64(k.Message)).Int(int64(model.FirstID(k.Message.Time().Add(k.Lifetime))))
+		}
+		err := s.backend.Batch(ctx, func(b Batch) error {
+			b.Exec(`INSERT INTO belay.dedupe_keys (hash, message_id, expires_id) VALUES ($1, $2, $3)`, &rows, nil)
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
