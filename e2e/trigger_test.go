@@ -106,11 +106,11 @@ func TestTriggerSendsTheUsersOwnBytesAndReportsTheAnswer(t *testing.T) {
 	trigger := func(args ...string) offlineResult {
 		return offline{stdin: awkwardJSON}.run(t, append([]string{"trigger", "--secret", githubSecret, "--provider", "github"}, args...)...)
 	}
-	trigger("--body", "-", "--id", "mine", "-H", "X-Extra: 1", "star", app.url+"/?a=%7e").want(t, 0, "Sent star mine: 200")
+	trigger("--body", "-", "--id", "mine", "-H", "Host: shop.example.com", "star", app.url+"/?a=%7e").want(t, 0, "Sent star mine: 200")
 	got := app.wait(1)[0]
 	equal(t, "body", got.body, awkwardJSON)
 	equal(t, "signature", got.Header.Get("X-Hub-Signature-256"), githubEvent("", "", awkwardJSON).header.Get("X-Hub-Signature-256"))
-	equal(t, "the rest", got.id()+got.Header.Get("X-Extra")+got.RequestURI, "mine1/?a=%7e")
+	equal(t, "the rest", got.id()+" "+got.Host+got.RequestURI, "mine shop.example.com/?a=%7e")
 
 	trigger(app.url+"/refuse").want(t, 1, "418", `no \x1b[2J thanks`)
 	trigger(app.url+"/moved").want(t, 1, "follow no redirect")

@@ -247,7 +247,7 @@ func (r *run) unicode() Result {
 	if e.IsForm() {
 		e = e.WithText(url.QueryEscape(text))
 	} else {
-		e = e.WithText(text+` \u00e9 \ud83c\udf89 \/`)
+		e = e.WithText(text + ` \u00e9 \ud83c\udf89 \/`)
 	}
 	return r.wantAccepted(r.genuine(e), rawBody+"Do not decode it as anything but UTF-8, normalize it, or parse it and write it again.")
 }

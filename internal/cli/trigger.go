@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -175,8 +176,9 @@ func (flags *triggerFlags) event(notes io.Writer, scheme signature.Scheme, event
 func printRawRequest(to url.URL, r signature.Request) error {
 	_, to.RawQuery, _ = strings.Cut(r.URL, "?")
 	r.Header.Set("Content-Length", strconv.Itoa(len(r.Body)))
+	r.Header.Set("Host", cmp.Or(r.Header.Get("Host"), to.Host))
 	var raw bytes.Buffer
-	fmt.Fprintf(&raw, "%s %s://%s%s HTTP/1.1\r\nHost: %[3]s\r\n", r.Method, to.Scheme, to.Host, to.RequestURI())
+	fmt.Fprintf(&raw, "%s %s://%s%s HTTP/1.1\r\n", r.Method, to.Scheme, to.Host, to.RequestURI())
 	writeHeaderLines(&raw, r.Header, "\r\n")
 	fmt.Fprintf(&raw, "\r\n%s", r.Body)
 	text := raw.String()

@@ -2,6 +2,7 @@ package samples
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -82,6 +83,7 @@ func Post(ctx context.Context, receiver url.URL, r signature.Request, timeout ti
 	}
 	// A fresh connection cannot have been closed by the receiver's last crash.
 	request.Header, request.Close = r.Header, true
+	request.Host = cmp.Or(r.Header.Get("Host"), request.Host)
 	client := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	began := time.Now()
 	response, err := client.Do(request)
