@@ -8,8 +8,8 @@ import (
 
 const (
 	// budgetSize is the memory for all bodies being read or stored. Large ones
-	// leave a fifth of it to ordinary events.
-	budgetSize = 160 << 20
+	// leave a fifth of it to ordinary events, and the largest that can be allowed fits.
+	budgetSize = 96 << 20
 	// memoryWait is how long an upload waits for memory before it is refused.
 	memoryWait = 5 * time.Second
 

@@ -31,6 +31,8 @@ func (b *Backend) Batch(ctx context.Context, write func(store.Batch) error) erro
 			tx.Exec(`PRAGMA cache_size = -20480`, once, nil)
 			tx.conn.busy = true
 		}
+		// Another connection must be open, as the last to close would copy and remove the log.
+		tx.conn.bloated = tx.largest >= bloating && b.checkpointer.db.PingContext(ctx) == nil
 		return tx.end(once)
 	})
 }
@@ -48,6 +50,7 @@ func (b *Backend) Look(ctx context.Context, read func(store.Batch)) error {
 		once := new(store.Rows).Add()
 		queries.Exec(`BEGIN`, once, nil)
 		read(queries)
+		queries.conn.bloated = queries.largest >= bloating
 		return queries.end(once)
 	})
 }
@@ -55,6 +58,7 @@ func (b *Backend) Look(ctx context.Context, read func(store.Batch)) error {
 type batch struct {
 	conn    *conn
 	stepped int // rows
+	largest int // of the values read or written, in bytes
 	err     error
 }
 
@@ -90,6 +94,7 @@ func (b *batch) Load(statement string, rows *store.Rows, found func([]int64, [][
 			for i := range columns {
 				if kind := stmt.ColumnType(i); kind == sqlite3.TEXT || kind == sqlite3.BLOB {
 					blobs = append(blobs, stmt.ColumnBlob(i, nil))
+					b.largest = max(b.largest, len(blobs[len(blobs)-1]))
 				} else {
 					values = append(values, stmt.ColumnInt64(i))
 				}
@@ -111,14 +116,14 @@ func (b *batch) each(statement string, rows *store.Rows, run func(*sqlite3.Stmt)
 		return
 	}
 	for row := 0; row < rows.Len && b.err == nil; row++ {
-		if b.err = bind(stmt, rows.Columns, row); b.err == nil {
+		if b.err = b.bind(stmt, rows.Columns, row); b.err == nil {
 			b.err = run(stmt)
 		}
 	}
 	b.err = errors.Join(b.err, stmt.ClearBindings()) // or it would keep the last body
 }
 
-func bind(stmt *sqlite3.Stmt, columns []store.Column, row int) (err error) {
+func (b *batch) bind(stmt *sqlite3.Stmt, columns []store.Column, row int) (err error) {
 	for i := 0; i < len(columns) && err == nil; i++ {
 		switch c := &columns[i]; {
 		case c.Ints != nil:
@@ -127,6 +132,7 @@ func bind(stmt *sqlite3.Stmt, columns []store.Column, row int) (err error) {
 			err = stmt.BindText(i+1, c.Texts[row])
 		default:
 			err = stmt.BindBlob(i+1, c.Blobs[row])
+			b.largest = max(b.largest, len(c.Blobs[row]))
 		}
 	}
 	return err

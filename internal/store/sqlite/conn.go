@@ -13,6 +13,10 @@ import (
 // maxPrepared is well above the number of statements that the store has.
 const maxPrepared = 512
 
+// bloating is the size of a value after which a connection is closed. It would
+// never give back the memory that it needed, and seldom use it for the next one.
+const bloating = 4 << 20
+
 // A connector opens connections that keep their prepared statements. Preparing
 // one costs several times as much as a lookup by key.
 type connector struct {
@@ -49,9 +53,13 @@ type baseConn interface {
 type conn struct {
 	baseConn
 	busy     bool // its cache has been enlarged
+	bloated  bool
 	prepared map[string]*stmt
 	stepped  map[string]*sqlite3.Stmt // those of batches, by their text as the store wrote it
 }
+
+// IsValid implements [driver.Validator].
+func (c *conn) IsValid() bool { return !c.bloated && c.baseConn.IsValid() }
 
 type baseStmt interface {
 	driver.Stmt

@@ -2,6 +2,8 @@ package sqlite
 
 import (
 	"errors"
+	"sync"
+	"sync/atomic"
 
 	"github.com/ncruces/go-sqlite3/vfs"
 )
@@ -24,21 +26,26 @@ type gathering struct{ vfs.VFSFilename }
 func (g gathering) OpenFilename(name *vfs.Filename, flags vfs.OpenFlag) (vfs.File, vfs.OpenFlag, error) {
 	file, opened, err := g.VFSFilename.OpenFilename(name, flags)
 	if err == nil && flags&vfs.OPEN_WAL != 0 {
-		file = &logFile{File: file}
+		sound, _ := soundLogs.LoadOrStore(name.String(), new(atomic.Bool))
+		file = &logFile{File: file, sound: sound.(*atomic.Bool)}
 	}
 	return file, opened, err
 }
+
+// soundLogs has each logFile.sound by its path, since it outlasts a connection.
+var soundLogs sync.Map
 
 type logFile struct {
 	vfs.File
 	gathered []byte
 	offset   int64
-	// What was in the log when it was opened has been written again, and then synced.
-	rewritten, sound bool
+	// The log is sound once what another process left in it has been rewritten and synced.
+	rewritten bool
+	sound     *atomic.Bool
 }
 
 func (f *logFile) WriteAt(p []byte, offset int64) (int, error) {
-	if !f.sound && !f.rewritten {
+	if !f.sound.Load() && !f.rewritten {
 		if err := f.rewrite(offset); err != nil {
 			return 0, err
 		}
@@ -85,7 +92,10 @@ func (f *logFile) Sync(flags vfs.SyncFlag) error {
 		return err
 	}
 	err := f.File.Sync(flags)
-	f.sound, f.rewritten = f.sound || f.rewritten && err == nil, false
+	if f.rewritten && err == nil {
+		f.sound.Store(true)
+	}
+	f.rewritten = false
 	return err
 }
 
