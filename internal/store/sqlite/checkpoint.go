@@ -32,13 +32,14 @@ type checkpointer struct {
 	done   chan struct{} // nil unless a copy has been started
 	pages  int           // in the log at the last commit
 	copied int           // of those, the ones that do not count toward the next copy
+	waitAt int           // the size at which the writer next waits for readers, if it has done so in vain
 }
 
 // afterCommit is the writer's hook. A copy that fails harms nothing and is
 // tried again, so no error fails the commit.
 func (c *checkpointer) afterCommit(writer *sqlite3.Conn, schema string, pages int) error {
 	if pages < c.pages {
-		c.copied = 0 // the log has started again
+		c.copied, c.waitAt = 0, 0 // the log has started again
 	}
 	c.pages = pages
 	if c.done == nil {
@@ -61,9 +62,10 @@ func (c *checkpointer) afterCommit(writer *sqlite3.Conn, schema string, pages in
 	select {
 	case <-c.done:
 		mode := sqlite3.CHECKPOINT_PASSIVE
-		if pages >= overdue*c.every {
-			// Reads that keep overlapping would never let it start again.
-			mode = sqlite3.CHECKPOINT_RESTART
+		if pages >= max(overdue*c.every, c.waitAt) {
+			// Reads that keep overlapping would never let it start again. But one that
+			// is long, as a backup's is, must not cost a wait at every try.
+			mode, c.waitAt = sqlite3.CHECKPOINT_RESTART, pages+c.every
 			_ = writer.BusyTimeout(readerPatience)
 			defer func() { _ = writer.BusyTimeout(time.Minute) }()
 		}
