@@ -33,7 +33,7 @@ func TestWorkThatIsHeldBackIsNotCountedAsLate(t *testing.T) {
 		} {
 			endpoints = append(endpoints, r.endpoint(nil, settings))
 		}
-		listener := &model.Endpoint{AppID: r.app(0).ID, UID: "listen.laptop", EndpointSettings: model.EndpointSettings{Pull: true}}
+		listener := &model.Endpoint{AppID: r.app(0).ID, EndpointSettings: model.EndpointSettings{Pull: true, ExpiresAt: time.Now().Add(time.Hour)}}
 		r.put(listener)
 		endpoints = append(endpoints, listener)
 		time.Sleep(time.Second)

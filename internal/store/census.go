@@ -20,7 +20,7 @@ func (s *Store) Census(ctx context.Context) (c model.Census, _ error) {
 	c.Restored = restore.Paused()
 	now := time.Now()
 	_, err = collect(ctx, s.session, func(row scanner) (struct{}, error) { return struct{}{}, addQueue(&c, row, restore, now) },
-		`SELECT p.n, p.due_at, coalesce(e.uid, ''), e.settings, a.settings, a.source IS NOT NULL OR a.id = $1,
+		`SELECT p.n, p.due_at, e.settings, a.settings, a.source IS NOT NULL OR a.id = $1,
 			coalesce(h.failing_since, 0), coalesce(h.opened_at, 0), coalesce(h.slowed_until, 0)
 		FROM (SELECT endpoint_id, count(*) AS n, min(due_at) AS due_at FROM belay.pending GROUP BY endpoint_id) p
 		JOIN belay.endpoints e ON e.id = p.endpoint_id AND e.deleted + 0 = 0
@@ -48,7 +48,7 @@ func addQueue(c *model.Census, row scanner, restore model.Restore, now time.Time
 	var settings, appSettings []byte
 	var operators bool
 	var e model.Endpoint
-	if err := row.Scan(&length, &dueAt, &e.UID, &settings, &appSettings, &operators, &failingSince, &openedAt, &slowedUntil); err != nil {
+	if err := row.Scan(&length, &dueAt, &settings, &appSettings, &operators, &failingSince, &openedAt, &slowedUntil); err != nil {
 		return err
 	}
 	var app model.ApplicationSettings
