@@ -58,7 +58,7 @@ func (n *node) isPaused(id string) {
 	n.awaitOutput("delivery is paused after a restore")
 	contains(n.t, n.api("GET", "/api/v1/restore", "").body, `"paused":true`)
 	contains(n.t, n.api("GET", "/api/v1/app/source.github/msg/"+id+"/endpoint", "").body, "restored from a backup")
-	contains(n.t, n.api("GET", "/metrics", "").body, "\nbelay_delivery_paused 1\n")
+	contains(n.t, n.api("GET", "/metrics", "").body, `belay_delivery_paused{reason="restore"} 1`)
 	equal(n.t, "readiness", n.api("GET", "/readyz", "").status, http.StatusOK)
 }
 
@@ -121,7 +121,9 @@ func TestADatabaseThatOtherToolsRestoredIsPausedByAsOf(t *testing.T) {
 		worker.emit("job")
 		contains(t, n.upkeep(0, "resume"), "never been restored")
 		contains(t, n.upkeep(1, "restore", "--as-of", "1h"), "only a stopped installation")
+		n.issueOnce("read")
 		n.stop()
+		n.alter(`UPDATE belay.answers SET expires_at = 1`)
 		contains(t, n.upkeep(2, "restore", "--as-of", "2999-01-01"), "in the past")
 		contains(t, n.upkeep(2, "restore"), "--as-of")
 		contains(t, n.upkeep(0, "restore", "--as-of", "2020-01-31T12:00:00Z"), "back at 2020-01-31T12:00:00Z")
@@ -145,6 +147,7 @@ func TestADatabaseThatOtherToolsRestoredIsPausedByAsOf(t *testing.T) {
 		contains(t, n.browse("/ui/", session, nil).body, "Delivery is paused", "2020-01-31", `href="./resume"`)
 		contains(t, n.browse("/ui/resume", session, nil).body, "revoked or rotated")
 		equal(t, "requests while paused", len(app.all()), 0)
+		equal(t, "expired rows while paused", n.count("answers"), 1)
 		equal(t, "endpoints that keep a hold", n.count(`endpoints WHERE settings LIKE '%9999-12-31%'`), 1)
 
 		up.Store(true)
@@ -153,6 +156,7 @@ func TestADatabaseThatOtherToolsRestoredIsPausedByAsOf(t *testing.T) {
 		worker.through(nodes[len(nodes)-1]).pull(`"waitSeconds":5`, "job")
 		n.awaitCount("pending", 2) // the lease, and what its own pause holds
 		equal(t, "requests", len(app.all()), len(nodes)+1)
+		n.awaitCount("answers", 0)
 	})
 }
 

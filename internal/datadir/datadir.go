@@ -57,6 +57,7 @@ func (d Dir) Lock() (unlock func() error, err error) {
 	case !held:
 		return nil, fmt.Errorf("%w %s: stop it, or give this one its own data_dir", ErrInUse, d)
 	}
+	d.giveToOwner(lock.Path())
 	_ = d.removeDrafts() // they only take room
 	return lock.Unlock, nil
 }
@@ -74,7 +75,7 @@ func (d Dir) SaveSecret(name, text string) error {
 	if err := d.create(); err != nil {
 		return err
 	}
-	draft, err := NewDraft(d.Path(name))
+	draft, err := d.Draft(name)
 	if err != nil {
 		return err
 	}

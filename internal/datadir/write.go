@@ -26,6 +26,15 @@ func NewDraft(path string) (*Draft, error) {
 	return &Draft{file, path}, err
 }
 
+// Draft is NewDraft for one of the directory's own files.
+func (d Dir) Draft(name string) (*Draft, error) {
+	draft, err := NewDraft(d.Path(name))
+	if err == nil {
+		d.giveToOwner(draft.Name())
+	}
+	return draft, err
+}
+
 // Replace puts the file at its path, in place of any that is there.
 func (d *Draft) Replace() error { return d.finish(os.Rename) }
 
@@ -95,9 +104,10 @@ func (d Dir) Preserve(in Dir, names ...string) error {
 	if err := in.create(); err != nil {
 		return err
 	}
+	d.giveToOwner(string(in))
 	for _, name := range names {
 		if from := d.Path(name); Exists(from) && os.Link(from, in.Path(name)) != nil {
-			if err := copyFile(from, in.Path(name)); err != nil {
+			if err := in.copyIn(from, name); err != nil {
 				return err
 			}
 		}
@@ -105,13 +115,13 @@ func (d Dir) Preserve(in Dir, names ...string) error {
 	return syncDir(string(in))
 }
 
-func copyFile(from, to string) error {
+func (d Dir) copyIn(from, name string) error {
 	source, err := os.Open(from)
 	if err != nil {
 		return err
 	}
 	defer source.Close()
-	draft, err := NewDraft(to)
+	draft, err := d.Draft(name)
 	if err != nil {
 		return err
 	}

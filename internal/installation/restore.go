@@ -58,7 +58,7 @@ func Restore(ctx context.Context, cfg *config.Config, o RestoreOptions) (r Resto
 		if err := o.mayReplace(dir, key); err != nil {
 			return err
 		}
-		draft, err := datadir.NewDraft(dir.Path(datadir.Database))
+		draft, err := dir.Draft(datadir.Database)
 		if err != nil {
 			return err
 		}

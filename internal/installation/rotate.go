@@ -122,13 +122,12 @@ func settleRotation(ctx context.Context, dir datadir.Dir, log *slog.Logger) erro
 
 // scrub rewrites the database, in whose free space the old key's work would stay.
 func scrub(ctx context.Context, dir datadir.Dir) error {
-	path := dir.Path(datadir.Database)
-	draft, err := datadir.NewDraft(path)
+	draft, err := dir.Draft(datadir.Database)
 	if err != nil {
 		return err
 	}
 	defer draft.Discard()
-	if err := sqlite.Rewrite(ctx, path, draft.File); err != nil {
+	if err := sqlite.Rewrite(ctx, dir.Path(datadir.Database), draft.File); err != nil {
 		return err
 	}
 	return replaceDatabase(dir, draft)
