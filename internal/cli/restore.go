@@ -48,7 +48,7 @@ Exit 0: restored. 1: it failed or was refused. 2: the arguments are unusable.`,
 		},
 	}
 	f := cmd.Flags()
-	f.StringVar(&options.KeyFile, "master-key-file", "", "the backup's master key, to copy to the data directory; a `file` is needed unless it is there, or in BELAY_MASTER_KEY")
+	f.StringVar(&options.KeyFile, "master-key-file", "", "a `file` with the backup's master key, unless that is in the data directory or in BELAY_MASTER_KEY")
 	f.BoolVar(&options.Force, "force", false, "set aside an installation that is in the data directory")
 	f.StringVar(&asOf, "as-of", "", "the `time` that the database has gone back to, or an earlier one: 6h, 2030-01-31 or 2030-01-31T12:00:00Z")
 	u.addFlags(cmd)
