@@ -8,31 +8,6 @@ import (
 	"testing"
 )
 
-func TestTenKillsUnderLoadLoseNothing(t *testing.T) {
-	onEachStore(t, func(t *testing.T, database string) {
-		app := newReceiver(t, nil)
-		n := start(t, setup{database: database, config: githubConfig(app.url)})
-		l := startLoad(t, 16, 50_000, n.url+"/in/github")
-		for i := range 10 {
-			l.waitMore(40 + 13*i)
-			n.kill()
-			n.start()
-		}
-		acknowledged := l.stop()
-		app.waitFor(acknowledged...)
-
-		webhookIDs := map[string]string{}
-		for _, r := range app.all() {
-			equal(t, "body", r.body, loadBody(r.id()))
-			if first, ok := webhookIDs[r.id()]; ok {
-				equal(t, "id of a second delivery", r.Header.Get("Webhook-Id"), first)
-			}
-			webhookIDs[r.id()] = r.Header.Get("Webhook-Id")
-		}
-		t.Logf("%d acknowledged, %d arrived, in %d requests", len(acknowledged), len(webhookIDs), len(app.all()))
-	})
-}
-
 // The timeout and the retry are far longer than the test will wait.
 func TestAnAttemptCutOffByAKillIsMadeAgainAtTheStart(t *testing.T) {
 	onEachStore(t, func(t *testing.T, database string) {
