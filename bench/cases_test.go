@@ -86,6 +86,7 @@ func TestTheRealBinary(t *testing.T) {
 			t.Errorf("the store was filled anew: %v", err)
 		}
 	})
+	t.Run("serves the history's rare and common values", func(t *testing.T) { checkHistory(t, built.binary) })
 	t.Run("is profiled", func(t *testing.T) {
 		o, err := parseOptions([]string{"-binary", built.binary, "-dir", t.TempDir(), "-runs", "1", "-scale", "0.002", "-run", "sqlite/ingress$"})
 		if o.profile = t.TempDir(); err == nil {

@@ -105,11 +105,12 @@ func declareSource(ctx context.Context, r *run) error {
 	fmt.Fprintf(&config, "%ssources:\n  %s:\n    provider: github\n    secrets: [%q]\n    destinations:\n", r.config, r.mailbox, sourceSecret)
 	for i := range r.endpoints {
 		reach := fmt.Sprintf("url: %q", r.receiver.url(i))
-		if r.pullers > 0 {
+		switch {
+		case r.pullers > 0:
 			reach = "pull: true"
-		} else if r.tls {
+		case r.tls:
 			reach += fmt.Sprintf(", tls: {ca_file: %q}", r.receiver.caFile)
-		} else if r.hanging > 0 {
+		case r.hanging > 0:
 			reach += ", events: [push]"
 		}
 		fmt.Fprintf(&config, "      e%d: {%s}\n", i, strings.TrimSuffix(reach+", "+r.settings, ", "))

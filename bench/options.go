@@ -13,6 +13,8 @@ import (
 	"time"
 )
 
+const defaultPatience = 30 * time.Second
+
 type options struct {
 	cases         []benchCase
 	list, verbose bool
@@ -36,7 +38,7 @@ type options struct {
 }
 
 func parseOptions(args []string) (options, error) {
-	o := options{patience: 30 * time.Second, log: os.Stderr}
+	o := options{patience: defaultPatience, log: os.Stderr}
 	// The temporary directory is often in memory, where a sync costs nothing.
 	const onDisk = "/var/tmp"
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
