@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"regexp"
 	"testing"
 )
 
@@ -33,17 +32,4 @@ func TestAMistakeInAContractOrASecretNamesItsLineAndCure(t *testing.T) {
 	}
 	_, err := load(t, "tls: {cert_file: a.pem}", Flags{}, nil)
 	wantMistake(t, err, "tls.key_file", "is required")
-}
-
-func TestTheExamplesOfContractsAndRotationLoad(t *testing.T) {
-	manual := readManual(t, "contracts.md") + readManual(t, "rotation.md")
-	variables := env{}
-	for _, name := range regexp.MustCompile(`\$\{(\w+)\}`).FindAllStringSubmatch(manual, -1) {
-		variables[name[1]] = "secret-" + name[1]
-	}
-	examples := regexp.MustCompile("(?s)```yaml\r?\n(sources:.*?)```").FindAllStringSubmatch(manual, -1)
-	equal(t, len(examples), 3)
-	for _, example := range examples {
-		mustLoad(t, example[1], Flags{}, variables)
-	}
 }

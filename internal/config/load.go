@@ -195,7 +195,7 @@ func (l *loader) readFile(sources func(node)) {
 		fields := l.settingFields("")
 		fields["sources"] = sources
 		l.fields(root, fields)
-		if l.old != nil && l.old.File != "" {
+		if l.old != nil {
 			l.checkNotCutShort(root)
 		}
 	}

@@ -146,6 +146,8 @@ func TestFileAsEditorsSaveItReadsLikeACleanOne(t *testing.T) {
 		"BOM":             "\ufeff" + sample,
 		"UTF-16":          "\xff\xfe" + strings.Join(strings.Split(sample, ""), "\x00") + "\x00",
 		"trailing blanks": strings.ReplaceAll(sample, "\n", " \t\n"),
+		"capitals":        strings.NewReplacer("Stripe", "STRIPE", ": hmac", ": HMAC").Replace(sample),
+		"all at once":     "\ufeff" + strings.NewReplacer("\n", "  \r\n", "Stripe", "STRIPE").Replace(sample),
 		"no final break":  strings.TrimSpace(sample),
 		"markers":         "# top\n---\n" + sample + "...\n",
 		"directive":       "%YAML 1.2\n---\n" + sample,
@@ -248,21 +250,6 @@ func readManual(t *testing.T, name string) string {
 		t.Fatal(err)
 	}
 	return string(data)
-}
-
-func TestManualsExamplesLoad(t *testing.T) {
-	manual := readManual(t, "configuration.md") + readManual(t, "providers.md")
-	examples := regexp.MustCompile("(?s)```yaml\r?\n(.*?)```").FindAllStringSubmatch(manual, -1)
-	if len(examples) == 0 {
-		t.Fatal("no examples found")
-	}
-	for _, example := range examples {
-		e := env{}
-		for _, m := range reference.FindAllStringSubmatch(example[1], -1) {
-			e[m[1]] = signingSecret
-		}
-		mustLoad(t, example[1], Flags{}, e)
-	}
 }
 
 func TestManualListsEverySetting(t *testing.T) {

@@ -55,13 +55,3 @@ func TestAMistakeUnderReconcileIsNamedWithoutItsCredential(t *testing.T) {
 		}
 	}
 }
-
-func TestTheReconciliationManualsExamplesLoad(t *testing.T) {
-	_, example, _ := strings.Cut(readManual(t, "reconciliation.md"), "```yaml")
-	example, _, _ = strings.Cut(example, "```")
-	e := env{}
-	for _, m := range reference.FindAllStringSubmatch(example, -1) {
-		e[m[1]] = "SECRET"
-	}
-	equal(t, len(mustLoad(t, example, Flags{}, e).Sources), 3)
-}

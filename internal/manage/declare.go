@@ -108,10 +108,10 @@ func (c *declarer) destinations(ctx context.Context, app *model.Application, des
 		verb, detail := "create", describe(&e)
 		if old != nil {
 			inherit(&e, old)
-			if reflect.DeepEqual(&e, old) {
+			if verb, detail = "update", endpointFields(old).changedIn(endpointFields(&e)); detail == "" {
 				continue
 			}
-			if verb, detail = "update", endpointFields(old).changedIn(endpointFields(&e)); e.URL != old.URL {
+			if e.URL != old.URL {
 				detail += "; now " + describe(&e)
 			}
 		} else if len(e.Secrets) == 0 {

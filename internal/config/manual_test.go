@@ -1,0 +1,97 @@
+package config
+
+import (
+	"encoding/pem"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+var (
+	yamlExample = regexp.MustCompile("(?s)```ya?ml\r?\n(.*?)```")
+	// An example of another program's file says so by its first key.
+	foreignExample = regexp.MustCompile(`^(#.*\n)*(rule_files|scrape_configs|services|apiVersion):`)
+	namedFile      = regexp.MustCompile(`[\w./-]+\.(pem|svg|png)\b|\$\{file:[^}]+\}`)
+)
+
+// whole puts an example of a source's or a destination's keys into a file.
+func whole(example string) string {
+	lines := strings.Split(strings.TrimSpace(example), "\n")
+	switch key, _, _ := strings.Cut(example, ":"); key {
+	case "destinations":
+		return source(append(lines, "provider: none")...)
+	case "order_by", "filter", "retry":
+		return destination(lines...)
+	}
+	return example
+}
+
+func TestEveryExampleInTheManualLoads(t *testing.T) {
+	server := httptest.NewTLSServer(nil)
+	server.Close()
+	dir := t.TempDir()
+	write(t, filepath.Join(dir, "a.pem"), string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+	write(t, filepath.Join(dir, "a.svg"), "<svg/>")
+	standIn := func(name string) string {
+		switch filepath.Ext(name) {
+		case ".pem":
+			return filepath.Join(dir, "a.pem")
+		case ".svg", ".png":
+			return filepath.Join(dir, "a.svg")
+		}
+		return signingSecret
+	}
+	lookup := func(name string) (string, bool) {
+		switch {
+		case name == masterKeyVariable:
+			return masterKey, true
+		case strings.HasPrefix(name, "BELAY_"):
+			return "", false
+		case strings.HasSuffix(name, "_DATABASE_URL"):
+			return "postgres://db/shop", true
+		case strings.HasSuffix(name, "_API_KEY"):
+			return "rk_test_1", true
+		case strings.HasSuffix(name, "_ID"):
+			return "8PT597110X687430L", true
+		}
+		return signingSecret, true
+	}
+
+	pages, err := filepath.Glob("../../docs/*.md")
+	equal(t, err, nil)
+	loaded := 0
+	for _, page := range append(pages, "../../README.md") {
+		text, err := os.ReadFile(page)
+		equal(t, err, nil)
+		for _, match := range yamlExample.FindAllStringSubmatch(string(text), -1) {
+			if foreignExample.MatchString(match[1]) {
+				continue
+			}
+			loaded++
+			in := Input{Text: []byte(namedFile.ReplaceAllStringFunc(whole(match[1]), standIn)), LookupEnv: lookup}
+			if _, err := in.Load(); err != nil {
+				t.Errorf("%s: %v\nin:\n%s", page, err, match[1])
+			}
+		}
+	}
+	if loaded < 20 {
+		t.Errorf("only %d examples were found", loaded)
+	}
+}
+
+func TestManualNamesEverySettingThatNeedsARestart(t *testing.T) {
+	_, table, _ := strings.Cut(readManual(t, "configuration.md"), "| Needs a restart |")
+	table, _, _ = strings.Cut(table, "\n\n")
+	for _, s := range settings {
+		// These cannot change under belay serve, or only by being turned on or off.
+		if s.envOnly || s.key == "admin_url" || s.key == "tls.cert_file" {
+			continue
+		}
+		if listed := strings.Contains(table, "`"+s.key+"`"); listed != (s.fixed != nil) {
+			t.Errorf("%s: listed is %v", s.key, listed)
+		}
+	}
+}
