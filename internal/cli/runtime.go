@@ -14,6 +14,9 @@ const (
 	// Under load the heap may grow by a second's allocations between collections, up to these.
 	maxHeadroom  = 128 << 20
 	maxGCPercent = 500
+	// Garbage may not take the runtime past this, or past a quarter more than is in
+	// use. With SQLite's own memory, a flood of large bodies then fits in 512 MiB.
+	softLimit = 288 << 20
 )
 
 // tuneRuntime adjusts the Go runtime to a server, where the environment does not
@@ -26,6 +29,28 @@ func tuneRuntime(ctx context.Context) {
 	}
 	if os.Getenv("GOGC") == "" {
 		go paceCollector(ctx)
+	}
+	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+		go limitGarbage(ctx)
+	}
+}
+
+// limitGarbage keeps the memory limit above what is in use, since the collector
+// would otherwise run without a pause.
+func limitGarbage(ctx context.Context) {
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
+	for limit := int64(0); ; {
+		metrics.Read(samples)
+		inUse := int64(samples[0].Value.Uint64() + samples[1].Value.Uint64())
+		if wanted := max(softLimit, inUse+inUse/4); wanted != limit {
+			limit = wanted
+			debug.SetMemoryLimit(limit)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(tuneEvery):
+		}
 	}
 }
 
