@@ -34,7 +34,7 @@ func (g *Gateway) wire(cfg *config.Config) (*wiring, error) {
 		PublicURL: cfg.PublicURL, MaxBody: cfg.MaxBody, Refusals: g.refusals, TrustedProxies: cfg.TrustedProxies,
 	})
 	calls := api.New(manager, g.log, api.Options{
-		PublicURL: cfg.PublicURL, MaxPayload: cfg.MaxBody, TrustedProxies: cfg.TrustedProxies,
+		PublicURL: cfg.PublicURL, MaxPayload: cfg.MaxBody, Split: cfg.SeparateAdmin(), TrustedProxies: cfg.TrustedProxies,
 		RefusedSend: func(err error) { g.refusedSend(metrics.API, err) },
 	})
 	pages := web.New(manager, g.log, web.Options{

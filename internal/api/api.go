@@ -22,6 +22,7 @@ const prefix = "/api/v1"
 type Options struct {
 	PublicURL  string // without a trailing slash
 	MaxPayload int64
+	Split      bool // the admin's routes have an address of their own
 
 	// RefusedSend, if set, is told why a call to send a message was refused.
 	RefusedSend    func(error)
@@ -43,10 +44,10 @@ type Handler struct {
 func New(m *manage.Manager, log *slog.Logger, options Options) *Handler {
 	h := &Handler{
 		manager: m, log: log, options: options, mux: http.NewServeMux(),
-		sends: newBodies(options.MaxPayload+smallBody, 128<<20), settings: newBodies(maxSettingsBody, 16<<20),
+		sends: newBodies(options.MaxPayload+smallBody, 64<<20), settings: newBodies(maxSettingsBody, 16<<20),
 	}
 	h.huma = humago.New(h.mux, huma.Config{
-		OpenAPI:                      newDocument(options.PublicURL),
+		OpenAPI:                      newDocument(options),
 		Formats:                      huma.DefaultFormats,
 		Transformers:                 []huma.Transformer{restateQueryErrors},
 		RejectUnknownQueryParameters: true,

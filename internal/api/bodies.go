@@ -7,9 +7,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/belay/belay/internal/model"
 )
 
 const (
@@ -17,6 +20,12 @@ const (
 	// A small body is read without asking for memory.
 	smallBody  = 64 << 10
 	memoryWait = 5 * time.Second
+	// Claiming a long body gets a sender no more than this until it has sent some.
+	firstStep = 4 << 10
+
+	bodyTimeout = 60 * time.Second
+	// bodyPause is the longest that a sender may send nothing.
+	bodyPause = 10 * time.Second
 )
 
 var errNoMemory = errors.New("too many large bodies are being read")
@@ -39,10 +48,14 @@ func (b *bodies) read(w http.ResponseWriter, r *http.Request) (_ []byte, release
 	if r.ContentLength > b.limit {
 		return nil, release, b.explain(&http.MaxBytesError{})
 	}
-	body := http.MaxBytesReader(w, r.Body, b.limit)
-	buffer := bytes.NewBuffer(make([]byte, 0, min(r.ContentLength, smallBody)+bytes.MinRead+1))
-	if n, err := buffer.ReadFrom(io.LimitReader(body, smallBody)); err != nil || n < smallBody {
-		return buffer.Bytes(), release, b.explain(err)
+	body := &timedBody{http.MaxBytesReader(w, r.Body, b.limit), http.NewResponseController(w), time.Now().Add(bodyTimeout)}
+	buffer := new(bytes.Buffer)
+	for _, step := range [...]int64{firstStep, smallBody} {
+		had := int64(buffer.Len())
+		buffer.Grow(int(max(min(r.ContentLength, step)-had, 0)) + bytes.MinRead + 1)
+		if n, err := buffer.ReadFrom(io.LimitReader(body, step-had)); err != nil || had+n < step {
+			return buffer.Bytes(), release, b.explain(err)
+		}
 	}
 
 	size := r.ContentLength
@@ -59,11 +72,29 @@ func (b *bodies) read(w http.ResponseWriter, r *http.Request) (_ []byte, release
 	return buffer.Bytes(), func() { b.memory.Release(size) }, b.explain(err)
 }
 
+// A timedBody gives up on a sender who pauses, or who takes too long in all.
+type timedBody struct {
+	body       io.Reader
+	controller *http.ResponseController
+	end        time.Time
+}
+
+func (t *timedBody) Read(p []byte) (int, error) {
+	_ = t.controller.SetReadDeadline(model.Earliest(time.Now().Add(bodyPause), t.end)) // a server that cannot has timeouts of its own
+	n, err := t.body.Read(p)
+	if errors.Is(err, io.EOF) {
+		_ = t.controller.SetReadDeadline(time.Time{}) // or it would cancel a long poll
+	}
+	return n, err
+}
+
 func (b *bodies) explain(err error) error {
 	if tooLarge := new(http.MaxBytesError); errors.As(err, &tooLarge) {
 		return &problem{http.StatusRequestEntityTooLarge, codeTooLarge, fmt.Sprintf("the body is larger than the %d bytes that this route takes", b.limit)}
+	} else if errors.Is(err, os.ErrDeadlineExceeded) {
+		return &problem{http.StatusRequestTimeout, codeGeneric, "the body came too slowly"}
 	} else if err != nil {
-		return &problem{http.StatusBadRequest, codeGeneric, "the body ended early, came too slowly or is badly framed"}
+		return &problem{http.StatusBadRequest, codeGeneric, "the body ended early or is badly framed"}
 	}
 	return nil
 }

@@ -35,7 +35,7 @@ func TestAListenersOwnTokenMayRenewItAndNothingElse(t *testing.T) {
 }
 
 func TestASearchNamesEachMessagesApplicationEvenOnceThatIsDeleted(t *testing.T) {
-	each(t, func(t *testing.T, g *gateway) {
+	each(t, func(_ *testing.T, g *gateway) {
 		good, gone := g.send(g.customer("good", "/"), ""), g.send(g.customer("gone", "/"), later)
 		g.await("/msg?state=succeeded", "data.#.id", `["`+good+`"]`).has("data.0.app.uid", `"good"`, "data.0.deliveries", `{"succeeded":1}`)
 		g.want(200, "GET /msg?app=gone").has("data.#.id", `["`+gone+`"]`)

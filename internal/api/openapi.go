@@ -18,7 +18,7 @@ import (
 // knew of it sooner, it would read it.
 const bodyKey = "body"
 
-func newDocument(publicURL string) *huma.OpenAPI {
+func newDocument(options Options) *huma.OpenAPI {
 	schemas := huma.NewMapRegistry("#/components/schemas/", huma.DefaultSchemaNamer)
 	describeAs[string, *string](schemas)
 	describeAs[int, *int](schemas)
@@ -40,8 +40,8 @@ func newDocument(publicURL string) *huma.OpenAPI {
 			op.RequestBody, _ = op.Metadata[bodyKey].(*huma.RequestBody)
 		}},
 	}
-	if publicURL != "" {
-		document.Servers = []*huma.Server{{URL: publicURL}}
+	if options.PublicURL != "" && !options.Split { // to name none is to mean the one that served the document
+		document.Servers = []*huma.Server{{URL: options.PublicURL}}
 	}
 	return document
 }
