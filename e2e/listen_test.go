@@ -88,7 +88,8 @@ func TestListenSignsWithTheSourcesSecretOrALocalOne(t *testing.T) {
 		must(t, err)
 		must(t, hook.Verify([]byte(r.body), r.Header))
 	}
-	env := append(n.remote().env, "LOCAL="+localSecret)
+	env := n.remote().env
+	env = append(env, "LOCAL="+localSecret)
 
 	secret := strings.TrimSpace(n.belay(0, "listen", "github", "--name", "ann", "--print-secret").out)
 	token := strings.TrimSpace(n.belay(0, "token", "create", "ann", "--scope", "pull", "--source", "github", "--endpoint", "listen.ann").out)
@@ -116,7 +117,7 @@ func TestListenSignsWithTheSourcesSecretOrALocalOne(t *testing.T) {
 	notBefore(t, "the signature", time.Unix(gjson.Parse(r.Header.Get("Webhook-Timestamp")).Int(), 0), at.Add(3*time.Minute))
 	equal(t, "status", fieldOfLines(l.out.String(), "status"), "200")
 
-	r = forwarded(listen(t, append(env, "LOCAL=local-token"), "token", rc.url, "--secret-env", "LOCAL"), "token?key=production-token", event{body: "four"})
+	r = forwarded(listen(t, append(n.remote().env, "LOCAL=local-token"), "token", rc.url, "--secret-env", "LOCAL"), "token?key=production-token", event{body: "four"})
 	equal(t, "query", r.URL.RawQuery, "key=local-token")
 
 	n.belay(2, "listen", "nosuch", "--forward", rc.url).want(t, 2, "no source")

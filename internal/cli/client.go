@@ -97,12 +97,15 @@ func givenToken() (string, error) {
 
 // apiURL returns a URL by which this machine reaches the server's API.
 func apiURL(cfg *config.Config) string {
+	if cfg.TLS.CertFile != "" && cfg.AdminURL != "" {
+		return cfg.AdminURL // the name in the certificate
+	}
 	host, port, _ := net.SplitHostPort(cmp.Or(cfg.AdminListen, cfg.Listen)) // config has checked it
 	if public, err := url.Parse(cfg.PublicURL); err == nil && public.Host != "" && cfg.TLS.CertFile != "" {
 		if cfg.AdminListen == "" {
 			return cfg.PublicURL
 		}
-		host = public.Hostname() // the name in the certificate
+		host = public.Hostname()
 	}
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		host = "127.0.0.1"
