@@ -178,3 +178,17 @@ func TestMetricsTellOfADatabaseThatIsAway(t *testing.T) {
 	server.Start(t)
 	n.awaitMetrics(token, map[string]float64{"belay_store_readable": 1})
 }
+
+func TestMetricsNameAFullDiskAndAFullBacklog(t *testing.T) {
+	t.Parallel()
+	n := start(t, setup{config: "sources: {s: {provider: none, max_backlog: 1, destinations: {worker: {pull: true}}}}"})
+	eventually(t, "a refusal", func() bool { return n.send("s", event{body: "{}"}).status == http.StatusServiceUnavailable })
+	n.awaitMetrics(adminToken, map[string]float64{`belay_messages_refused_total{door="source",reason="backlog"}`: 1})
+
+	n.env["BELAY_MIN_FREE_DISK"] = "1000000GiB"
+	n.restart()
+	n.send("s", event{body: "{}"})
+	n.awaitMetrics(adminToken, map[string]float64{
+		`belay_messages_refused_total{door="source",reason="disk_full"}`: 1, "belay_disk_min_free_bytes": 1e6 << 30,
+	})
+}
