@@ -130,6 +130,7 @@ func (b *blackout) live(from wreck) (cuts []wreck, end wreck) {
 	b.must(err)
 
 	d, ended := b.drive, make(chan struct{})
+	d.mu.Lock()
 	b.promisedNow = wreck{nil, slices.Clone(from.acknowledged), slices.Clone(from.recorded)}
 	d.failEvery = b.failEvery
 	d.busy = func(odds int) {
@@ -151,6 +152,7 @@ func (b *blackout) live(from wreck) (cuts []wreck, end wreck) {
 			cuts = append(cuts, w)
 		}
 	}
+	d.mu.Unlock()
 
 	committer := store.NewCommitter(s, slog.New(slog.DiscardHandler))
 	var senders sync.WaitGroup
