@@ -25,6 +25,12 @@ func printingReceiver() (url string, done <-chan struct{}, stop func()) {
 	return server.URL, received, server.Close
 }
 
+func temporaryDir() (path string, remove func()) {
+	path, err := os.MkdirTemp("", "belay")
+	check(err)
+	return path, func() { check(os.RemoveAll(path)) }
+}
+
 func check(err error) {
 	if err != nil {
 		log.Fatal(err)
@@ -35,14 +41,14 @@ func check(err error) {
 func Example() {
 	url, received, stop := printingReceiver()
 	defer stop()
-	dir, err := os.MkdirTemp("", "belay")
-	check(err)
-	defer os.RemoveAll(dir)
+	dir, remove := temporaryDir()
+	defer remove()
 
 	ctx := context.Background()
 	gateway, err := belay.Open(ctx, belay.Config{DataDir: dir, AllowEgress: []string{"127.0.0.1"}})
 	check(err)
-	defer gateway.Close() // which stops Run too
+	// Close stops Run too.
+	defer gateway.Close()
 	go func() {
 		if err := gateway.Run(ctx); err != nil {
 			log.Print(err)
@@ -64,9 +70,8 @@ func Example() {
 
 // An event id makes it safe to publish again after any error.
 func ExampleGateway_Publish() {
-	dir, err := os.MkdirTemp("", "belay")
-	check(err)
-	defer os.RemoveAll(dir)
+	dir, remove := temporaryDir()
+	defer remove()
 	ctx := context.Background()
 	gateway, err := belay.Open(ctx, belay.Config{DataDir: dir})
 	check(err)
@@ -91,9 +96,8 @@ func ExampleGateway_Publish() {
 
 // Receive a provider's webhooks under a prefix of the program's own server.
 func ExampleGateway_Handler() {
-	dir, err := os.MkdirTemp("", "belay")
-	check(err)
-	defer os.RemoveAll(dir)
+	dir, remove := temporaryDir()
+	defer remove()
 	gateway, err := belay.Open(context.Background(), belay.Config{
 		DataDir:   dir,
 		PublicURL: "https://example.com/webhooks",

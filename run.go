@@ -102,10 +102,11 @@ func (g *Gateway) serve(ctx context.Context, listener net.Listener, routes http.
 		ErrorLog:          slog.NewLogLogger(g.log.Handler(), slog.LevelWarn),
 	}
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
+	var serving sync.WaitGroup
+	serving.Go(func() { failed <- server.Serve(listener) })
+	defer serving.Wait()
 	select {
 	case <-ctx.Done():
-		defer func() { <-failed }()
 	case err = <-failed:
 	}
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestDrain)
