@@ -68,11 +68,11 @@ linters:
           files: ["**/internal/model/**", "!$test"]
           list-mode: lax
           allow:
-            - github.com/belay/belay/signature
+            - github.com/belay/belay/internal/schemes
           deny:
-            - {pkg: github.com/belay/belay, desc: model knows only signature}
+            - {pkg: github.com/belay/belay, desc: model knows only schemes}
         leaves:
-          files: ["${config-path}/signature/**", "**/internal/egress/**", "!$test"]
+          files: ["**/internal/schemes/**", "**/internal/egress/**", "!$test"]
           list-mode: lax
           deny:
             - {pkg: github.com/belay/belay, desc: this package stands alone}

@@ -6,7 +6,7 @@ GOLANGCI := .tools/golangci-lint
 # races would make the tests several times as slow.
 RACE := -race -gcflags=github.com/ncruces/go-sqlite3-wasm/...=-race=false
 
-.PHONY: build dist test race test-tools lint vuln bench
+.PHONY: build dist test race test-tools lint vuln trial mutants bench
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o belay ./cmd/belay
@@ -36,6 +36,14 @@ $(GOLANGCI):
 # It asks vuln.go.dev, so it needs the network.
 vuln:
 	go run golang.org/x/vuln/cmd/govulncheck@$(GOVULNCHECK_VERSION) $(VULNFLAGS) ./...
+
+# The long fault trial, and the proof that it can fail.
+SEED ?= 1
+trial: test-tools
+	go test ./e2e -count=1 -v -run FaultTrial -timeout 1h -faults 1000 -events 1000000 -seed $(SEED)
+
+mutants: test-tools
+	scripts/mutants
 
 bench:
 	go run ./bench

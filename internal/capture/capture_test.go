@@ -8,17 +8,17 @@ import (
 	"time"
 
 	"github.com/belay/belay/internal/capture"
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 // verdict signs a body under a scheme that covers the method and URL too, writes
 // the request as a clean file with LF line ends, saves that in some way, and verifies it.
 func verdict(t *testing.T, body string, save func(head, body string) string) capture.Verdict {
 	t.Helper()
-	scheme := signature.Scheme{Algorithm: "hmac-sha256", Message: "{method}{url}{header:X-Note}{body}", Signature: signature.Signature{From: "header:X-Mac"}}
-	keys, _ := signature.New(scheme, "s")
+	scheme := schemes.Scheme{Algorithm: "hmac-sha256", Message: "{method}{url}{header:X-Note}{body}", Signature: schemes.Signature{From: "header:X-Mac"}}
+	keys, _ := schemes.New(scheme, "s")
 	header := http.Header{"X-Note": {"a b"}}
-	if err := keys.Sign(signature.Request{Method: "POST", URL: "https://example.com/in?a=%7e", Header: header, Body: []byte(body)}, time.Now()); err != nil {
+	if err := keys.Sign(schemes.Request{Method: "POST", URL: "https://example.com/in?a=%7e", Header: header, Body: []byte(body)}, time.Now()); err != nil {
 		t.Fatal(err)
 	}
 	head := fmt.Sprintf("POST /in?a=%%7e HTTP/1.1\nHost: example.com\nX-Note: a b\nX-Mac: %s\nContent-Length: %d\n\n", header.Get("X-Mac"), len(body))

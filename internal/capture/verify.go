@@ -15,7 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/belay/belay/internal/diagnose"
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 // A Verdict is what verifying a saved request has found.
@@ -27,9 +27,9 @@ type Verdict struct {
 	Action string `json:"action,omitempty"`
 	Secret int    `json:"secret,omitempty"` // which one matched, from 1
 
-	Reason  signature.Reason `json:"reason,omitempty"`
-	Message string           `json:"message,omitempty"`
-	Hints   []diagnose.Hint  `json:"hints,omitempty"`
+	Reason  schemes.Reason  `json:"reason,omitempty"`
+	Message string          `json:"message,omitempty"`
+	Hints   []diagnose.Hint `json:"hints,omitempty"`
 
 	Notes []string `json:"notes,omitempty"` // on how the file was read
 }
@@ -40,16 +40,16 @@ var ErrNoURL = errors.New("this scheme signs the URL, and the request names no h
 // Verify judges the request as sent to a URL. For PayPal and Amazon SNS, a secret
 // that is a certificate stands in for the provider's. With an error there is no
 // verdict, though there may be hints about a secret that cannot be used.
-func (r *Request) Verify(ctx context.Context, scheme signature.Scheme, secrets []string, url string, now time.Time) (Verdict, error) {
+func (r *Request) Verify(ctx context.Context, scheme schemes.Scheme, secrets []string, url string, now time.Time) (Verdict, error) {
 	c := diagnose.Case{
 		Scheme: scheme, Secrets: secrets, Now: now, Host: r.Host, Target: r.Target,
-		Request: signature.Request{Method: r.Method, URL: url, Header: r.Header, Body: r.Bodies[0].Bytes},
+		Request: schemes.Request{Method: r.Method, URL: url, Header: r.Header, Body: r.Bodies[0].Bytes},
 	}
 	notes, err := chooseRemote(&c)
 	if err != nil {
 		return Verdict{}, err
 	}
-	keys, err := signature.New(scheme, c.Secrets...)
+	keys, err := schemes.New(scheme, c.Secrets...)
 	if err != nil {
 		return Verdict{Hints: diagnose.Explain(ctx, c, err)}, err
 	} else if keys.SignsURL() && !strings.Contains(url, "://") {
@@ -69,7 +69,7 @@ func (r *Request) Verify(ctx context.Context, scheme signature.Scheme, secrets [
 	if body.Note != "" {
 		notes = append(notes, body.Note)
 	}
-	if refused, ok := errors.AsType[*signature.Error](err); ok {
+	if refused, ok := errors.AsType[*schemes.Error](err); ok {
 		return Verdict{Reason: refused.Reason, Message: refused.Message, Hints: diagnose.Explain(ctx, c, err), Notes: notes}, nil
 	} else if err != nil {
 		return Verdict{}, err
@@ -86,7 +86,7 @@ func chooseRemote(c *diagnose.Case) (notes []string, _ error) {
 	isCertificate := func(secret string) bool { return strings.Contains(secret, "-----BEGIN CERTIFICATE-----") }
 	i := slices.IndexFunc(c.Secrets, isCertificate)
 	if i < 0 || c.Scheme.Algorithm != "paypal" && c.Scheme.Algorithm != "aws-sns" {
-		c.Remote = signature.NewRemote(http.DefaultTransport)
+		c.Remote = schemes.NewRemote(http.DefaultTransport)
 		return nil, nil
 	}
 	block, _ := pem.Decode([]byte(c.Secrets[i]))
@@ -95,7 +95,7 @@ func chooseRemote(c *diagnose.Case) (notes []string, _ error) {
 	} else if _, err := x509.ParseCertificate(block.Bytes); err != nil {
 		return nil, fmt.Errorf("secret %d: %w", i+1, err)
 	}
-	c.Remote = signature.NewRemote(givenCertificate(c.Secrets[i]))
+	c.Remote = schemes.NewRemote(givenCertificate(c.Secrets[i]))
 	c.Secrets = slices.Delete(slices.Clone(c.Secrets), i, i+1)
 	switch {
 	case c.Scheme.PayPal.ClientID != "":
@@ -108,7 +108,7 @@ func chooseRemote(c *diagnose.Case) (notes []string, _ error) {
 	// A body without a topic is refused before this one is compared.
 	c.Secrets = []string{"arn:aws:sns:us-east-1:000000000000:unknown"}
 	topic := gjson.GetBytes(c.Request.Body, "TopicArn").Str
-	if _, err := signature.New(c.Scheme, topic); err == nil {
+	if _, err := schemes.New(c.Scheme, topic); err == nil {
 		c.Secrets[0] = topic
 	}
 	return []string{"The topic is not checked, and SNS signs for anybody's. Give your topic's ARN as a secret too."}, nil

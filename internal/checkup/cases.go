@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/belay/belay/internal/samples"
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 // Each case but the duplicate has an event of its own, so that a receiver's memory
@@ -55,10 +55,10 @@ func (r *run) event(eventType string, at time.Time) samples.Event {
 
 func (r *run) fresh() samples.Event { return r.event(r.EventType, time.Now()) }
 
-func (r *run) genuine(e samples.Event) signature.Request { return r.sign(e, r.Keys, time.Now()) }
+func (r *run) genuine(e samples.Event) schemes.Request { return r.sign(e, r.Keys, time.Now()) }
 
 // strangersKeys returns keys of the same scheme under a secret that nobody has.
-func (r *run) strangersKeys() *signature.Keyring {
+func (r *run) strangersKeys() *schemes.Keyring {
 	random := make([]byte, 32)
 	_, _ = rand.Read(random) // documented never to fail
 	// These digits are text, hex and base64 alike.
@@ -67,7 +67,7 @@ func (r *run) strangersKeys() *signature.Keyring {
 	case r.Scheme.Algorithm == "basic":
 		secret = "stranger:" + secret
 	case r.Keys.StandardWebhooks() && !strings.HasPrefix(r.signatures(r.genuine(r.fresh())), r.Scheme.Signature.Prefix):
-		secret, _ = signature.NewKeyPair()
+		secret, _ = schemes.NewKeyPair()
 	}
 	keys, err := r.Keys.WithSecrets(secret)
 	r.note(err)
@@ -79,7 +79,7 @@ func (r *run) signatureHeader() string {
 	return strings.TrimSpace(name)
 }
 
-func (r *run) signatures(request signature.Request) string {
+func (r *run) signatures(request schemes.Request) string {
 	return request.Header.Get(r.signatureHeader())
 }
 
@@ -190,7 +190,7 @@ func (r *run) rotation() (result Result) {
 		return notApplicable("this scheme has room for one signature")
 	}
 	for _, place := range []string{"last", "first"} {
-		keys := []*signature.Keyring{r.strangersKeys(), r.Keys}
+		keys := []*schemes.Keyring{r.strangersKeys(), r.Keys}
 		if place == "first" {
 			slices.Reverse(keys)
 		}

@@ -10,19 +10,19 @@ import (
 	"time"
 
 	"github.com/belay/belay/internal/samples"
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 // A Subject is a receiver, and what it is meant to verify.
 type Subject struct {
 	URL        url.URL
 	PublicURL  string // the URL that is signed
-	Scheme     signature.Scheme
-	Keys       *signature.Keyring // they can sign
-	EventType  string             // empty for the provider's default
-	APIVersion string             // likewise
-	MaxTime    time.Duration      // for an answer to pass
-	Timeout    time.Duration      // for an answer to come at all
+	Scheme     schemes.Scheme
+	Keys       *schemes.Keyring // they can sign
+	EventType  string           // empty for the provider's default
+	APIVersion string           // likewise
+	MaxTime    time.Duration    // for an answer to pass
+	Timeout    time.Duration    // for an answer to come at all
 }
 
 // An Outcome is how a case ended.
@@ -85,16 +85,16 @@ func (r *run) note(err error) {
 	}
 }
 
-func (r *run) sign(e samples.Event, keys *signature.Keyring, at time.Time) signature.Request {
+func (r *run) sign(e samples.Event, keys *schemes.Keyring, at time.Time) schemes.Request {
 	if r.err != nil {
-		return signature.Request{Header: http.Header{}}
+		return schemes.Request{Header: http.Header{}}
 	}
 	request, err := e.Sign(r.Scheme, keys, r.PublicURL, at)
 	r.note(err)
 	return request
 }
 
-func (r *run) post(request signature.Request) (samples.Answer, error) {
+func (r *run) post(request schemes.Request) (samples.Answer, error) {
 	if r.err != nil {
 		return samples.Answer{}, r.err
 	}
@@ -102,7 +102,7 @@ func (r *run) post(request signature.Request) (samples.Answer, error) {
 }
 
 // wantAccepted sends a genuine request. The advice is for its being refused.
-func (r *run) wantAccepted(request signature.Request, advice string) Result {
+func (r *run) wantAccepted(request schemes.Request, advice string) Result {
 	answer, err := r.post(request)
 	if err != nil {
 		return Result{Outcome: Fail, Detail: err.Error(), Advice: "Check that the receiver is running at this URL, and that it answers every request, before any slow work."}
@@ -118,7 +118,7 @@ func (r *run) wantAccepted(request signature.Request, advice string) Result {
 }
 
 // wantRefused sends a forgery. The advice is for its being accepted.
-func (r *run) wantRefused(request signature.Request, advice string) Result {
+func (r *run) wantRefused(request schemes.Request, advice string) Result {
 	const crashed = "Catch the failure of verification, and answer 400 or 401. Anything else looks like an outage, and may hide a forgery that got further."
 	answer, err := r.post(request)
 	switch {

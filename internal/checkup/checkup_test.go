@@ -11,43 +11,43 @@ import (
 
 	"github.com/belay/belay/internal/checkup"
 	"github.com/belay/belay/internal/samples"
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 // Under every scheme, each forgery must really be one, and each genuine event genuine.
 func TestEverySchemePassesARightReceiverAndFailsAnOpenOne(t *testing.T) {
 	const secret = "abcdef0123456789abcdef0123456789"
-	private, _ := signature.NewKeyPair()
+	private, _ := schemes.NewKeyPair()
 	type subject struct {
 		provider, secret string
-		change           func(*signature.Scheme)
+		change           func(*schemes.Scheme)
 	}
 	subjects := map[string]subject{
 		"basic":       {"basic", "a:b", nil},
-		"hmac":        {"hmac", secret, func(s *signature.Scheme) { s.Signature.From = "header:X-Mac" }},
-		"query token": {"token", secret, func(s *signature.Scheme) { s.Signature.From = "query:key" }},
+		"hmac":        {"hmac", secret, func(s *schemes.Scheme) { s.Signature.From = "header:X-Mac" }},
+		"query token": {"token", secret, func(s *schemes.Scheme) { s.Signature.From = "query:key" }},
 		"v1a":         {"svix", private, nil},
-		"v2a":         {"svix", private, func(s *signature.Scheme) { s.Signature.EndpointID = "ep_1" }},
+		"v2a":         {"svix", private, func(s *schemes.Scheme) { s.Signature.EndpointID = "ep_1" }},
 		"none":        {"none", "", nil},
 	}
-	for _, name := range signature.Providers() {
-		if scheme, _ := signature.Lookup(name); subjects[name].provider == "" && samples.CheckScheme(scheme) == nil {
+	for _, name := range schemes.Providers() {
+		if scheme, _ := schemes.Lookup(name); subjects[name].provider == "" && samples.CheckScheme(scheme) == nil {
 			subjects[name] = subject{name, secret, nil}
 		}
 	}
 	for name, s := range subjects {
 		t.Run(name, func(t *testing.T) {
-			scheme, _ := signature.Lookup(s.provider)
+			scheme, _ := schemes.Lookup(s.provider)
 			if s.change != nil {
 				s.change(&scheme)
 			}
-			keys, err := signature.New(scheme, s.secret)
+			keys, err := schemes.New(scheme, s.secret)
 			if err != nil {
 				t.Fatal(err)
 			}
 			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				body, _ := io.ReadAll(r.Body) // half a body is refused
-				_, err := keys.Verify(signature.Request{Method: r.Method, URL: "https://example.com" + r.RequestURI, Header: r.Header, Body: body}, time.Now())
+				_, err := keys.Verify(schemes.Request{Method: r.Method, URL: "https://example.com" + r.RequestURI, Header: r.Header, Body: body}, time.Now())
 				if err != nil && r.URL.Path != "/open" {
 					http.Error(w, err.Error(), http.StatusUnauthorized)
 				}

@@ -17,7 +17,7 @@ import (
 
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/model"
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 func listenCommand() *cobra.Command {
@@ -154,7 +154,7 @@ type listener struct {
 
 type listenerState struct {
 	Created bool
-	Scheme  signature.Scheme
+	Scheme  schemes.Scheme
 }
 
 func (l *listener) uid() string { return model.ListenerUIDPrefix + l.name }

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/belay/belay/internal/model"
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 const maxHandlerResponse = 1 << 10
@@ -25,8 +25,8 @@ const maxHandlerResponse = 1 << 10
 type localHandler struct {
 	url       *url.URL
 	timeout   time.Duration
-	transport *http.Transport    // which follows no redirect, uses no proxy and adds no header
-	keyring   *signature.Keyring // nil leaves the provider's signature as the server made it
+	transport *http.Transport  // which follows no redirect, uses no proxy and adds no header
+	keyring   *schemes.Keyring // nil leaves the provider's signature as the server made it
 }
 
 func newLocalHandler(address string, timeout time.Duration) (*localHandler, error) {
@@ -47,9 +47,9 @@ func newLocalHandler(address string, timeout time.Duration) (*localHandler, erro
 }
 
 // signWith has the provider's signature made with a local secret.
-func (h *localHandler) signWith(scheme signature.Scheme, secret string) (err error) {
+func (h *localHandler) signWith(scheme schemes.Scheme, secret string) (err error) {
 	scheme.Handshake = "" // it has no part in signing, and its credential stays on the server
-	if h.keyring, err = signature.New(scheme, secret); err != nil {
+	if h.keyring, err = schemes.New(scheme, secret); err != nil {
 		return fmt.Errorf("the local secret does not suit the provider %s: %w", scheme.Name, err)
 	} else if !h.keyring.CanSign() {
 		return fmt.Errorf("a signature of %s cannot be made afresh, so the provider's own is passed on; leave out the local secret", scheme.Name)
@@ -113,7 +113,7 @@ func (h *localHandler) request(ctx context.Context, e pulledEvent) (*http.Reques
 	}
 	target := model.WithQuery(h.url.String(), e.Query)
 	if h.keyring != nil {
-		if err := h.sign(signature.Request{Method: http.MethodPost, URL: target, Header: header, Body: e.Body}); err != nil {
+		if err := h.sign(schemes.Request{Method: http.MethodPost, URL: target, Header: header, Body: e.Body}); err != nil {
 			return nil, err
 		}
 	}
@@ -125,7 +125,7 @@ func (h *localHandler) request(ctx context.Context, e pulledEvent) (*http.Reques
 }
 
 // sign replaces the provider's signature with one made from the local secret.
-func (h *localHandler) sign(r signature.Request) error {
+func (h *localHandler) sign(r schemes.Request) error {
 	if !h.keyring.StandardWebhooks() {
 		for _, name := range h.keyring.Headers() {
 			delete(r.Header, name)

@@ -16,7 +16,7 @@ import (
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/samples"
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 const maxSecretFile = 64 << 10
@@ -32,7 +32,7 @@ type schemeFlags struct {
 
 // A signing is what schemeFlags come to.
 type signing struct {
-	scheme  signature.Scheme
+	scheme  schemes.Scheme
 	secrets []string
 	// source and publicURL are set only if the configuration gives them.
 	source    *model.Source
@@ -64,7 +64,7 @@ func (s *schemeFlags) register(cmd *cobra.Command, fallback string) {
 	f.StringVar(&s.overrides, "scheme", "", "`JSON` to lay over the provider's scheme, as under scheme: in belay.yaml")
 	f.StringVar(&s.endpointID, "endpoint-id", "", "the `id` that Standard Webhooks v2a signatures are bound to")
 	cmd.MarkFlagsMutuallyExclusive("provider", "source")
-	_ = cmd.RegisterFlagCompletionFunc("provider", cobra.FixedCompletions(signature.Providers(), cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("provider", cobra.FixedCompletions(schemes.Providers(), cobra.ShellCompDirectiveNoFileComp))
 }
 
 func secretInVariable(name string) (string, error) {
@@ -144,7 +144,7 @@ func (s *schemeFlags) loadScheme() (g signing, err error) {
 }
 
 // loadSigner is load for a command that signs.
-func (s *schemeFlags) loadSigner() (signing, *signature.Keyring, error) {
+func (s *schemeFlags) loadSigner() (signing, *schemes.Keyring, error) {
 	if g, err := s.loadScheme(); err != nil {
 		return g, nil, err
 	} else if err := samples.CheckScheme(g.scheme); err != nil {
@@ -154,7 +154,7 @@ func (s *schemeFlags) loadSigner() (signing, *signature.Keyring, error) {
 	if err != nil {
 		return g, nil, err
 	}
-	keys, err := signature.New(g.scheme, g.secrets...)
+	keys, err := schemes.New(g.scheme, g.secrets...)
 	if err == nil && !keys.CanSign() && !keys.SignsBody() {
 		err = errors.New("a public key cannot sign; give a whsec_ secret or a whsk_ private key")
 	}

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/belay/belay/internal/samples"
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 type triggerFlags struct {
@@ -82,8 +82,8 @@ func (s *schemeFlags) sampleTypes() []string {
 func listSamples(out io.Writer, flags *triggerFlags) error {
 	types := map[string][]string{}
 	if flags.provider == "" && flags.source == "" {
-		for _, name := range signature.Providers() {
-			if scheme, _ := signature.Lookup(name); samples.CheckScheme(scheme) == nil {
+		for _, name := range schemes.Providers() {
+			if scheme, _ := schemes.Lookup(name); samples.CheckScheme(scheme) == nil {
 				types[name] = append([]string{}, samples.Types(scheme)...)
 			}
 		}
@@ -151,7 +151,7 @@ func runTrigger(cmd *cobra.Command, args []string, flags *triggerFlags) error {
 	return reportTrigger(cmd.OutOrStdout(), event, answer, flags.asJSON)
 }
 
-func (flags *triggerFlags) event(notes io.Writer, scheme signature.Scheme, eventType string) (event samples.Event, err error) {
+func (flags *triggerFlags) event(notes io.Writer, scheme schemes.Scheme, eventType string) (event samples.Event, err error) {
 	header, err := parseHeaderFlags(flags.headers)
 	if err != nil {
 		return event, err
@@ -173,7 +173,7 @@ func (flags *triggerFlags) event(notes io.Writer, scheme signature.Scheme, event
 }
 
 // printRawRequest writes the very bytes, except to a terminal.
-func printRawRequest(to url.URL, r signature.Request) error {
+func printRawRequest(to url.URL, r schemes.Request) error {
 	_, to.RawQuery, _ = strings.Cut(r.URL, "?")
 	r.Header.Set("Content-Length", strconv.Itoa(len(r.Body)))
 	r.Header.Set("Host", cmp.Or(r.Header.Get("Host"), to.Host))

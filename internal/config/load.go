@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay/internal/model"
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 const (
@@ -265,7 +265,7 @@ func (l *loader) flagSource(flags Flags) {
 	})
 }
 
-func (l *loader) flagSecrets(scheme signature.Scheme, variable string) ([]string, error) {
+func (l *loader) flagSecrets(scheme schemes.Scheme, variable string) ([]string, error) {
 	if variable == "" {
 		if scheme.Algorithm == unverified {
 			return nil, nil
@@ -279,6 +279,6 @@ func (l *loader) flagSecrets(scheme signature.Scheme, variable string) ([]string
 	if err := checkSecret(secret); err != nil {
 		return nil, err
 	}
-	_, err := signature.New(scheme, secret)
+	_, err := schemes.New(scheme, secret)
 	return []string{secret}, err
 }

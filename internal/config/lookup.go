@@ -5,11 +5,11 @@ import (
 	"fmt"
 
 	"github.com/belay/belay/internal/model"
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 // Provider returns a built-in scheme. Its error suggests the name that was meant.
-func Provider(name string) (signature.Scheme, error) { return lookupProvider(name) }
+func Provider(name string) (schemes.Scheme, error) { return lookupProvider(name) }
 
 // LoadSource is [LoadSettings] with one source of the file, and so needs the
 // secrets of no other.

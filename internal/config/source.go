@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/belay/belay/internal/model"
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 // unverified names both the provider and the algorithm that check nothing.
@@ -17,13 +17,13 @@ const unverified = "none"
 
 const maxCount = 10_000_000
 
-func lookupProvider(name string) (signature.Scheme, error) {
-	scheme, ok := signature.Lookup(name)
+func lookupProvider(name string) (schemes.Scheme, error) {
+	scheme, ok := schemes.Lookup(name)
 	switch {
 	case name == "":
-		return scheme, fmt.Errorf("is missing; give one of %s", strings.Join(signature.Providers(), ", "))
+		return scheme, fmt.Errorf("is missing; give one of %s", strings.Join(schemes.Providers(), ", "))
 	case !ok:
-		return scheme, fmt.Errorf("unknown provider; %s", suggest(name, signature.Providers()))
+		return scheme, fmt.Errorf("unknown provider; %s", suggest(name, schemes.Providers()))
 	}
 	return scheme, nil
 }
@@ -56,7 +56,7 @@ func (l *loader) source(e entry) model.Declaration {
 		"destinations": func(n node) { d.Destinations = l.destinations(n) },
 	})
 	if n.lacks("provider") {
-		l.failf(n, "has no provider; add provider: with one of %s", strings.Join(signature.Providers(), ", "))
+		l.failf(n, "has no provider; add provider: with one of %s", strings.Join(schemes.Providers(), ", "))
 	}
 	usable := scheme.Name != "" && l.adjustScheme(scheme, n, given)
 
@@ -93,7 +93,7 @@ func (l *loader) alerts(n node) (a model.Alerts) {
 }
 
 // sourceSecrets reads the secrets, and tries them with the scheme if it is usable.
-func (l *loader) sourceSecrets(n node, scheme signature.Scheme, usable bool) model.Secrets {
+func (l *loader) sourceSecrets(n node, scheme schemes.Scheme, usable bool) model.Secrets {
 	items, ok := l.list(n)
 	var values []string
 	var secrets model.Secrets
@@ -103,8 +103,8 @@ func (l *loader) sourceSecrets(n node, scheme signature.Scheme, usable bool) mod
 		}
 	}
 	if ok && usable && len(values) == len(items) {
-		_, err := signature.New(scheme, values...)
-		if bad, ok := errors.AsType[*signature.SecretError](err); ok {
+		_, err := schemes.New(scheme, values...)
+		if bad, ok := errors.AsType[*schemes.SecretError](err); ok {
 			n = items[bad.Index]
 		}
 		l.check(n, err)
@@ -114,7 +114,7 @@ func (l *loader) sourceSecrets(n node, scheme signature.Scheme, usable bool) mod
 
 // adjustScheme applies a source's scheme and tolerance to its provider's
 // preset, and reports whether the result is usable.
-func (l *loader) adjustScheme(scheme *signature.Scheme, source node, given map[string]node) bool {
+func (l *loader) adjustScheme(scheme *schemes.Scheme, source node, given map[string]node) bool {
 	before := len(l.mistakes)
 	places := map[string]node{} // by path within the scheme
 	overrides, overridden := given["scheme"]
@@ -138,7 +138,7 @@ func (l *loader) adjustScheme(scheme *signature.Scheme, source node, given map[s
 	case scheme.Algorithm != unverified && scheme.Name == unverified:
 		l.failf(places["algorithm"], "provider none verifies nothing; use provider hmac, token or basic")
 	case t.From != "" && t.Tolerance == 0:
-		t.Tolerance = signature.DefaultTolerance
+		t.Tolerance = schemes.DefaultTolerance
 	}
 	if len(l.mistakes) > before {
 		return false
@@ -149,7 +149,7 @@ func (l *loader) adjustScheme(scheme *signature.Scheme, source node, given map[s
 	if overridden {
 		at = overrides
 	}
-	if bad, ok := errors.AsType[*signature.SchemeError](err); ok {
+	if bad, ok := errors.AsType[*schemes.SchemeError](err); ok {
 		if n, ok := places[bad.Field]; ok {
 			at = n
 		}
@@ -159,7 +159,7 @@ func (l *loader) adjustScheme(scheme *signature.Scheme, source node, given map[s
 }
 
 // override reads n into a part of a scheme. It goes by the JSON names, so that
-// a field added to signature.Scheme needs no code here.
+// a field added to schemes.Scheme needs no code here.
 func (l *loader) override(n node, part reflect.Value, path string, places map[string]node) {
 	places[path] = n
 	switch target := part.Addr().Interface().(type) {

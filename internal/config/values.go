@@ -16,7 +16,7 @@ import (
 	"unicode"
 
 	"github.com/belay/belay/internal/model"
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 // Any value may be a secret in the wrong place, so these parsers drop the
@@ -229,7 +229,7 @@ func parseCountOrOff(text string, most int) (int, error) {
 
 func parseTolerance(text string) (time.Duration, error) {
 	if isOff(text) {
-		return signature.NoTolerance, nil
+		return schemes.NoTolerance, nil
 	}
 	d, err := parseDuration(text)
 	switch {

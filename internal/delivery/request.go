@@ -10,7 +10,7 @@ import (
 
 	"github.com/belay/belay/internal/egress"
 	"github.com/belay/belay/internal/model"
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 // The Standard Webhooks headers, in canonical form.
@@ -49,8 +49,8 @@ func newRequest(snapshot *model.Snapshot, e *model.Endpoint, j *job, options *si
 func sign(snapshot *model.Snapshot, e *model.Endpoint, m *model.Message, attempt int, options *signing, now time.Time) (_ http.Header, query string, _ error) {
 	const ours = 6
 	header := make(http.Header, ours+strings.Count(string(m.Payload.Headers), "\n"))
-	r := signature.Request{Method: http.MethodPost, Header: header, Body: m.Payload.Body}
-	var provider *model.Keys
+	r := schemes.Request{Method: http.MethodPost, Header: header, Body: m.Payload.Body}
+	var provider *model.Keyring
 	if snapshot.Source != nil {
 		var err error
 		if provider, err = snapshot.SourceKeys(now); err != nil {
@@ -104,7 +104,7 @@ func sign(snapshot *model.Snapshot, e *model.Endpoint, m *model.Message, attempt
 // signAsProvider makes the provider's signature afresh, so that a handler
 // written for the provider accepts the request however late it is. One that
 // cannot be made is in the body or among the kept headers, if it is safe there.
-func signAsProvider(r signature.Request, keys *model.Keys, now time.Time) error {
+func signAsProvider(r schemes.Request, keys *model.Keyring, now time.Time) error {
 	if !keys.CanSign() {
 		return nil
 	}

@@ -19,10 +19,10 @@ import (
 	"github.com/belay/belay/internal/egress"
 	"github.com/belay/belay/internal/intake"
 	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/schemes"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/store/storetest"
 	"github.com/belay/belay/internal/store/storetest/stores"
-	"github.com/belay/belay/signature"
 )
 
 func TestMain(m *testing.M) { os.Exit(storetest.Main(m)) }
@@ -213,7 +213,7 @@ func (r *rig) endpoint(app *model.Application, settings model.EndpointSettings) 
 		app = r.app(0)
 	}
 	e := &model.Endpoint{AppID: app.ID, EndpointSettings: settings}
-	e.Secrets = model.NewSecrets(signature.NewSecret())
+	e.Secrets = model.NewSecrets(schemes.NewSecret())
 	r.put(e)
 	return e
 }

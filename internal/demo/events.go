@@ -8,20 +8,20 @@ import (
 	"time"
 
 	"github.com/belay/belay/internal/samples"
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 // A provider signs its events as the real one of that name does.
 type provider struct {
 	name, secret string
-	scheme       signature.Scheme
-	keys         *signature.Keyring
+	scheme       schemes.Scheme
+	keys         *schemes.Keyring
 }
 
 func newProvider(name string) (*provider, error) {
-	scheme, _ := signature.Lookup(name)
+	scheme, _ := schemes.Lookup(name)
 	secret := "whsec_" + crand.Text()
-	keys, err := signature.New(scheme, secret)
+	keys, err := schemes.New(scheme, secret)
 	return &provider{name, secret, scheme, keys}, err
 }
 

@@ -9,13 +9,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 // A handler receives webhooks, and can be made to fail.
 type handler struct {
-	keys    *signature.Keyring // the provider's, if it was written for one
-	trouble string             // what it says when it fails
+	keys    *schemes.Keyring // the provider's, if it was written for one
+	trouble string           // what it says when it fails
 
 	broken   atomic.Bool  // it fails every attempt
 	stumbles atomic.Int64 // it fails each delivery's first so many
@@ -24,7 +24,7 @@ type handler struct {
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
 	if err == nil && h.keys != nil {
-		_, err = h.keys.Verify(signature.Request{Method: r.Method, Header: r.Header, Body: body}, time.Now())
+		_, err = h.keys.Verify(schemes.Request{Method: r.Method, Header: r.Header, Body: body}, time.Now())
 	}
 	attempt, _ := strconv.ParseInt(r.Header.Get("Belay-Attempt"), 10, 64)
 	time.Sleep(10*time.Millisecond + rand.N(60*time.Millisecond)) // its work, for the latency chart

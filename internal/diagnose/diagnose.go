@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 // A Cause is a stable name for a kind of mistake.
@@ -43,12 +43,12 @@ type Hint struct {
 
 // A Case is a request that a scheme and its secrets have refused, or could not judge.
 type Case struct {
-	Scheme  signature.Scheme
+	Scheme  schemes.Scheme
 	Secrets []string
-	Remote  *signature.Remote // may be nil
+	Remote  *schemes.Remote // may be nil
 	Now     time.Time
 
-	Request signature.Request
+	Request schemes.Request
 	// HeadOnly says that the body is not at hand, so no signature can be tried.
 	HeadOnly bool
 	// Host and Target are what the request was addressed to on its last hop.
@@ -60,20 +60,20 @@ type Case struct {
 type inquiry struct {
 	Case
 	ctx  context.Context
-	keys *signature.Keyring // nil if the secrets are unusable
+	keys *schemes.Keyring // nil if the secrets are unusable
 }
 
-// Explain returns the causes that fit a refusal, or a [*signature.SecretError].
+// Explain returns the causes that fit a refusal, or a [*schemes.SecretError].
 // It makes a fixed number of trials, each about as costly as one verification.
 func Explain(ctx context.Context, c Case, refusal error) []Hint {
 	q := inquiry{Case: c, ctx: ctx}
 	q.Scheme = withoutWindow(c.Scheme)
 	q.Scheme.PayPal.ClientID, q.Scheme.PayPal.ClientSecret = "", "" // a guess must not spend the app's quota
-	q.keys, _ = signature.New(q.Scheme, c.Secrets...)
+	q.keys, _ = schemes.New(q.Scheme, c.Secrets...)
 
 	var hints []Hint
-	refused, _ := errors.AsType[*signature.Error](refusal)
-	if refused != nil && refused.Reason == signature.UntrustedURL {
+	refused, _ := errors.AsType[*schemes.Error](refusal)
+	if refused != nil && refused.Reason == schemes.UntrustedURL {
 		return nil // each trial would ask again for a certificate that is not there
 	}
 	if refused != nil && refused.Age != 0 {
@@ -86,15 +86,15 @@ func Explain(ctx context.Context, c Case, refusal error) []Hint {
 	if !c.HeadOnly {
 		found = slices.Concat(q.body(), q.secret(), q.format(), q.url(), q.provider())
 	}
-	if len(found) == 0 && (refused == nil || refused.Reason == signature.MissingHeader || refused.Reason == signature.MalformedHeader) {
+	if len(found) == 0 && (refused == nil || refused.Reason == schemes.MissingHeader || refused.Reason == schemes.MalformedHeader) {
 		found = q.headers()
 	}
 	return append(hints, found...)
 }
 
-func withoutWindow(s signature.Scheme) signature.Scheme {
+func withoutWindow(s schemes.Scheme) schemes.Scheme {
 	if s.Timestamp.From != "" {
-		s.Timestamp.Tolerance = signature.NoTolerance
+		s.Timestamp.Tolerance = schemes.NoTolerance
 	}
 	return s
 }
@@ -103,7 +103,7 @@ func hint(cause Cause, format string, args ...any) []Hint {
 	return []Hint{{cause, fmt.Sprintf(format, args...)}}
 }
 
-func (q *inquiry) verifies(keys *signature.Keyring, r signature.Request) bool {
+func (q *inquiry) verifies(keys *schemes.Keyring, r schemes.Request) bool {
 	if keys == nil || q.HeadOnly {
 		return false
 	}
@@ -112,18 +112,18 @@ func (q *inquiry) verifies(keys *signature.Keyring, r signature.Request) bool {
 }
 
 // verifiesUnder tries the request as it came. A scheme or secret that cannot be is no match.
-func (q *inquiry) verifiesUnder(s signature.Scheme, secrets ...string) bool {
-	keys, _ := signature.New(s, secrets...)
+func (q *inquiry) verifiesUnder(s schemes.Scheme, secrets ...string) bool {
+	keys, _ := schemes.New(s, secrets...)
 	return q.verifies(keys, q.Request)
 }
 
 // screens reports whether the request's headers have the form that a scheme asks for.
-func (q *inquiry) screens(s signature.Scheme, secrets ...string) bool {
-	keys, err := signature.New(s, secrets...)
+func (q *inquiry) screens(s schemes.Scheme, secrets ...string) bool {
+	keys, err := schemes.New(s, secrets...)
 	return err == nil && keys.Screen(q.Request, q.Now) == nil
 }
 
-func (q *inquiry) clock(age time.Duration, windowed signature.Scheme) []Hint {
+func (q *inquiry) clock(age time.Duration, windowed schemes.Scheme) []Hint {
 	// In the wrong unit, a time of today is off by decades.
 	if age.Abs() > 40*365*24*time.Hour && !strings.EqualFold(windowed.Timestamp.Format, "rfc3339") {
 		if strings.EqualFold(windowed.Timestamp.Format, "ms") && age > 0 {
@@ -144,7 +144,7 @@ func (q *inquiry) clock(age time.Duration, windowed signature.Scheme) []Hint {
 }
 
 // formats returns the scheme with each other way to make and write an HMAC.
-func formats(s signature.Scheme) (others []signature.Scheme) {
+func formats(s schemes.Scheme) (others []schemes.Scheme) {
 	if !strings.HasPrefix(strings.ToLower(s.Algorithm), "hmac-") {
 		return nil
 	}
@@ -166,9 +166,9 @@ func (q *inquiry) format() []Hint {
 }
 
 // others returns the built-in schemes that pass a test, without their windows.
-func (q *inquiry) others(pass func(signature.Scheme) bool) (names []string) {
-	for _, name := range signature.Providers() {
-		s, _ := signature.Lookup(name)
+func (q *inquiry) others(pass func(schemes.Scheme) bool) (names []string) {
+	for _, name := range schemes.Providers() {
+		s, _ := schemes.Lookup(name)
 		// The last two would fetch a certificate that a stranger has named.
 		if name != q.Scheme.Name && !slices.Contains([]string{"none", "paypal", "aws-sns"}, name) && pass(withoutWindow(s)) {
 			names = append(names, name)
@@ -178,7 +178,7 @@ func (q *inquiry) others(pass func(signature.Scheme) bool) (names []string) {
 }
 
 func (q *inquiry) provider() []Hint {
-	names := q.others(func(s signature.Scheme) bool { return q.verifiesUnder(s, q.Secrets...) })
+	names := q.others(func(s schemes.Scheme) bool { return q.verifiesUnder(s, q.Secrets...) })
 	if names == nil {
 		return nil
 	}
@@ -203,9 +203,9 @@ func (q *inquiry) headers() []Hint {
 			return hint(SignatureFormat, "The signature looks like %s written in %s, which is not what the scheme takes.", s.Algorithm, s.Signature.Encoding)
 		}
 	}
-	names := q.others(func(s signature.Scheme) bool {
-		keys, err := signature.New(s, anySecret)
-		return err == nil && keys.Screen(q.Request, q.Now) == nil && keys.Screen(signature.Request{Header: http.Header{}}, q.Now) != nil
+	names := q.others(func(s schemes.Scheme) bool {
+		keys, err := schemes.New(s, anySecret)
+		return err == nil && keys.Screen(q.Request, q.Now) == nil && keys.Screen(schemes.Request{Header: http.Header{}}, q.Now) != nil
 	})
 	if names != nil {
 		return hint(OtherProvider, "The request has the headers of the provider %s, not %s.", strings.Join(names, " or "), q.Scheme.Name)

@@ -11,7 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 const secret = "whsec_abcdef0123456789abcdef0123456789"
@@ -20,13 +20,13 @@ var now = time.Unix(1_800_000_000, 0)
 
 // A side is what the sender, or the receiver, takes a request to be.
 type side struct {
-	scheme            signature.Scheme
+	scheme            schemes.Scheme
 	secret, url, body string
 	at                time.Time
 }
 
 func provider(name string) func(*side) {
-	return func(s *side) { s.scheme, _ = signature.Lookup(name) }
+	return func(s *side) { s.scheme, _ = schemes.Lookup(name) }
 }
 func body(text string) func(*side)     { return func(s *side) { s.body = text } }
 func secretOf(text string) func(*side) { return func(s *side) { s.secret = text } }
@@ -44,19 +44,19 @@ func refused(t testing.TB, name string, sender, receiver func(*side)) (Case, err
 	if receiver != nil {
 		receiver(&to)
 	}
-	keys, err := signature.New(from.scheme, from.secret)
+	keys, err := schemes.New(from.scheme, from.secret)
 	header := http.Header{"X-Forwarded-Host": {"tunnel.example.net"}}
 	if err == nil {
 		if keys.StandardWebhooks() {
 			header.Set("Webhook-Id", "1")
 		}
-		err = keys.Sign(signature.Request{Method: "POST", URL: from.url, Header: header, Body: []byte(from.body)}, from.at)
+		err = keys.Sign(schemes.Request{Method: "POST", URL: from.url, Header: header, Body: []byte(from.body)}, from.at)
 	}
 	if err != nil {
 		t.Fatal(err)
 	}
-	c := Case{Scheme: to.scheme, Secrets: []string{to.secret}, Now: now, Target: "/in/x", Request: signature.Request{Method: "POST", URL: to.url, Header: header, Body: []byte(to.body)}}
-	if keys, err = signature.New(c.Scheme, c.Secrets...); err == nil {
+	c := Case{Scheme: to.scheme, Secrets: []string{to.secret}, Now: now, Target: "/in/x", Request: schemes.Request{Method: "POST", URL: to.url, Header: header, Body: []byte(to.body)}}
+	if keys, err = schemes.New(c.Scheme, c.Secrets...); err == nil {
 		if _, err = keys.Verify(c.Request, now); err == nil {
 			t.Fatal("the request verifies")
 		}
@@ -65,7 +65,7 @@ func refused(t testing.TB, name string, sender, receiver func(*side)) (Case, err
 }
 
 func TestEachMistakeIsNamedAndNoOther(t *testing.T) {
-	private, _ := signature.NewKeyPair()
+	private, _ := schemes.NewKeyPair()
 	for i, c := range []struct {
 		want, provider   string
 		sender, receiver func(*side)
@@ -86,7 +86,7 @@ func TestEachMistakeIsNamedAndNoOther(t *testing.T) {
 		{"secret_decoding", "stripe", nil, secretOf(secret[6:])},
 		{"secret_decoding", "stripe", secretOf(secret[6:]), nil},
 		{"secret_decoding", "stripe", nil, secretOf(base64.StdEncoding.EncodeToString([]byte(secret)))},
-		{"secret_decoding", "stripe", func(s *side) { s.scheme.Key = signature.Key{Prefix: "whsec_", Encoding: "base64"} }, nil},
+		{"secret_decoding", "stripe", func(s *side) { s.scheme.Key = schemes.Key{Prefix: "whsec_", Encoding: "base64"} }, nil},
 		{"secret_decoding", "svix", func(s *side) { s.scheme.Key.Encoding = "text" }, nil},
 		{"signature_format", "shopify", func(s *side) { s.scheme.Signature.Encoding = "hex" }, nil},
 		{"signature_format", "github", func(s *side) { s.scheme.Algorithm, s.secret = "hmac-sha1", "another" }, nil},

@@ -6,18 +6,18 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 // decodings are the ways in which a secret is made into an HMAC key.
 var decodings = []struct {
 	name string
-	key  signature.Key
+	key  schemes.Key
 }{
-	{"whole, as text", signature.Key{}},
-	{"as text, without whsec_", signature.Key{Prefix: "whsec_"}},
-	{"decoded from base64", signature.Key{Prefix: "whsec_", Encoding: "base64"}},
-	{"decoded from hex", signature.Key{Prefix: "whsec_", Encoding: "hex"}},
+	{"whole, as text", schemes.Key{}},
+	{"as text, without whsec_", schemes.Key{Prefix: "whsec_"}},
+	{"decoded from base64", schemes.Key{Prefix: "whsec_", Encoding: "base64"}},
+	{"decoded from hex", schemes.Key{Prefix: "whsec_", Encoding: "hex"}},
 }
 
 // secret tries what each secret may have been at the sender.

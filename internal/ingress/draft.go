@@ -8,11 +8,11 @@ import (
 
 	"github.com/belay/belay/internal/intake"
 	"github.com/belay/belay/internal/model"
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 // draft turns a verified request into a message.
-func (v *visit) draft(snapshot *model.Snapshot, verified signature.Request) intake.Draft {
+func (v *visit) draft(snapshot *model.Snapshot, verified schemes.Request) intake.Draft {
 	r, keys := v.request, v.keys
 	payload := &model.Payload{Headers: keptHeaders(r.Header, keys), Query: keys.MaskQuery(keys.StripQuery(r.URL.RawQuery)), Body: verified.Body}
 	if endsInSlash(r) && keys.SignsURL() {
@@ -27,7 +27,7 @@ func endsInSlash(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/
 
 // keptHeaders returns the provider's own headers: not credentials, not those
 // of the connection or of proxies on the way, and not those we set ourselves.
-func keptHeaders(header http.Header, keys *model.Keys) model.Headers {
+func keptHeaders(header http.Header, keys *model.Keyring) model.Headers {
 	var kept strings.Builder
 	kept.Grow(32 * len(header))
 	for name, values := range header {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/belay/belay/internal/diagnose"
 	"github.com/belay/belay/internal/model"
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 // A Recorder keeps the log of a source's refusals. It must not block.
@@ -17,16 +17,16 @@ type Recorder interface {
 }
 
 // advice tells the operator, by reason, what to look into.
-var advice = map[signature.Reason]string{
-	signature.MissingHeader:   "Check that the source names the right provider, that a secret is set at the provider, and that no proxy drops the header.",
-	signature.MalformedHeader: "Check that the source names the right provider, and that no proxy rewrites the header.",
-	signature.RepeatedHeader:  "A proxy may be adding the header a second time.",
-	signature.MalformedBody:   "Check that the source names the right provider, and the format that the provider is set to send.",
-	signature.UntrustedURL:    "A request that names a URL other than the provider's is not from the provider.",
-	signature.WrongTopic:      "Check the topic that the source is set to take.",
-	signature.StaleTimestamp:  "Check this server's clock. If that is right, the request was held up on its way, or is a copy of an old one.",
-	signature.FutureTimestamp: "Check this server's clock.",
-	signature.Mismatch:        "Check that the secret is that of this very webhook, that no proxy changes the body and, if the provider signs the URL, that public_url is right.",
+var advice = map[schemes.Reason]string{
+	schemes.MissingHeader:   "Check that the source names the right provider, that a secret is set at the provider, and that no proxy drops the header.",
+	schemes.MalformedHeader: "Check that the source names the right provider, and that no proxy rewrites the header.",
+	schemes.RepeatedHeader:  "A proxy may be adding the header a second time.",
+	schemes.MalformedBody:   "Check that the source names the right provider, and the format that the provider is set to send.",
+	schemes.UntrustedURL:    "A request that names a URL other than the provider's is not from the provider.",
+	schemes.WrongTopic:      "Check the topic that the source is set to take.",
+	schemes.StaleTimestamp:  "Check this server's clock. If that is right, the request was held up on its way, or is a copy of an old one.",
+	schemes.FutureTimestamp: "Check this server's clock.",
+	schemes.Mismatch:        "Check that the secret is that of this very webhook, that no proxy changes the body and, if the provider signs the URL, that public_url is right.",
 
 	"address":              "If this is a proxy's address, add it to trusted_proxies. If it is the provider's, add it to the contract.",
 	"client_certificate":   "Check the contract's CA and names, and that no proxy in front decrypts.",
@@ -49,14 +49,14 @@ func (h *Handler) record(v *visit, answer refusal, err error) {
 	}
 	h.options.Refusals.Record(v.app, model.Refusal{
 		Status: answer.status, Address: v.address(), Reason: answer.reason,
-		Hint: strings.TrimSpace(answer.text + ". " + cmp.Or(h.explain(v, err), advice[signature.Reason(answer.reason)])),
+		Hint: strings.TrimSpace(answer.text + ". " + cmp.Or(h.explain(v, err), advice[schemes.Reason(answer.reason)])),
 	})
 }
 
 // explain returns the causes that fit a refused signature, if any do and there is
 // time to look. They are for the log alone: they say what would have verified.
 func (h *Handler) explain(v *visit, err error) string {
-	if _, refused := errors.AsType[*signature.Error](err); !refused || v.source == nil {
+	if _, refused := errors.AsType[*schemes.Error](err); !refused || v.source == nil {
 		return ""
 	}
 	var texts []string

@@ -5,12 +5,12 @@ import (
 
 	"github.com/belay/belay/internal/expr"
 	"github.com/belay/belay/internal/model"
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 // applyContract withholds a draft that breaks its source's contract, and gives
 // it the contract's dedupe keys.
-func (d *Draft) applyContract(snapshot *model.Snapshot, keyring *signature.Keyring, r signature.Request) {
+func (d *Draft) applyContract(snapshot *model.Snapshot, keyring *schemes.Keyring, r schemes.Request) {
 	c, m := &snapshot.Source.Contract, d.Message
 	addKey := func(value string, window time.Duration) {
 		key := model.NewKey(snapshot.ID, model.LikenessKey, value)

@@ -4,11 +4,11 @@ import (
 	"testing"
 
 	"github.com/belay/belay/internal/model"
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 func TestARecoveredEventMeetsTheContractAsALiveOneDoes(t *testing.T) {
-	scheme, _ := signature.Lookup("stripe")
+	scheme, _ := schemes.Lookup("stripe")
 	snapshot := &model.Snapshot{Application: model.Application{ID: 1, Source: &model.Source{
 		Scheme: scheme, Secrets: model.NewSecrets("whsec_a"), Contract: model.Contract{Mode: model.LiveMode},
 	}}}

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/schemes"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/store/sqlite"
 	"github.com/belay/belay/internal/vault"
-	"github.com/belay/belay/signature"
 )
 
 type unheard struct{ store.Listener }
@@ -26,7 +26,7 @@ type nonceDoor struct {
 	app *model.Application
 }
 
-func newNonceDoor(t *testing.T, scheme signature.Scheme) nonceDoor {
+func newNonceDoor(t *testing.T, scheme schemes.Scheme) nonceDoor {
 	source := &model.Source{Name: "shop", Scheme: scheme, Secrets: model.NewSecrets("HOOK")}
 	d := nonceDoor{T: t, app: &model.Application{UID: source.UID(), Source: source}}
 	backend, err := sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "db"))
@@ -52,7 +52,7 @@ func (d nonceDoor) send(id, nonce, body string) (Receipt, error) {
 	return d.Accept(d.Context(), d.app.UID, func(snapshot *model.Snapshot) (Draft, error) {
 		keys, err := snapshot.SourceKeys(time.Now())
 		d.must(err)
-		return VerifiedDraft(snapshot, keys, signature.Request{}, signature.Event{ID: id, Nonce: nonce}, &model.Payload{Body: []byte(body)}), nil
+		return VerifiedDraft(snapshot, keys, schemes.Request{}, schemes.Event{ID: id, Nonce: nonce}, &model.Payload{Body: []byte(body)}), nil
 	})
 }
 
@@ -63,13 +63,13 @@ func TestANonceOutlastsItsSignatureAndPruning(t *testing.T) {
 		tolerance, age time.Duration
 		kept           bool
 	}{
-		{"paypal", signature.NoTolerance, 828 * day, true},
-		{"paypal", signature.NoTolerance, 830 * day, false},
-		{"mailgun", signature.NoTolerance, 36500 * day, true},
+		{"paypal", schemes.NoTolerance, 828 * day, true},
+		{"paypal", schemes.NoTolerance, 830 * day, false},
+		{"mailgun", schemes.NoTolerance, 36500 * day, true},
 		{"mailgun", 30 * day, 59 * day, true},
 		{"mailgun", day, 36 * day, false},
 	} {
-		scheme, _ := signature.Lookup(c.provider)
+		scheme, _ := schemes.Lookup(c.provider)
 		scheme.Timestamp.Tolerance = c.tolerance
 		d := newNonceDoor(t, scheme)
 		// A repeat is not stored, so no message keeps its nonce from being pruned.
@@ -86,7 +86,7 @@ func TestANonceOutlastsItsSignatureAndPruning(t *testing.T) {
 }
 
 func TestARepeatOfAForgedEventIsAcceptedOnceThatIsDiscarded(t *testing.T) {
-	scheme, _ := signature.Lookup("mailgun")
+	scheme, _ := schemes.Lookup("mailgun")
 	d := newNonceDoor(t, scheme)
 	accepts := func(want bool, id, nonce, body string) Receipt {
 		t.Helper()

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/belay/belay/internal/model"
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 // SourceDraft returns the draft of an event that was read from the provider's log.
@@ -15,17 +15,17 @@ func SourceDraft(snapshot *model.Snapshot, eventID, eventType string, payload *m
 	if err != nil {
 		return Draft{}, err
 	}
-	r := signature.Request{Header: http.Header{}, Body: payload.Body}
+	r := schemes.Request{Header: http.Header{}, Body: payload.Body}
 	for name, value := range payload.Headers.All() {
 		r.Header.Add(name, value)
 	}
-	return VerifiedDraft(snapshot, keys, r, signature.Event{ID: eventID, Type: eventType}, payload), nil
+	return VerifiedDraft(snapshot, keys, r, schemes.Event{ID: eventID, Type: eventType}, payload), nil
 }
 
 // VerifiedDraft returns the draft of a request that is known to come from the
 // source's provider, under the source's contract. An event without an id has
 // no key of its own: two real events may have the same body.
-func VerifiedDraft(snapshot *model.Snapshot, keys *model.Keys, r signature.Request, event signature.Event, payload *model.Payload) Draft {
+func VerifiedDraft(snapshot *model.Snapshot, keys *model.Keyring, r schemes.Request, event schemes.Event, payload *model.Payload) Draft {
 	m := &model.Message{AppID: snapshot.ID, EventID: event.ID, EventType: Clip(event.Type), Action: Clip(event.Action), Payload: payload}
 	// A Standard Webhooks id is sent on as the webhook-id, so it must stay whole.
 	if !keys.StandardWebhooks() {

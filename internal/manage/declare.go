@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/schemes"
 	"github.com/belay/belay/internal/store"
-	"github.com/belay/belay/signature"
 )
 
 // Declare makes the store agree with the sources in the configuration, in one
@@ -115,7 +115,7 @@ func (c *declarer) destinations(ctx context.Context, app *model.Application, des
 				detail += "; now " + describe(&e)
 			}
 		} else if len(e.Secrets) == 0 {
-			e.Secrets = model.NewSecrets(signature.NewSecret())
+			e.Secrets = model.NewSecrets(schemes.NewSecret())
 		}
 		if err := c.put(ctx, &e, verb, detail); err != nil {
 			return err

@@ -8,12 +8,12 @@ import (
 	"time"
 
 	"github.com/belay/belay/internal/model"
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 func TestARemovedSecretKeepsItsIDAndCanBeRevoked(t *testing.T) {
 	admin := open(t)
-	scheme, _ := signature.Lookup("token")
+	scheme, _ := schemes.Lookup("token")
 	declare := func(values ...string) *model.Application {
 		source := model.Source{Name: "shop", Scheme: scheme, Secrets: model.NewSecrets(values...)}
 		_, err := Declare(t.Context(), admin.manager.store, []model.Declaration{{Source: source}}, true)

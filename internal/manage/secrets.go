@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/belay/belay/internal/model"
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 // How an endpoint's deliveries are signed.
@@ -64,7 +64,7 @@ func (c *Caller) Secret(ctx context.Context, ref EndpointRef) (string, error) {
 		return "", err
 	}
 	if SigningAlgorithm(e) == ed25519 {
-		return signature.PublicKey(e.Secrets[0].Value)
+		return schemes.PublicKey(e.Secrets[0].Value)
 	}
 	return e.Secrets[0].Value, nil
 }
@@ -108,10 +108,10 @@ func signingSecret(field, secret, algorithm string) (string, error) {
 	case algorithm != "" && algorithm != hmacSHA256 && algorithm != ed25519:
 		return "", invalid("signingAlgorithm", "must be %s or %s", hmacSHA256, ed25519)
 	case secret == "" && algorithm == ed25519:
-		private, _ := signature.NewKeyPair()
+		private, _ := schemes.NewKeyPair()
 		return private, nil
 	case secret == "":
-		return signature.NewSecret(), nil
+		return schemes.NewSecret(), nil
 	case algorithm != "" && algorithm != algorithmOf(secret):
 		return "", invalid(field, "is not a key for %s", algorithm)
 	}

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/schemes"
 	"github.com/belay/belay/internal/store"
-	"github.com/belay/belay/signature"
 )
 
 const (
@@ -133,10 +133,10 @@ func (c *Caller) applySource(app *model.Application, in SourceInput) (err error)
 
 // adjustedScheme keeps the old scheme's credentials while they have a use, since a
 // scheme that was read back lacks them.
-func adjustedScheme(provider string, overrides Optional[json.RawMessage], old *signature.Scheme) (signature.Scheme, error) {
-	scheme, ok := signature.Lookup(provider)
+func adjustedScheme(provider string, overrides Optional[json.RawMessage], old *schemes.Scheme) (schemes.Scheme, error) {
+	scheme, ok := schemes.Lookup(provider)
 	if !ok {
-		return scheme, invalid("provider", "must be one of %s", strings.Join(signature.Providers(), ", "))
+		return scheme, invalid("provider", "must be one of %s", strings.Join(schemes.Providers(), ", "))
 	}
 	if provider = scheme.Name; provider == old.Name {
 		scheme.VerifyToken, scheme.PayPal.ClientSecret = old.VerifyToken, old.PayPal.ClientSecret
@@ -161,7 +161,7 @@ func adjustedScheme(provider string, overrides Optional[json.RawMessage], old *s
 		return scheme, invalid("scheme.algorithm", "is none with the provider none, which accepts every request, and with no other")
 	}
 	err := scheme.Validate()
-	if bad, ok := errors.AsType[*signature.SchemeError](err); ok {
+	if bad, ok := errors.AsType[*schemes.SchemeError](err); ok {
 		return scheme, invalid("scheme."+bad.Field, "%s", bad.Problem)
 	}
 	return scheme, blame("scheme", err)

@@ -3,7 +3,7 @@ package model
 import (
 	"time"
 
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 // Limits on the size of a body.
@@ -52,8 +52,8 @@ type MessageOptions struct {
 	Recovered bool `json:"recovered,omitempty"`
 	// Kinds has each kind of event in a batch of more than one. Motley stands in for
 	// a list too long to keep, and matches every pattern.
-	Kinds  []signature.Kind `json:"kinds,omitempty"`
-	Motley bool             `json:"motley,omitempty"`
+	Kinds  []schemes.Kind `json:"kinds,omitempty"`
+	Motley bool           `json:"motley,omitempty"`
 	// OtherKeys has the hashes of those dedupe keys that EventID does not lead to.
 	OtherKeys [][]byte `json:"other_keys,omitempty"`
 	// Trace, if set, is the W3C traceparent of the span in which it was accepted.

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 // Reconcile says how to compare a source with its provider's log. It holds
@@ -125,7 +125,7 @@ func (s *Source) CheckReconcile() *ReconcileError {
 	if provider != Stripe && provider != GitHub && provider != PayPal {
 		return badSetting("", "is for the providers stripe, github and paypal, which have a log to compare with; remove it")
 	}
-	if preset, _ := signature.Lookup(provider); !strings.EqualFold(s.Scheme.ID, preset.ID) {
+	if preset, _ := schemes.Lookup(provider); !strings.EqualFold(s.Scheme.ID, preset.ID) {
 		return badSetting("", "compares the provider's own event ids; remove the scheme's id")
 	}
 	if signer := s.Scheme.PayPal.Environment; signer != "" && !strings.EqualFold(signer, r.Environment) {

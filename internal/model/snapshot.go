@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 // A Snapshot is an application and its endpoints at one revision. It is shared
@@ -18,7 +18,7 @@ type Snapshot struct {
 	Application
 	Endpoints []*Endpoint // in order of ID
 
-	keys   sync.Map                      // the ID of an endpoint, or of the application for its source, to *Keys
+	keys   sync.Map                      // the ID of an endpoint, or of the application for its source, to *Keyring
 	caPool atomic.Pointer[x509.CertPool] // of the source's contract
 }
 
@@ -32,18 +32,18 @@ func (s *Snapshot) Endpoint(id ID) *Endpoint {
 }
 
 // SourceKeys returns the keys that the source shares with its provider.
-func (s *Snapshot) SourceKeys(now time.Time) (*Keys, error) {
+func (s *Snapshot) SourceKeys(now time.Time) (*Keyring, error) {
 	return s.activeKeys(s.ID, &s.Source.Scheme, s.Source.Secrets, now)
 }
 
 // EndpointKeys returns the keys that sign attempts to e.
-func (s *Snapshot) EndpointKeys(e *Endpoint, now time.Time) (*Keys, error) {
+func (s *Snapshot) EndpointKeys(e *Endpoint, now time.Time) (*Keyring, error) {
 	return s.activeKeys(e.ID, &standardWebhooks, e.Secrets, now)
 }
 
-func (s *Snapshot) activeKeys(owner ID, scheme *signature.Scheme, secrets Secrets, now time.Time) (*Keys, error) {
+func (s *Snapshot) activeKeys(owner ID, scheme *schemes.Scheme, secrets Secrets, now time.Time) (*Keyring, error) {
 	cached, _ := s.keys.Load(owner)
-	if keys, ok := cached.(*Keys); ok && (keys.until.IsZero() || now.Before(keys.until)) {
+	if keys, ok := cached.(*Keyring); ok && (keys.until.IsZero() || now.Before(keys.until)) {
 		return keys, nil
 	}
 	values, until := secrets.Active(now)
@@ -53,13 +53,13 @@ func (s *Snapshot) activeKeys(owner ID, scheme *signature.Scheme, secrets Secret
 	}
 	bind := signer.WithSecrets
 	if scheme != &standardWebhooks {
-		bind = func(secrets ...string) (*signature.Keyring, error) { return signature.New(*scheme, secrets...) }
+		bind = func(secrets ...string) (*schemes.Keyring, error) { return schemes.New(*scheme, secrets...) }
 	}
 	keyring, err := bind(values...)
 	if err != nil {
 		return nil, fmt.Errorf("secrets of %s: %w", s.Label(), err)
 	}
-	keys := newKeys(keyring, values, until)
+	keys := newKeyring(keyring, values, until)
 	keys.lapsed = lapsed
 	for _, secret := range secrets {
 		if secret.InForce(now) {

@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 // SourceUIDPrefix begins the uid of every source's application, and of no other.
@@ -14,12 +14,12 @@ const SourceUIDPrefix = "source."
 // A Source is a verified door for one provider account. It is stored sealed,
 // as one JSON document.
 type Source struct {
-	Name     string           `json:"name"`
-	Scheme   signature.Scheme `json:"scheme"`
-	Secrets  Secrets          `json:"secrets"`
-	Contract Contract         `json:"contract,omitzero"`
-	Alerts   Alerts           `json:"alerts,omitzero"`
-	Origin   Origin           `json:"origin,omitempty"`
+	Name     string         `json:"name"`
+	Scheme   schemes.Scheme `json:"scheme"`
+	Secrets  Secrets        `json:"secrets"`
+	Contract Contract       `json:"contract,omitzero"`
+	Alerts   Alerts         `json:"alerts,omitzero"`
+	Origin   Origin         `json:"origin,omitempty"`
 
 	Reconcile *Reconcile `json:"reconcile,omitempty"` // nil is off
 }

@@ -15,10 +15,10 @@ import (
 	"github.com/belay/belay/internal/intake"
 	"github.com/belay/belay/internal/model"
 	standin "github.com/belay/belay/internal/reconcile/reconciletest"
+	"github.com/belay/belay/internal/schemes"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/store/storetest"
 	"github.com/belay/belay/internal/store/storetest/stores"
-	"github.com/belay/belay/signature"
 )
 
 func TestMain(m *testing.M) { os.Exit(storetest.Main(m)) }
@@ -93,7 +93,7 @@ type source struct {
 }
 
 func (r *rig) source(provider string, p *standin.Provider, settings model.Reconcile) *source {
-	scheme, _ := signature.Lookup(provider)
+	scheme, _ := schemes.Lookup(provider)
 	settings.APIURL = p.URL + settings.APIURL
 	declared := &model.Source{Name: fmt.Sprint("s", r.store.NewID()), Scheme: scheme, Secrets: model.NewSecrets(standin.WebhookID), Reconcile: &settings}
 	s := &source{rig: r, Provider: p, app: &model.Application{UID: declared.UID(), Source: declared}}

@@ -7,12 +7,12 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 // described returns samples for a scheme of the user's own, with the id, type and
 // time wherever the scheme looks for them.
-func described(s signature.Scheme) provider {
+func described(s schemes.Scheme) provider {
 	p := provider{kinds: []kind{{}}}
 	if s.ID != "" {
 		p.id = "evt_${ref}"

@@ -6,12 +6,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 // Bare returns an event of the user's own body and headers. It adds only the id's
 // header, if an id is given or the scheme signs one and the headers lack it.
-func Bare(scheme signature.Scheme, id string, header http.Header, body []byte) (Event, error) {
+func Bare(scheme schemes.Scheme, id string, header http.Header, body []byte) (Event, error) {
 	if err := checkOwnID(scheme, id); err != nil {
 		return Event{}, err
 	}
@@ -28,7 +28,7 @@ func Bare(scheme signature.Scheme, id string, header http.Header, body []byte) (
 	return e, nil
 }
 
-func hasInAnyFamily(scheme signature.Scheme, header http.Header, name string) bool {
+func hasInAnyFamily(scheme schemes.Scheme, header http.Header, name string) bool {
 	for _, family := range scheme.HeaderFamilies {
 		if header.Get(family+strings.TrimPrefix(strings.ToLower(name), strings.ToLower(scheme.HeaderFamilies[0]))) != "" {
 			return true
@@ -37,7 +37,7 @@ func hasInAnyFamily(scheme signature.Scheme, header http.Header, name string) bo
 	return header.Get(name) != ""
 }
 
-func checkOwnID(scheme signature.Scheme, id string) error {
+func checkOwnID(scheme schemes.Scheme, id string) error {
 	if place, _ := firstPlace(scheme.ID); id != "" && place != "header" && place != "query" {
 		return fmt.Errorf("%s has no id outside the body, and the body is not changed; put the id there", scheme.Name)
 	}
@@ -45,7 +45,7 @@ func checkOwnID(scheme signature.Scheme, id string) error {
 }
 
 // Own returns an event of the user's own body, with the headers of a sample.
-func Own(scheme signature.Scheme, c Choice, body []byte) (Event, error) {
+func Own(scheme schemes.Scheme, c Choice, body []byte) (Event, error) {
 	if place, _ := firstPlace(scheme.Type); c.Type != "" && place != "header" && place != "query" {
 		return Event{}, fmt.Errorf("%s has no type outside the body, and the body is not changed; put the type there", scheme.Name)
 	} else if c.Type == "" && place == "header" {

@@ -19,7 +19,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 // Text stands in every sample's body, in a field of free text.
@@ -58,7 +58,7 @@ func (e Event) WithText(text string) Event {
 }
 
 // Types returns the event types of which a scheme has a sample, the default first.
-func Types(scheme signature.Scheme) (names []string) {
+func Types(scheme schemes.Scheme) (names []string) {
 	for _, k := range providerOf(scheme).kinds {
 		if k.name != "" {
 			names = append(names, k.name)
@@ -79,7 +79,7 @@ func plain(text string) bool {
 type Choice struct{ Type, ID, APIVersion string }
 
 // New returns an event made at a time. A type with no sample gets the default's data.
-func New(scheme signature.Scheme, c Choice, at time.Time) (Event, error) {
+func New(scheme schemes.Scheme, c Choice, at time.Time) (Event, error) {
 	p, eventType, id := providerOf(scheme), c.Type, c.ID
 	switch {
 	case !plain(eventType) || !plain(id) || !plain(c.APIVersion):
@@ -168,8 +168,8 @@ func random(kind string) string {
 
 // providerOf returns a provider's samples, unless its scheme has been changed to
 // look for things in other places.
-func providerOf(s signature.Scheme) provider {
-	preset, _ := signature.Lookup(s.Name)
+func providerOf(s schemes.Scheme) provider {
+	preset, _ := schemes.Lookup(s.Name)
 	if s.ID == preset.ID && s.Type == preset.Type && s.Action == preset.Action && s.Timestamp.From == preset.Timestamp.From {
 		for _, p := range slices.Concat(payments, development, messaging) {
 			if slices.Contains(strings.Fields(p.name), preset.Name) {

@@ -9,14 +9,14 @@ import (
 	"time"
 
 	"github.com/belay/belay/internal/samples"
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 func TestEverySampleIsWellFormedFreshAndReadAsItsTypeAndID(t *testing.T) {
 	now := time.Now()
-	for _, name := range signature.Providers() {
-		scheme, _ := signature.Lookup(name)
-		keys, err := signature.New(scheme, "abcdef0123456789abcdef0123456789")
+	for _, name := range schemes.Providers() {
+		scheme, _ := schemes.Lookup(name)
+		keys, err := schemes.New(scheme, "abcdef0123456789abcdef0123456789")
 		if err != nil || samples.CheckScheme(scheme) != nil {
 			continue // the generic schemes, and those that only the provider can sign
 		}

@@ -15,14 +15,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay/belay/signature"
+	"github.com/belay/belay/internal/schemes"
 )
 
 // maxAnswer is how much of a receiver's answer is kept.
 const maxAnswer = 4 << 10
 
 // CheckScheme refuses a scheme under which nobody but the provider can sign.
-func CheckScheme(scheme signature.Scheme) error {
+func CheckScheme(scheme schemes.Scheme) error {
 	if slices.Contains([]string{"aws-sns", "ecdsa-p256", "ed25519", "paypal"}, scheme.Algorithm) {
 		return fmt.Errorf("only %s can sign its events, since it alone has the private key; have it send a test event", scheme.Name)
 	}
@@ -38,7 +38,7 @@ func (e Event) IsForm() bool {
 
 // Sign returns the POST that the provider would make to a URL at a time. Where
 // the scheme asks for it, the URL has gained a query, or the body a signature.
-func (e Event) Sign(scheme signature.Scheme, keys *signature.Keyring, target string, at time.Time) (r signature.Request, err error) {
+func (e Event) Sign(scheme schemes.Scheme, keys *schemes.Keyring, target string, at time.Time) (r schemes.Request, err error) {
 	base, query, _ := strings.Cut(target, "?")
 	added := e.Query.Encode()
 	if scheme.Algorithm == "twilio" && !e.IsForm() && len(e.Body) > 0 && !strings.Contains(query, "bodySHA256=") {
@@ -51,7 +51,7 @@ func (e Event) Sign(scheme signature.Scheme, keys *signature.Keyring, target str
 	if query = keys.SignQuery(query + added); query != "" {
 		target = base + "?" + query
 	}
-	r = signature.Request{Method: http.MethodPost, URL: target, Header: e.Header.Clone(), Body: e.Body}
+	r = schemes.Request{Method: http.MethodPost, URL: target, Header: e.Header.Clone(), Body: e.Body}
 	if keys.SignsBody() {
 		r.Body, err = keys.SignBody(e.Body)
 		return r, err
@@ -73,7 +73,7 @@ func (a Answer) Accepted() bool { return a.Status/100 == 2 }
 // Post sends r to a receiver's URL, which takes the query of the URL that was
 // signed. Like a provider, it follows no redirect. Its error leaves out the URL,
 // which may hold a token.
-func Post(ctx context.Context, receiver url.URL, r signature.Request, timeout time.Duration) (Answer, error) {
+func Post(ctx context.Context, receiver url.URL, r schemes.Request, timeout time.Duration) (Answer, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %s", timeout))
 	defer cancel()
 	_, receiver.RawQuery, _ = strings.Cut(r.URL, "?")
