@@ -119,7 +119,7 @@ func TestAPauseAndARevocationOutlastAReload(t *testing.T) {
 
 		must(t, os.WriteFile(n.path("secret"), []byte("third\r\n"), 0o600))
 		contains(t, n.reload("sources: {}"), "reloaded")
-		equal(t, "a retired source", n.send("github", signedWith("third", "a")).status, 404)
+		equal(t, "a retired source", n.send("github", signedWith("third", "a")).status, 503)
 		contains(t, n.reload(strings.Replace(config, "{url", "{timeout: 9s, url", 1)), "reloaded")
 		equal(t, "the revoked secret", n.send("github", push("b")).status, 401)
 		equal(t, "the file's old secret", n.send("github", signedWith("second", "c")).status, 401)

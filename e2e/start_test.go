@@ -120,7 +120,7 @@ func TestWhatLeavesTheFileKeepsItsDeliveries(t *testing.T) {
 		status  int
 	}{
 		"destination": {"sources: {github: {provider: github, secrets: [" + githubSecret + "]}}", http.StatusOK},
-		"source":      {"sources: {}", http.StatusNotFound},
+		"source":      {"sources: {}", http.StatusServiceUnavailable},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onEachStore(t, func(t *testing.T, database string) {

@@ -33,7 +33,7 @@ var advice = map[schemes.Reason]string{
 	"no_secret":            "Give the source a new secret.",
 	"reused_signature":     "Someone may have captured a request and changed its body.",
 	"provider_unavailable": "Check that this server can reach the provider, through HTTPS_PROXY if need be.",
-	"unknown_source":       "The source is no longer in belay.yaml: declare it again, or remove the webhook at the provider.",
+	"retired":              "The source is no longer in belay.yaml: declare it again, or remove the webhook at the provider.",
 	"method":               "This may be a browser or a monitor. Otherwise check that no proxy answers with a redirect.",
 	"too_large":            "Raise max_body to take such events.",
 	"slow_body":            "Check the network and any proxy in between.",

@@ -126,21 +126,28 @@ func (h *Handler) receive(v *visit) error {
 	}
 	v.signed.Body = request.Body
 
-	v.receipt, err = h.intake.Accept(r.Context(), app, func(snapshot *model.Snapshot) (_ intake.Draft, err error) {
-		if err := v.pass(snapshot, arrived); err != nil {
-			return intake.Draft{}, err
-		}
-		if v.event, err = v.keys.VerifyWith(r.Context(), h.remote, request, arrived); err != nil {
-			return intake.Draft{}, err
-		}
-		if v.event.Handshake != nil {
-			return intake.Draft{}, errHandshake
-		}
-		return v.draft(snapshot, request), nil
-	})
-	if errors.Is(err, errHandshake) {
+	if v.event, err = v.keys.VerifyWith(r.Context(), h.remote, request, arrived); err != nil {
+		return err
+	}
+	if v.event.Handshake != nil {
 		return h.remote.Confirm(r.Context(), v.event.Handshake)
 	}
+
+	v.receipt, err = h.intake.Accept(r.Context(), app, func(current *model.Snapshot) (_ intake.Draft, err error) {
+		// A secret may have been revoked since, or the door closed.
+		if current != snapshot {
+			if err := v.pass(current, arrived); err != nil {
+				return intake.Draft{}, err
+			}
+			if v.event, err = v.keys.VerifyWith(r.Context(), h.remote, request, arrived); err != nil {
+				return intake.Draft{}, err
+			}
+		}
+		if v.event.Handshake != nil {
+			return intake.Draft{}, errChanged
+		}
+		return v.draft(current, request), nil
+	})
 	return err
 }
 
@@ -158,8 +165,11 @@ func (v *visit) greet(request schemes.Request) (err error) {
 
 // pass takes the source's keys, and reports whether its door is open to this sender.
 func (v *visit) pass(snapshot *model.Snapshot, now time.Time) (err error) {
-	if snapshot.Source == nil || snapshot.Source.Origin == model.Retired {
+	switch {
+	case snapshot.Source == nil:
 		return intake.ErrNotFound
+	case snapshot.Source.Origin == model.Retired:
+		return errRetired
 	}
 	if v.keys, err = snapshot.SourceKeys(now); err != nil {
 		return err
@@ -175,6 +185,7 @@ func (v *visit) pass(snapshot *model.Snapshot, now time.Time) (err error) {
 }
 
 var (
-	errMethod    = errors.New("this source does not take this method")
-	errHandshake = errors.New("a handshake is not stored")
+	errMethod  = errors.New("this source does not take this method")
+	errRetired = errors.New("this source is no longer in the configuration")
+	errChanged = errors.New("the source changed while the request was under way")
 )

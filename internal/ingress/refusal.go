@@ -39,6 +39,8 @@ func (h *Handler) classify(err error) refusal {
 		return refusal{http.StatusServiceUnavailable, "provider_unavailable", "the provider could not be asked about this request; send it again later"}
 	case errors.Is(err, intake.ErrNotFound):
 		return refusal{http.StatusNotFound, "unknown_source", "there is no source of this name"}
+	case errors.Is(err, errRetired): // perhaps only by a node that started with an old file
+		return refusal{http.StatusServiceUnavailable, "retired", errRetired.Error()}
 	case errors.Is(err, errMethod):
 		return refusal{http.StatusMethodNotAllowed, "method", errMethod.Error()}
 	case errors.Is(err, errTooLarge):
