@@ -13,7 +13,6 @@ import (
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
-	"github.com/tidwall/gjson"
 )
 
 // markup would break out of any element or attribute. It names the field that holds it.
@@ -25,16 +24,7 @@ func needAxe(t *testing.T) string {
 	if _, err := exec.LookPath("npm"); err != nil {
 		t.Skip("npm is missing: install Node.js 20 or later, as with 'apt-get install nodejs npm'")
 	}
-	pinned, err := os.ReadFile("browser/package.json")
-	must(t, err)
-	installed, _ := os.ReadFile("browser/node_modules/axe-core/package.json")
-	if gjson.GetBytes(installed, "version").Str != gjson.GetBytes(pinned, "devDependencies.axe-core").Str {
-		npm := exec.Command("npm", "ci", "--include=dev", "--ignore-scripts", "--no-audit", "--no-fund")
-		npm.Dir = "browser"
-		if out, err := npm.CombinedOutput(); err != nil {
-			t.Fatalf("npm ci in e2e/browser: %v\n%s", err, out)
-		}
-	}
+	must(t, npmInstall("browser"))
 	script, err := os.ReadFile("browser/node_modules/axe-core/axe.min.js")
 	must(t, err)
 	return string(script)

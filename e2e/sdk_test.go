@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"net/http"
@@ -16,20 +15,7 @@ import (
 	"testing"
 )
 
-// installSDKs runs npm ci unless this very lock file has been installed.
-var installSDKs = sync.OnceValue(func() error {
-	const installed = "sdk/node_modules/.installed-lock"
-	lock, err := os.ReadFile("sdk/package-lock.json")
-	if old, _ := os.ReadFile(installed); err != nil || bytes.Equal(old, lock) {
-		return err
-	}
-	npm := exec.Command("npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund")
-	npm.Dir = "sdk"
-	if out, err := npm.CombinedOutput(); err != nil {
-		return fmt.Errorf("npm ci in e2e/sdk: %w\n%s", err, out)
-	}
-	return os.WriteFile(installed, lock, 0o600)
-})
+var installSDKs = sync.OnceValue(func() error { return npmInstall("sdk") })
 
 // needSDKs returns the path of the JavaScript suite, ready to run.
 func needSDKs(t *testing.T) string {
