@@ -34,7 +34,7 @@ func (g *Gateway) fixedJobs() []job {
 }
 
 // wiredJobs names every job that jobsFor may return.
-var wiredJobs = []string{"mail", "outbox", "retention", "alarms", "notices"}
+var wiredJobs = []string{"mail", "outbox", "retention", "alerts", "notices"}
 
 // jobsFor returns the jobs that settings bear on. It connects to neither the mail
 // server nor the outbox's database, so one that is away stops nothing else.
@@ -59,7 +59,7 @@ func (g *Gateway) jobsFor(cfg *config.Config) (jobs []job, _ error) {
 	policy := retention.Policy{Messages: cfg.Retention, Payloads: cfg.PayloadRetention, Audit: cfg.AuditRetention}
 	return append(jobs,
 		job{"retention", time.Second, g.unlessPaused(retention.New(g.store, policy, time.Now).Sweep)},
-		job{"alarms", 2 * time.Second, notify.NewWatcher(g.store, g.log, cfg.DisableAfter).Run},
+		job{"alerts", 2 * time.Second, notify.NewWatcher(g.store, g.log, cfg.DisableAfter).Run},
 		job{"notices", 500 * time.Millisecond, notify.NewAnnouncer(g.store, g.intake, g.log, audience).Run},
 	), nil
 }

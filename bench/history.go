@@ -214,7 +214,7 @@ func (h *historian) invent(c *chapter, n int) {
 	for try, status := range statuses {
 		c.attempts = append(c.attempts, model.Attempt{
 			ID: model.FirstID(at.Add(time.Duration(try+1) * time.Millisecond)), AppID: app.ID, EndpointID: app.Endpoints[0].ID, MessageID: m.ID,
-			URL: app.Endpoints[0].URL, Status: status, Duration: time.Duration(5+h.random.IntN(200)) * time.Millisecond, Response: []byte(http.StatusText(status)),
+			URLID: app.Endpoints[0].URLID, Status: status, Duration: time.Duration(5+h.random.IntN(200)) * time.Millisecond, Response: []byte(http.StatusText(status)),
 		})
 	}
 }

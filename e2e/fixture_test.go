@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"compress/gzip"
 	"database/sql"
+	"encoding/base64"
+	"encoding/hex"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -19,6 +21,7 @@ import (
 	"testing"
 
 	"github.com/belay/belay/internal/store/storetest"
+	"github.com/belay/belay/internal/vault"
 )
 
 // A fixture is an installation as a released version stored it, with what its API
@@ -82,9 +85,25 @@ func (n *node) alter(statements string) {
 	must(n.t, err)
 }
 
+// moveReceiver rewrites a stopped node's sealed URLs.
 func (n *node) moveReceiver(from, to string) {
-	n.alter(fmt.Sprintf(`UPDATE belay.endpoints SET settings = replace(settings, '%[1]s', '%[2]s');
-		UPDATE belay.attempts SET url = replace(url, '%[1]s', '%[2]s')`, from, to))
+	key, err := base64.StdEncoding.DecodeString(masterKey)
+	must(n.t, err)
+	v, err := vault.New(key)
+	must(n.t, err)
+	asHex, fromHex := "encode(url, 'hex')", "decode('%x', 'hex')"
+	if n.database == "" {
+		asHex, fromHex = "hex(url)", "x'%x'"
+	}
+	for _, row := range n.query(`SELECT CAST(id AS TEXT) || '/' || ` + asHex + ` FROM belay.urls`) {
+		id, text, _ := strings.Cut(row, "/")
+		sealed, err := hex.DecodeString(text)
+		must(n.t, err)
+		url, err := v.Open("URL "+id, sealed)
+		must(n.t, err)
+		moved := v.Seal("URL "+id, bytes.Replace(url, []byte(from), []byte(to), 1))
+		n.alter(fmt.Sprintf(`UPDATE belay.urls SET url = `+fromHex+` WHERE id = %s`, moved, id))
+	}
 }
 
 func (n *node) issueOnce(scope string) answer {

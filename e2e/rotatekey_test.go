@@ -14,7 +14,8 @@ const otherKey = "YW5vdGhlciBrZXkgb2YgdGhpcnR5LXR3byBieXRlcyE="
 
 func (n *node) sealedValues() []string {
 	return n.query(`SELECT key_check FROM belay.installation UNION ALL SELECT source FROM belay.applications WHERE source IS NOT NULL
-		UNION ALL SELECT credentials FROM belay.endpoints WHERE credentials IS NOT NULL UNION ALL SELECT answer FROM belay.answers`)
+		UNION ALL SELECT credentials FROM belay.endpoints WHERE credentials IS NOT NULL UNION ALL SELECT answer FROM belay.answers
+		UNION ALL SELECT url FROM belay.urls`)
 }
 
 func TestARotatedInstallationIsWholeAndOpensOnlyWithTheNewKey(t *testing.T) {

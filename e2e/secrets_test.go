@@ -177,9 +177,7 @@ sources:
 		} {
 			equal(t, "the control is in "+place, len(control.foundIn(text)) == 1, place != "the metrics")
 			equal(t, "secrets in "+place, fmt.Sprint(s.foundIn(text)), "[]")
-			if place != "the database" {
-				equal(t, "parts of URLs in "+place, fmt.Sprint(inURLs.foundIn(text)), "[]")
-			}
+			equal(t, "parts of URLs in "+place, fmt.Sprint(inURLs.foundIn(text)), "[]")
 		}
 		records := 0
 		for line := range strings.Lines(n.output.String()) {

@@ -75,7 +75,7 @@ func printRotated(out io.Writer, r installation.Rotated, onPostgres bool) {
 		fmt.Fprintf(out, "  - Move the old key, %s, there too: earlier backups need it.\n", r.OldKeyFile)
 	}
 	if onPostgres {
-		fmt.Fprintln(out, "  - Clear the old rows from PostgreSQL's files: VACUUM FULL belay.applications, belay.endpoints, belay.answers")
+		fmt.Fprintln(out, "  - Clear the old rows from PostgreSQL's files: VACUUM FULL belay.applications, belay.endpoints, belay.urls, belay.answers")
 	}
 	fmt.Fprintln(out, "  - Start Belay, and take a new backup.")
 }

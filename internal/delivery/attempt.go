@@ -26,7 +26,7 @@ type result struct {
 // attempt signs and sends a job. First tries, retries and resends all come here.
 func (d *Dispatcher) attempt(ctx context.Context, snapshot *model.Snapshot, e *model.Endpoint, j *job) result {
 	r := result{began: time.Now(), Attempt: &model.Attempt{
-		ID: d.store.NewID(), AppID: j.AppID, EndpointID: e.ID, MessageID: j.MessageID, Manual: j.Manual(), URL: e.URL,
+		ID: d.store.NewID(), AppID: j.AppID, EndpointID: e.ID, MessageID: j.MessageID, Manual: j.Manual(), URLID: e.URLID,
 	}}
 	var response egress.Response
 	request, err := newRequest(snapshot, e, j, d.signing.Load(), r.began)

@@ -27,7 +27,7 @@ type Contract struct {
 
 	// An event that these find to be like an earlier one is stored and withheld.
 	Dedupe          *Dedupe       `json:"dedupe,omitempty"`
-	IdenticalWindow time.Duration `json:"identical_window,omitempty"`
+	IdenticalWindow time.Duration `json:"dedupe_identical,omitempty"`
 }
 
 // A ClientCertificate says whose certificate a sender must present.

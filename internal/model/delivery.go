@@ -107,8 +107,9 @@ type Attempt struct {
 	EndpointID ID
 	MessageID  ID
 	Manual     bool
-	URL        string
-	Status     int // 0 when no response came
+	URLID      ID     // the endpoint's at the time; zero for a pull
+	URL        string // filled in by the store when it reads the attempt
+	Status     int    // 0 when no response came
 	Duration   time.Duration
 	Response   []byte // the start of the body, or what went wrong
 }

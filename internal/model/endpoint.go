@@ -25,6 +25,7 @@ type Endpoint struct {
 	AppID     ID
 	UID       string // a destination's name, or the customer's own id; may be empty
 	UpdatedAt time.Time
+	URLID     ID // under which the store keeps URL; zero if there is none
 	// Restored is set while delivery is paused for the whole installation, after a [Restore].
 	Restored bool
 	EndpointSettings
@@ -33,7 +34,7 @@ type Endpoint struct {
 
 // EndpointSettings are stored as one JSON document. A zero value means the default.
 type EndpointSettings struct {
-	URL         string            `json:"url"`
+	URL         string            `json:"-"` // stored apart and sealed, as its path or query is often a secret
 	Description string            `json:"description,omitempty"`
 	Metadata    map[string]string `json:"metadata,omitempty"`
 	Origin      Origin            `json:"origin,omitempty"`

@@ -45,15 +45,15 @@ type MessageOptions struct {
 	DeliverAt   time.Time `json:"deliver_at,omitzero"`
 	OrderingKey string    `json:"ordering_key,omitempty"`
 	// Only, if set, is the one endpoint that it is for, whatever that subscribes to.
-	Only ID `json:"only,omitempty"`
+	Only ID `json:"only_endpoint,omitempty"`
 	// Withheld, if set, says why its deliveries were skipped from the start.
 	Withheld string `json:"withheld,omitempty"`
 	// Recovered is set if it came from the provider's log, having never arrived by itself.
 	Recovered bool `json:"recovered,omitempty"`
-	// Kinds has each kind of event in a batch of more than one. Motley stands in for
+	// Kinds has each kind of event in a batch of more than one. ManyKinds stands in for
 	// a list too long to keep, and matches every pattern.
-	Kinds  []schemes.Kind `json:"kinds,omitempty"`
-	Motley bool           `json:"motley,omitempty"`
+	Kinds     []schemes.Kind `json:"kinds,omitempty"`
+	ManyKinds bool           `json:"many_kinds,omitempty"`
 	// OtherKeys has the hashes of those dedupe keys that EventID does not lead to.
 	OtherKeys [][]byte `json:"other_keys,omitempty"`
 	// Trace, if set, is the W3C traceparent of the span in which it was accepted.
@@ -63,7 +63,7 @@ type MessageOptions struct {
 // IsZero reports whether no option is set.
 func (o *MessageOptions) IsZero() bool {
 	return len(o.Channels) == 0 && len(o.Tags) == 0 && o.DeliverAt.IsZero() && o.OrderingKey == "" &&
-		o.Only == 0 && o.Withheld == "" && !o.Recovered && len(o.Kinds) == 0 && !o.Motley && len(o.OtherKeys) == 0 && o.Trace == ""
+		o.Only == 0 && o.Withheld == "" && !o.Recovered && len(o.Kinds) == 0 && !o.ManyKinds && len(o.OtherKeys) == 0 && o.Trace == ""
 }
 
 // PublicID returns the id that users and receivers see.

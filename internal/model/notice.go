@@ -43,40 +43,40 @@ type NoticeDetail struct {
 	EndpointUID string     `json:"endpoint_uid,omitempty"`
 	Reason      string     `json:"reason,omitempty"` // in Belay's own words; of a disabling, only if Belay did it
 	Since       time.Time  `json:"since,omitzero"`   // when the failures began
-	Alarm       AlarmKind  `json:"alarm,omitempty"`
+	Alert       AlertKind  `json:"alert,omitempty"`
 	Omitted     NoticeKind `json:"omitted,omitempty"`
 	Count       int        `json:"count,omitempty"` // of those omitted
 }
 
-// An AlarmKind is a condition that is announced once when it begins, and once
+// An AlertKind is a condition that is announced once when it begins, and once
 // when it ends. Those of a source are named as its [Alerts] are.
-type AlarmKind string
+type AlertKind string
 
-// The kinds of alarm.
+// The kinds of alert.
 const (
-	AlarmFailing     AlarmKind = "failing" // of an endpoint
-	AlarmRefusals    AlarmKind = "refusals"
-	AlarmSilence     AlarmKind = "silence"
-	AlarmBacklogAge  AlarmKind = "backlog_age"
-	AlarmDeadLetters AlarmKind = "dead_letters"
+	AlertFailing     AlertKind = "failing" // of an endpoint
+	AlertRefusals    AlertKind = "refusals"
+	AlertSilence     AlertKind = "silence"
+	AlertBacklogAge  AlertKind = "backlog_age"
+	AlertDeadLetters AlertKind = "dead_letters"
 )
 
-// An AlarmID names a condition of one endpoint, or of one source.
-type AlarmID struct {
+// An AlertID names a condition of one endpoint, or of one source.
+type AlertID struct {
 	AppID, EndpointID ID
-	Kind              AlarmKind
+	Kind              AlertKind
 }
 
-// An Alarm records what has been announced of a condition.
-type Alarm struct {
-	AlarmID
+// An Alert records what has been announced of a condition.
+type Alert struct {
+	AlertID
 	ClearedAt time.Time // zero while it is raised
 	// Since and SeenAt are the first and a recent failure of an unbroken run.
 	Since, SeenAt time.Time
 }
 
 // Raised reports whether the beginning has been announced, and the end has not.
-func (a *Alarm) Raised() bool { return a.ClearedAt.IsZero() }
+func (a *Alert) Raised() bool { return a.ClearedAt.IsZero() }
 
 // A Quota counts the notices of one class within a window of time.
 type Quota struct {

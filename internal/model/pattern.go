@@ -22,7 +22,7 @@ func (m *Message) SetKinds(kinds []schemes.Kind) {
 	switch {
 	case len(kinds) == 0, len(kinds) == 1 && kinds[0] == schemes.Kind{Type: m.EventType, Action: m.Action}:
 	case len(kinds) > most, slices.ContainsFunc(kinds, func(k schemes.Kind) bool { return len(k.Type)+len(k.Action) > longest }):
-		m.Motley = true
+		m.ManyKinds = true
 	default:
 		m.Kinds = kinds
 	}
@@ -31,7 +31,7 @@ func (m *Message) SetKinds(kinds []schemes.Kind) {
 // IsAnyOf reports whether one of the patterns matches the message or, if that is a batch, any of its items.
 func (m *Message) IsAnyOf(patterns []string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		return m.Motley || matchEvent(pattern, m.EventType, m.Action) ||
+		return m.ManyKinds || matchEvent(pattern, m.EventType, m.Action) ||
 			slices.ContainsFunc(m.Kinds, func(k schemes.Kind) bool { return matchEvent(pattern, k.Type, k.Action) })
 	})
 }

@@ -20,7 +20,7 @@ import (
 // Reconcile says how to compare a source with its provider's log. It holds
 // credentials, and is sealed with the source. Zero values are defaults.
 type Reconcile struct {
-	Events []string `json:"events,omitempty"` // Stripe and PayPal
+	Events []string `json:"event_types,omitempty"` // Stripe and PayPal
 
 	// Stripe.
 	APIKey     string   `json:"api_key,omitempty"`

@@ -23,14 +23,14 @@ func (r *review) sources(ctx context.Context) error {
 	for _, app := range sources {
 		alerts := app.Source.Alerts
 		for _, c := range []struct {
-			kind   model.AlarmKind
+			kind   model.AlertKind
 			wanted bool
 			check  check
 		}{
-			{model.AlarmRefusals, alerts.Refusals > 0, r.refusals},
-			{model.AlarmSilence, alerts.Silence > 0, r.silence},
-			{model.AlarmBacklogAge, alerts.BacklogAge > 0, r.backlog},
-			{model.AlarmDeadLetters, alerts.DeadLetters, r.deadLetters},
+			{model.AlertRefusals, alerts.Refusals > 0, r.refusals},
+			{model.AlertSilence, alerts.Silence > 0, r.silence},
+			{model.AlertBacklogAge, alerts.BacklogAge > 0, r.backlog},
+			{model.AlertDeadLetters, alerts.DeadLetters, r.deadLetters},
 		} {
 			if !c.wanted || app.Source.Origin == model.Retired {
 				continue
@@ -43,8 +43,8 @@ func (r *review) sources(ctx context.Context) error {
 	return nil
 }
 
-func (r *review) alert(ctx context.Context, app *model.Application, kind model.AlarmKind, check check) error {
-	alarm, raised, calming := r.take(model.AlarmID{AppID: app.ID, Kind: kind})
+func (r *review) alert(ctx context.Context, app *model.Application, kind model.AlertKind, check check) error {
+	alert, raised, calming := r.take(model.AlertID{AppID: app.ID, Kind: kind})
 	if calming {
 		return nil
 	}
@@ -52,14 +52,14 @@ func (r *review) alert(ctx context.Context, app *model.Application, kind model.A
 	if err != nil || raised == (trouble != "") {
 		return err
 	}
-	n := model.Notice{Kind: model.NoticeAlertRaised, NoticeDetail: model.NoticeDetail{Alarm: kind, Reason: trouble}}
+	n := model.Notice{Kind: model.NoticeAlertRaised, NoticeDetail: model.NoticeDetail{Alert: kind, Reason: trouble}}
 	if raised {
-		n.Kind, alarm.ClearedAt = model.NoticeAlertCleared, r.now
+		n.Kind, alert.ClearedAt = model.NoticeAlertCleared, r.now
 		r.log.Info("source alert cleared", "source", app.Source.Name, "alert", kind)
 	} else {
 		r.log.Warn("source alert raised", "source", app.Source.Name, "alert", kind, "detail", trouble)
 	}
-	r.tell(alarm, n)
+	r.tell(alert, n)
 	return nil
 }
 

@@ -55,7 +55,7 @@ type taskData struct {
 type alertData struct {
 	appData
 	Source string          `json:"source"`
-	Alert  model.AlarmKind `json:"alert"`
+	Alert  model.AlertKind `json:"alert"`
 	Detail string          `json:"detail,omitempty"`
 }
 
@@ -88,7 +88,7 @@ func (a *Announcer) event(ctx context.Context, n model.Notice) ([]byte, error) {
 	case model.NoticeTaskFinished:
 		return a.taskEvent(ctx, n)
 	case model.NoticeAlertRaised, model.NoticeAlertCleared:
-		return encode(n, alertData{app, strings.TrimPrefix(uid, model.SourceUIDPrefix), n.Alarm, n.Reason})
+		return encode(n, alertData{app, strings.TrimPrefix(uid, model.SourceUIDPrefix), n.Alert, n.Reason})
 	case model.NoticeOmitted:
 		data := omittedData{appData: app, EventType: n.Omitted, Count: n.Count}
 		if n.EndpointID != 0 {

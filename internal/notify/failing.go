@@ -19,7 +19,7 @@ const (
 	// maxQuiet is the longest gap within one run of failures. It is more than any
 	// wait of the default schedule.
 	maxQuiet = 2 * day
-	// seenStep is how far an alarm's SeenAt may trail, to save writes.
+	// seenStep is how far an alert's SeenAt may trail, to save writes.
 	seenStep = time.Hour
 )
 
@@ -38,7 +38,7 @@ func (r *review) endpoints(ctx context.Context) error {
 		}
 	}
 	for _, a := range r.unseen {
-		if a.Kind != model.AlarmFailing || !a.Raised() {
+		if a.Kind != model.AlertFailing || !a.Raised() {
 			continue
 		}
 		if err := unlessGone(r.recovered(ctx, a)); err != nil {
@@ -49,8 +49,8 @@ func (r *review) endpoints(ctx context.Context) error {
 }
 
 func (r *review) ailing(ctx context.Context, ailment store.Ailment) error {
-	id := model.AlarmID{AppID: ailment.AppID, EndpointID: ailment.EndpointID, Kind: model.AlarmFailing}
-	alarm, raised, calming := r.take(id)
+	id := model.AlertID{AppID: ailment.AppID, EndpointID: ailment.EndpointID, Kind: model.AlertFailing}
+	alert, raised, calming := r.take(id)
 	if calming || raised && r.now.Before(r.lookAt[id]) {
 		return nil
 	}
@@ -71,16 +71,16 @@ func (r *review) ailing(ctx context.Context, ailment store.Ailment) error {
 	if err != nil || last.Attempt.ID.Time().Before(since) {
 		return err
 	}
-	failedAt, before := last.Attempt.ID.Time(), alarm
-	alarm = extend(alarm, since, failedAt)
-	doomed := r.disableAfter > 0 && !app.OperatorsOwn() && failedAt.Sub(alarm.Since) >= r.disableAfter
+	failedAt, before := last.Attempt.ID.Time(), alert
+	alert = extend(alert, since, failedAt)
+	doomed := r.disableAfter > 0 && !app.OperatorsOwn() && failedAt.Sub(alert.Since) >= r.disableAfter
 	if doomed {
-		r.doomed = append(r.doomed, alarm)
+		r.doomed = append(r.doomed, alert)
 	}
 	// One that was resumed and still fails is announced again, as a new count has begun.
 	if raised && e.ResumedAt.Sub(before.Since) < calm {
-		if alarm != before {
-			r.bulletin.Alarms = append(r.bulletin.Alarms, alarm)
+		if alert != before {
+			r.bulletin.Alerts = append(r.bulletin.Alerts, alert)
 		}
 		return nil
 	}
@@ -94,16 +94,16 @@ func (r *review) ailing(ctx context.Context, ailment store.Ailment) error {
 	if status := last.Attempt.Status; status != 0 {
 		reason = fmt.Sprintf("The last attempt was answered with status %d.", status)
 	}
-	r.log.Warn("endpoint is failing", "app", app.Label(), "endpoint", e.Label(), "since", alarm.Since)
-	r.tell(alarm, model.Notice{
-		Kind: model.NoticeFailing, SubjectID: last.Message.ID, NoticeDetail: model.NoticeDetail{Reason: reason, Since: alarm.Since},
+	r.log.Warn("endpoint is failing", "app", app.Label(), "endpoint", e.Label(), "since", alert.Since)
+	r.tell(alert, model.Notice{
+		Kind: model.NoticeFailing, SubjectID: last.Message.ID, NoticeDetail: model.NoticeDetail{Reason: reason, Since: alert.Since},
 	})
 	return nil
 }
 
-// extend takes a failure into an alarm's run, which began no earlier than since.
+// extend takes a failure into an alert's run, which began no earlier than since.
 // Time in which nothing was tried shows nothing, so a long gap begins a new run.
-func extend(a model.Alarm, since, failedAt time.Time) model.Alarm {
+func extend(a model.Alert, since, failedAt time.Time) model.Alert {
 	if since.After(a.Since) {
 		a.Since, a.SeenAt = since, since
 	}
@@ -116,8 +116,8 @@ func extend(a model.Alarm, since, failedAt time.Time) model.Alarm {
 	return a
 }
 
-// recovered clears the alarm of an endpoint that no longer ails, if a success is why.
-func (r *review) recovered(ctx context.Context, a model.Alarm) error {
+// recovered clears the alert of an endpoint that no longer ails, if a success is why.
+func (r *review) recovered(ctx context.Context, a model.Alert) error {
 	app, err := snapshotOf(ctx, r.store, a.AppID)
 	if err != nil {
 		return err
@@ -130,7 +130,7 @@ func (r *review) recovered(ctx context.Context, a model.Alarm) error {
 	if err != nil || last.Attempt.ID.Time().Add(last.Attempt.Duration).Before(a.Since) {
 		return err
 	}
-	r.take(a.AlarmID)
+	r.take(a.AlertID)
 	a.ClearedAt = r.now
 	r.log.Info("endpoint has recovered", "app", app.Label(), "endpoint", e.Label())
 	r.tell(a, model.Notice{Kind: model.NoticeRecovered, SubjectID: last.Message.ID})
@@ -138,7 +138,7 @@ func (r *review) recovered(ctx context.Context, a model.Alarm) error {
 }
 
 // disable disables an endpoint, unless it has succeeded, or been held or resumed, since the review.
-func (w *Watcher) disable(ctx context.Context, a model.Alarm) error {
+func (w *Watcher) disable(ctx context.Context, a model.Alert) error {
 	errReprieved := errors.New("reprieved")
 	app, endpoint := model.ApplicationPrefix.Format(a.AppID), model.EndpointPrefix.Format(a.EndpointID)
 	reason := "every attempt had failed for " + span(w.disableAfter)

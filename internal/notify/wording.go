@@ -86,15 +86,15 @@ func healthMail(app *model.Application, e *model.Endpoint, n model.Notice) model
 }
 
 func alertMail(uid string, n model.Notice) model.Mail {
-	subject := "Source " + strings.TrimPrefix(uid, model.SourceUIDPrefix) + " " + alertHeadlines[n.Alarm]
+	subject := "Source " + strings.TrimPrefix(uid, model.SourceUIDPrefix) + " " + alertHeadlines[n.Alert]
 	return model.Mail{Subject: subject, Body: subject + ".\n\n" + n.Reason + "\nThis alert is not repeated until it has cleared.\n"}
 }
 
-var alertHeadlines = map[model.AlarmKind]string{
-	model.AlarmRefusals:    "is refusing signatures",
-	model.AlarmSilence:     "has gone silent",
-	model.AlarmBacklogAge:  "has an old backlog",
-	model.AlarmDeadLetters: "has dead letters",
+var alertHeadlines = map[model.AlertKind]string{
+	model.AlertRefusals:    "is refusing signatures",
+	model.AlertSilence:     "has gone silent",
+	model.AlertBacklogAge:  "has an old backlog",
+	model.AlertDeadLetters: "has dead letters",
 }
 
 func omittedMail(about string, count int) model.Mail {

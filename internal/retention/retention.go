@@ -76,6 +76,7 @@ func New(s *store.Store, policy Policy, now func() time.Time) *Retention {
 	expire(store.StrayAttempts, seldom, policy.Messages)
 	expire(store.ExpiredGaps, seldom, 0)
 	expire(store.StrayReconciliations, often, 0)
+	expire(store.ReplacedURLs, seldom, 2*grace)
 	expire(store.DeletedEndpoints, seldom, grace)
 	expire(store.DeletedApplications, seldom, grace)
 	return r

@@ -118,10 +118,10 @@ func TestAPrunedDeadLetterFreesItsOrderingKey(t *testing.T) {
 		r.end(e, first, model.Failed)
 		keyed.OrderingKey = "alone"
 		r.end(e, r.accept("acme", keyed), model.Failed)
-		r.has(2, "order_keys WHERE held_by <> 0")
+		r.has(2, "order_keys WHERE blocked_by <> 0")
 
 		r.sweepAt(36 * day)
-		r.has(1, "messages", "order_keys", "order_keys WHERE held_by = 0")
+		r.has(1, "messages", "order_keys", "order_keys WHERE blocked_by = 0")
 		due, err := r.store.Pending(r.Context(), e.ID, time.Now().Add(time.Second), 10)
 		if err != nil || len(due) != 1 || due[0].MessageID != second.ID || len(r.owed) != 1 || r.owed[0].EndpointID != e.ID {
 			r.Errorf("due are %v (%v) and woken are %v, want the second message and its lane", due, err, r.owed)
@@ -148,6 +148,41 @@ func TestWhatWasDeletedGoesOnceNothingRefersToIt(t *testing.T) {
 		r.sweepAt(36 * day)
 		r.has(0, "messages", "deliveries", "endpoints WHERE deleted = 1")
 		r.has(1, "applications", "endpoints")
+	})
+}
+
+func TestAnAttemptShowsTheURLThatItUsedUntilBothGo(t *testing.T) {
+	eachRig(t, standard, func(r *rig) {
+		endpoints := r.application("acme", 2)
+		e, idle := endpoints[0], endpoints[1]
+		move := func(e *model.Endpoint, url string) {
+			e.URL = url
+			r.change(func(c *store.Change) error { return c.PutEndpoint(r.Context(), e) })
+		}
+		move(e, "https://example.com/old")
+		move(e, "https://example.com/old")
+		m := r.accept("acme", model.Message{})
+		r.end(e, m, model.Succeeded)
+		r.end(idle, m, model.Succeeded)
+		move(e, "https://example.com/new")
+		unused := r.application("other", 1)[0]
+		move(unused, "https://example.com/unused")
+		move(unused, "")
+		r.sweepAt(0)
+		r.has(3, "urls")
+
+		r.sweepAt(day)
+		r.has(2, "urls")
+		attempt, err := r.store.LastAttempt(r.Context(), m.ID, e.ID)
+		if r.must(err); attempt.URL != "https://example.com/old" {
+			r.Errorf("the attempt shows %q", attempt.URL)
+		}
+		r.sweepAt(36 * day)
+		r.sweepAt(37 * day)
+		r.has(1, "urls", fmt.Sprintf("urls WHERE id = %d", e.URLID))
+		r.change(func(c *store.Change) error { return c.DeleteEndpoint(r.Context(), e) })
+		r.sweepAt(38 * day)
+		r.has(0, "urls")
 	})
 }
 
@@ -274,7 +309,7 @@ func TestTheAuditLogHasAPeriodOfItsOwn(t *testing.T) {
 // pruned are the tables that the tests above see emptied.
 var pruned = []string{
 	"messages", "payloads", "deliveries", "attempts", "repeats", "dedupe_keys", "answers", "tokens", "tasks", "refusals", "endpoints", "applications",
-	"gaps", "reconciliations", "audit",
+	"gaps", "reconciliations", "audit", "urls",
 }
 
 // bounded says of each other table why it does not grow with time.
@@ -286,13 +321,13 @@ var bounded = map[string]string{
 	"nodes":          "a row goes with its lease",
 	"probes":         "emptied by the transaction that fills it",
 	"pending":        "a row goes when its delivery ends",
-	"order_keys":     "a row goes when nothing waits for or holds its key",
+	"order_keys":     "a row goes when nothing waits for or blocks its key",
 	"health":         "a row at most for each endpoint",
 	"secret_uses":    "a row at most for each secret that the operator has given a source, which goes with it",
 	"event_types":    "the operator's own",
 	"notices":        "a row goes once announced",
 	"mails":          "a row goes once sent or given up",
-	"alarms":         "a few rows at most for each endpoint and source",
+	"alerts":         "a few rows at most for each endpoint and source",
 	"quotas":         "a row goes when its period ends",
 	"rollups":        "each write deletes rows past their lifetime",
 	"ended_sessions": "each write deletes expired rows",

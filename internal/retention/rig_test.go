@@ -141,7 +141,7 @@ func (r *rig) accept(app string, m model.Message) *model.Message {
 func (r *rig) end(e *model.Endpoint, m *model.Message, state model.State) {
 	d := intake.NewDelivery(e, m, time.Now())
 	d.State = state
-	r.committer.Record(store.Outcome{Delivery: d, Attempt: &model.Attempt{ID: r.store.NewID(), MessageID: m.ID, EndpointID: e.ID, AppID: e.AppID}})
+	r.committer.Record(store.Outcome{Delivery: d, Attempt: &model.Attempt{ID: r.store.NewID(), MessageID: m.ID, EndpointID: e.ID, AppID: e.AppID, URLID: e.URLID}})
 	<-r.recorded
 }
 

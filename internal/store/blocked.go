@@ -13,6 +13,6 @@ func (s session) CountBlocked(ctx context.Context, t *model.Task, limit int) (in
 	return scanValue[int](s.row(ctx, `SELECT count(*) FROM
 		(SELECT due_at, order_key FROM belay.pending WHERE endpoint_id = $1 AND message_id >= $2 AND message_id <= $3
 			ORDER BY message_id DESC LIMIT $4) p
-		WHERE due_at = `+never+` AND (SELECT held_by FROM belay.order_keys WHERE endpoint_id = $1 AND order_key = p.order_key) = 0`,
+		WHERE due_at = `+never+` AND (SELECT blocked_by FROM belay.order_keys WHERE endpoint_id = $1 AND order_key = p.order_key) = 0`,
 		t.EndpointID, model.FirstID(t.Since), t.Position, limit))
 }

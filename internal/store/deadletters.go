@@ -68,7 +68,7 @@ func scanDeadLetter(row scanner) (*model.DeadLetter, error) {
 
 // LastAttempt returns the latest attempt at a message to an endpoint, or nil.
 func (s session) LastAttempt(ctx context.Context, message, endpoint model.ID) (*model.Attempt, error) {
-	entry, err := scanAttempt(s.row(ctx, selectAttempts+`a.message_id = $1 AND a.endpoint_id + 0 = $2 ORDER BY a.id DESC LIMIT 1`, message, endpoint))
+	entry, err := s.scanAttempt(s.row(ctx, selectAttempts+`a.message_id = $1 AND a.endpoint_id + 0 = $2 ORDER BY a.id DESC LIMIT 1`, message, endpoint))
 	if errors.Is(err, ErrNotFound) {
 		return nil, nil
 	} else if err != nil {

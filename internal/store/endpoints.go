@@ -8,18 +8,27 @@ import (
 	"github.com/belay/belay/internal/model"
 )
 
-const selectEndpoints = `SELECT id, app_id, coalesce(uid, ''), updated_at, settings, credentials, ` + resumedColumn + `
-	FROM belay.endpoints WHERE deleted = 0 AND app_id = $1`
+const (
+	endpointColumns = `e.id, e.app_id, coalesce(e.uid, ''), e.updated_at, e.settings, e.credentials,
+		e.url_id, (SELECT url FROM belay.urls WHERE id = e.url_id), ` + resumedColumn
 
+	selectEndpoints = `SELECT ` + endpointColumns + ` FROM belay.endpoints e WHERE deleted = 0 AND app_id = $1`
+)
+
+// scanEndpoint reads endpointColumns. A deleted endpoint has no credentials.
 func (s session) scanEndpoint(row scanner) (*model.Endpoint, error) {
 	var e model.Endpoint
 	var updatedAt, resumedAt int64
-	var settings, credentials []byte
-	if err := row.Scan(&e.ID, &e.AppID, &e.UID, &updatedAt, &settings, &credentials, &resumedAt); err != nil {
+	var settings, credentials, url []byte
+	err := row.Scan(&e.ID, &e.AppID, &e.UID, &updatedAt, &settings, &credentials, &e.URLID, &url, &resumedAt)
+	if err != nil {
 		return nil, err
 	}
 	e.UpdatedAt = fromMicros(updatedAt)
-	if err := unseal(s, e.PublicID(), credentials, &e.Credentials); err != nil {
+	if e.URL, err = s.openURL(e.URLID, url); err == nil && len(credentials) > 0 {
+		err = unseal(s, e.PublicID(), credentials, &e.Credentials)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("read endpoint %s: %w", e.Label(), err)
 	}
 	return &e, readSettings(&e, settings, resumedAt)
@@ -81,10 +90,13 @@ func (c *Change) PutEndpoint(ctx context.Context, e *model.Endpoint) error {
 	if err != nil {
 		return err
 	}
-	err = c.exec(ctx, `INSERT INTO belay.endpoints (id, app_id, uid, updated_at, disabled, settings, credentials)
-		VALUES ($1, $2, $3, $4, $5, $6, $7)
-		ON CONFLICT (id) DO UPDATE SET uid = $3, updated_at = $4, disabled = $5, settings = $6, credentials = $7`,
-		e.ID, e.AppID, nullable(e.UID), micros(e.UpdatedAt), flag(e.Disabled), string(settings), credentials)
+	if err := c.putURL(ctx, e); err != nil {
+		return err
+	}
+	err = c.exec(ctx, `INSERT INTO belay.endpoints (id, app_id, uid, updated_at, disabled, settings, credentials, url_id)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+		ON CONFLICT (id) DO UPDATE SET uid = $3, updated_at = $4, disabled = $5, settings = $6, credentials = $7, url_id = $8`,
+		e.ID, e.AppID, nullable(e.UID), micros(e.UpdatedAt), flag(e.Disabled), string(settings), credentials, e.URLID)
 	if err != nil {
 		return err
 	}
@@ -110,7 +122,7 @@ func (c *Change) DeleteEndpoint(ctx context.Context, e *model.Endpoint) error {
 
 func (c *Change) deleteEndpoints(ctx context.Context, which string, args ...any) error {
 	which = `deleted = 0 AND ` + which
-	for _, table := range []string{`belay.health WHERE`, `belay.order_keys WHERE held_by <> 0 AND`} {
+	for _, table := range []string{`belay.health WHERE`, `belay.order_keys WHERE blocked_by <> 0 AND`} {
 		if err := c.exec(ctx, `DELETE FROM `+table+` endpoint_id IN (SELECT id FROM belay.endpoints WHERE `+which+`)`, args...); err != nil {
 			return err
 		}

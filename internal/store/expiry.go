@@ -12,11 +12,11 @@ import (
 // An Expiry says which rows of a table have had their time. Messages, which
 // take more care, are in prune.go.
 type Expiry struct {
-	table, key string // the key leads an index
-	among      string // the rows that are looked at
-	over       string // those that go; it and among know the cut-off as $2
-	byID       bool   // the cut-off is an id, not a time
-	with       string // deletes what goes with the row whose key is $1
+	table, key string   // the key leads an index
+	among      string   // the rows that are looked at
+	over       string   // those that go; it and among know the cut-off as $2
+	byID       bool     // the cut-off is an id, not a time
+	with       []string // delete what goes with the row whose key is $1
 }
 
 func noMessage(table string) string {
@@ -40,20 +40,20 @@ var (
 	StrayRepeats  = Expiry{table: "repeats", key: "message_id", among: `message_id < $2`, over: `message_id < $2 AND ` + noMessage("repeats"), byID: true}
 	StrayAttempts = Expiry{
 		table: "attempts", key: "message_id", among: `message_id < $2`, over: `message_id < $2 AND ` + noMessage("attempts"), byID: true,
-		with: `DELETE FROM belay.deliveries WHERE message_id = $1 AND endpoint_id IN (SELECT endpoint_id FROM belay.attempts WHERE message_id = $1)`,
+		with: []string{`DELETE FROM belay.deliveries WHERE message_id = $1 AND endpoint_id IN (SELECT endpoint_id FROM belay.attempts WHERE message_id = $1)`},
 	}
 
 	DeletedEndpoints = Expiry{
 		table: "endpoints", key: "id", among: `deleted = 1`,
 		over: `updated_at < $2` + unused("pending", "endpoint_id", "endpoints.id") + unused("deliveries", "endpoint_id", "endpoints.id") +
 			unused("attempts", "endpoint_id", "endpoints.id") + ` AND id NOT IN (SELECT endpoint_id FROM belay.tasks)`,
-		with: `DELETE FROM belay.health WHERE endpoint_id = $1`,
+		with: []string{`DELETE FROM belay.health WHERE endpoint_id = $1`, `DELETE FROM belay.urls WHERE endpoint_id = $1`},
 	}
 	DeletedApplications = Expiry{
 		table: "applications", key: "id", among: `deleted = 1`,
 		over: `updated_at < $2` + unused("endpoints", "app_id", "applications.id") + unused("messages", "app_id", "applications.id") +
 			unused("tokens", "app_id", "applications.id") + unused("refusals", "app_id", "applications.id"),
-		with: `DELETE FROM belay.secret_uses WHERE app_id = $1`,
+		with: []string{`DELETE FROM belay.secret_uses WHERE app_id = $1`},
 	}
 
 	// A key past its lifetime still finds its message, unless it is an idempotency
@@ -118,8 +118,8 @@ func expire[K int64 | []byte](ctx context.Context, s *Store, e Expiry, add func(
 		return after, stint, err
 	}
 	err = s.stint(ctx, &stint, func(b Batch) error {
-		if e.with != "" {
-			b.Exec(e.with, &keys, nil)
+		for _, statement := range e.with {
+			b.Exec(statement, &keys, nil)
 		}
 		b.Exec(`DELETE FROM belay.`+e.table+` WHERE `+e.key+` = $1 AND `+e.over, &tested, nil)
 		return nil

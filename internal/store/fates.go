@@ -9,27 +9,22 @@ import (
 
 // selectFates reads endpoints, deleted or not, each with its delivery of a message.
 func selectFates(message string) string {
-	return `SELECT e.id, e.app_id, coalesce(e.uid, ''), e.updated_at, e.settings, e.credentials, ` + resumedColumn + `, ` +
-		standingColumns("e.id", message) + ` FROM belay.endpoints e WHERE `
+	return `SELECT ` + endpointColumns + `, e.deleted, ` + standingColumns("e.id", message) + ` FROM belay.endpoints e WHERE `
 }
 
 func (s session) scanFateOf(m *model.Message) func(scanner) (*model.Fate, error) {
 	return func(row scanner) (*model.Fate, error) {
-		var e model.Endpoint
 		var st standing
-		var updatedAt, resumedAt int64
-		var settings, credentials []byte
-		if err := st.after(row).Scan(&e.ID, &e.AppID, &e.UID, &updatedAt, &settings, &credentials, &resumedAt); err != nil {
+		var deleted int
+		e, err := s.scanEndpoint(wider{st.after(row), []any{&deleted}})
+		if err != nil {
 			return nil, err
 		}
-		e.UpdatedAt = fromMicros(updatedAt)
-		f := &model.Fate{Entry: model.Entry{Message: m, Endpoint: &e, Delivery: st.delivery(e.ID, m)}}
-		if len(credentials) == 0 {
+		f := &model.Fate{Entry: model.Entry{Message: m, Endpoint: e, Delivery: st.delivery(e.ID, m)}}
+		if deleted != 0 {
 			f.DeletedAt = e.UpdatedAt
-		} else if err := unseal(s, e.PublicID(), credentials, &e.Credentials); err != nil {
-			return nil, err
 		}
-		return f, readSettings(&e, settings, resumedAt)
+		return f, nil
 	}
 }
 
@@ -83,9 +78,9 @@ func (s session) situate(ctx context.Context, fates []*model.Fate) (err error) {
 			continue
 		}
 		var heldBy model.ID
-		f.Ahead, err = scanMessage(s.row(ctx, `SELECT `+messageColumns+`, k.held_by FROM belay.pending p
+		f.Ahead, err = scanMessage(s.row(ctx, `SELECT `+messageColumns+`, k.blocked_by FROM belay.pending p
 			JOIN belay.order_keys k ON k.endpoint_id = p.endpoint_id AND k.order_key = p.order_key
-			JOIN belay.messages m ON m.id = coalesce(nullif(k.held_by, 0), (SELECT message_id FROM belay.pending
+			JOIN belay.messages m ON m.id = coalesce(nullif(k.blocked_by, 0), (SELECT message_id FROM belay.pending
 				WHERE endpoint_id = $1 AND order_key = k.order_key AND order_key <> 0 ORDER BY seq LIMIT 1))
 			WHERE p.endpoint_id = $1 AND p.message_id = $2 AND p.resend_id = 0 AND m.id <> $2`, f.Endpoint.ID, f.Message.ID), &heldBy)
 		if f.Held = heldBy != 0; err != nil && !errors.Is(err, ErrNotFound) { // its turn may have come meanwhile

@@ -13,7 +13,8 @@ import (
 const (
 	entryColumns = messageColumns + `, coalesce((SELECT length(body) FROM belay.payloads WHERE message_id = m.id), 0)`
 
-	selectAttempts = `SELECT ` + entryColumns + `, a.id, a.endpoint_id, a.manual, a.status, a.duration, a.url, a.response
+	selectAttempts = `SELECT ` + entryColumns + `, a.id, a.endpoint_id, a.manual, a.status, a.duration, a.response,
+			a.url_id, (SELECT url FROM belay.urls WHERE id = a.url_id)
 		FROM belay.attempts a JOIN belay.messages m ON m.id = a.message_id WHERE `
 )
 
@@ -23,16 +24,19 @@ func scanEntry(row scanner) (e *model.Entry, err error) {
 	return e, err
 }
 
-func scanAttempt(row scanner) (*model.Entry, error) {
+func (s session) scanAttempt(row scanner) (*model.Entry, error) {
 	var a model.Attempt
 	var manual, duration int64
-	e, err := scanEntry(wider{row, []any{&a.ID, &a.EndpointID, &manual, &a.Status, &duration, &a.URL, &a.Response}})
+	var url []byte
+	e, err := scanEntry(wider{row, []any{&a.ID, &a.EndpointID, &manual, &a.Status, &duration, &a.Response, &a.URLID, &url}})
 	if err != nil {
 		return nil, err
 	}
 	a.AppID, a.MessageID, a.Manual, a.Duration = e.Message.AppID, e.Message.ID, manual != 0, time.Duration(duration)*time.Microsecond
-	e.Attempt = &a
-	return e, nil
+	if e.Attempt, a.URL = &a, model.PullURL; a.URLID != 0 {
+		a.URL, err = s.openURL(a.URLID, url)
+	}
+	return e, err
 }
 
 func messageIterator(e *model.Entry) string { return e.Message.PublicID() }
@@ -91,7 +95,7 @@ func (s session) ListEndpointAttempts(ctx context.Context, endpoint model.ID, f 
 func (s session) listAttempts(ctx context.Context, column string, id model.ID, f model.Filter, p model.Page) (model.List[*model.Entry], error) {
 	return s.history(ctx, listing[*model.Entry, model.ID]{
 		query: selectAttempts + column + ` = $4 AND {a.id}`, args: []any{id},
-		keys: idRange(model.AttemptPrefix, p), scan: scanAttempt,
+		keys: idRange(model.AttemptPrefix, p), scan: s.scanAttempt,
 		iterator: func(e *model.Entry) string { return model.AttemptPrefix.Format(e.Attempt.ID) },
 	}, f, p)
 }
@@ -102,7 +106,7 @@ func (s session) Attempt(ctx context.Context, message model.ID, ref string) (*mo
 	if !ok {
 		return nil, ErrNotFound
 	}
-	return scanAttempt(s.row(ctx, selectAttempts+`a.message_id = $1 AND a.id = $2`, message, id))
+	return s.scanAttempt(s.row(ctx, selectAttempts+`a.message_id = $1 AND a.id = $2`, message, id))
 }
 
 // ReplaceResponse overwrites what an attempt kept of the receiver's response.

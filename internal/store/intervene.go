@@ -90,9 +90,9 @@ func (c *Change) cancel(ctx context.Context, m *model.Message, reason string) er
 	keys, err := collect(ctx, c.session, func(row scanner) (key turnKey, err error) {
 		err = row.Scan(&key.endpoint, &key.hash)
 		return key, err
-	}, `UPDATE belay.order_keys SET held_by = CASE WHEN held_by = $1 THEN 0 ELSE held_by END
+	}, `UPDATE belay.order_keys SET blocked_by = CASE WHEN blocked_by = $1 THEN 0 ELSE blocked_by END
 		WHERE (endpoint_id, order_key) IN (SELECT endpoint_id, order_key`+waiting+`
-			UNION SELECT endpoint_id, order_key FROM belay.order_keys WHERE held_by <> 0 AND held_by = $1 AND`+ofApp+`)
+			UNION SELECT endpoint_id, order_key FROM belay.order_keys WHERE blocked_by <> 0 AND blocked_by = $1 AND`+ofApp+`)
 		RETURNING endpoint_id, order_key`, m.ID, m.AppID)
 	if err != nil {
 		return err

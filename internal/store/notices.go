@@ -63,14 +63,14 @@ func (c *Change) announceChange(ctx context.Context, e *model.Endpoint) error {
 	return c.announce(ctx, model.NoticeEnabled, e, model.NoticeDetail{})
 }
 
-// Alarms returns every alarm.
-func (s session) Alarms(ctx context.Context) ([]model.Alarm, error) {
-	return collect(ctx, s, func(row scanner) (a model.Alarm, err error) {
+// Alerts returns every alert.
+func (s session) Alerts(ctx context.Context) ([]model.Alert, error) {
+	return collect(ctx, s, func(row scanner) (a model.Alert, err error) {
 		var cleared, since, seen int64
 		err = row.Scan(&a.AppID, &a.EndpointID, &a.Kind, &cleared, &since, &seen)
 		a.ClearedAt, a.Since, a.SeenAt = fromMicros(cleared), fromMicros(since), fromMicros(seen)
 		return a, err
-	}, `SELECT app_id, endpoint_id, kind, cleared_at, since, seen_at FROM belay.alarms`)
+	}, `SELECT app_id, endpoint_id, kind, cleared_at, since, seen_at FROM belay.alerts`)
 }
 
 const selectQuotas = `SELECT name, ends_at, used, omitted FROM belay.quotas WHERE `
@@ -97,15 +97,15 @@ type Bulletin struct {
 	Announced []model.ID     // notices to delete
 	Notices   []model.Notice // to queue, in this order; they need no ID
 	Mails     []model.Mail   // likewise
-	Alarms    []model.Alarm
-	Forgotten []model.AlarmID
+	Alerts    []model.Alert
+	Forgotten []model.AlertID
 	Quotas    []model.Quota
 	Ended     []string // quotas to delete
 }
 
 // Settle commits a bulletin, unless it is empty.
 func (s *Store) Settle(ctx context.Context, b *Bulletin) error {
-	var announced, notices, mails, alarms, forgotten, quotas, ended Rows
+	var announced, notices, mails, alerts, forgotten, quotas, ended Rows
 	for _, id := range b.Announced {
 		announced.Add().Int(int64(id))
 	}
@@ -121,11 +121,11 @@ func (s *Store) Settle(ctx context.Context, b *Bulletin) error {
 	for _, m := range b.Mails {
 		mails.Add().Int(int64(s.ids.Next())).Text(m.To).Text(m.Subject).Text(m.Body)
 	}
-	for _, a := range b.Alarms {
-		addAlarmID(&alarms, a.AlarmID).Int(micros(a.ClearedAt)).Int(micros(a.Since)).Int(micros(a.SeenAt))
+	for _, a := range b.Alerts {
+		addAlertID(&alerts, a.AlertID).Int(micros(a.ClearedAt)).Int(micros(a.Since)).Int(micros(a.SeenAt))
 	}
 	for _, id := range b.Forgotten {
-		addAlarmID(&forgotten, id)
+		addAlertID(&forgotten, id)
 	}
 	for _, q := range b.Quotas {
 		quotas.Add().Text(q.Name).Int(micros(q.EndsAt)).Int(int64(q.Used)).Int(int64(q.Omitted))
@@ -133,7 +133,7 @@ func (s *Store) Settle(ctx context.Context, b *Bulletin) error {
 	for _, name := range b.Ended {
 		ended.Add().Text(name)
 	}
-	if announced.Len+notices.Len+mails.Len+alarms.Len+forgotten.Len+quotas.Len+ended.Len == 0 {
+	if announced.Len+notices.Len+mails.Len+alerts.Len+forgotten.Len+quotas.Len+ended.Len == 0 {
 		return nil
 	}
 
@@ -144,10 +144,10 @@ func (s *Store) Settle(ctx context.Context, b *Bulletin) error {
 		tx.Exec(`DELETE FROM belay.notices WHERE id = $1`, &announced, &deleted)
 		tx.Exec(insertDetailedNotice, &notices, nil)
 		tx.Exec(`INSERT INTO belay.mails (id, recipient, subject, body) VALUES ($1, $2, $3, $4)`, &mails, nil)
-		tx.Exec(`DELETE FROM belay.alarms WHERE app_id = $1 AND endpoint_id = $2 AND kind = $3`, &forgotten, nil)
-		tx.Exec(`INSERT INTO belay.alarms (app_id, endpoint_id, kind, cleared_at, since, seen_at) VALUES ($1, $2, $3, $4, $5, $6)
+		tx.Exec(`DELETE FROM belay.alerts WHERE app_id = $1 AND endpoint_id = $2 AND kind = $3`, &forgotten, nil)
+		tx.Exec(`INSERT INTO belay.alerts (app_id, endpoint_id, kind, cleared_at, since, seen_at) VALUES ($1, $2, $3, $4, $5, $6)
 			ON CONFLICT (app_id, endpoint_id, kind) DO UPDATE
-			SET cleared_at = excluded.cleared_at, since = excluded.since, seen_at = excluded.seen_at`, &alarms, nil)
+			SET cleared_at = excluded.cleared_at, since = excluded.since, seen_at = excluded.seen_at`, &alerts, nil)
 		tx.Exec(`DELETE FROM belay.quotas WHERE name = $1`, &ended, nil)
 		tx.Exec(`INSERT INTO belay.quotas (name, ends_at, used, omitted) VALUES ($1, $2, $3, $4)
 			ON CONFLICT (name) DO UPDATE SET ends_at = excluded.ends_at, used = excluded.used, omitted = excluded.omitted`, &quotas, nil)
@@ -158,6 +158,6 @@ func (s *Store) Settle(ctx context.Context, b *Bulletin) error {
 	})
 }
 
-func addAlarmID(rows *Rows, id model.AlarmID) *Rows {
+func addAlertID(rows *Rows, id model.AlertID) *Rows {
 	return rows.Add().Int(int64(id.AppID)).Int(int64(id.EndpointID)).Text(string(id.Kind))
 }

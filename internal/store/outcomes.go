@@ -61,7 +61,7 @@ func (s *Store) writeOutcomes(b Batch, outcomes []Outcome, fences fences) {
 		o := &outcomes[i]
 		if a := o.Attempt; a != nil {
 			attempts.Add().Int(int64(a.MessageID)).Int(int64(a.ID)).Int(int64(a.EndpointID)).Int(int64(a.AppID)).
-				Int(flag(a.Manual)).Int(int64(a.Status)).Int(a.Duration.Microseconds()).Text(a.URL).Blob(a.Response)
+				Int(flag(a.Manual)).Int(int64(a.Status)).Int(a.Duration.Microseconds()).Int(int64(a.URLID)).Blob(a.Response)
 		}
 		if !fences.hold(o.Lease) {
 			continue
@@ -91,7 +91,7 @@ func (s *Store) writeOutcomes(b Batch, outcomes []Outcome, fences fences) {
 			addID(&finished, model.DeliveryID{EndpointID: o.EndpointID, MessageID: o.MessageID})
 		}
 	}
-	b.Exec(`INSERT INTO belay.attempts (message_id, id, endpoint_id, app_id, manual, status, duration, url, response)
+	b.Exec(`INSERT INTO belay.attempts (message_id, id, endpoint_id, app_id, manual, status, duration, url_id, response)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING`, &attempts, nil)
 	b.Exec(`UPDATE belay.pending SET due_at = CASE WHEN due_at = `+whileHeld+` THEN due_at ELSE $4 END,
 		attempts = $5, failures = $6, failed_at = $7, planned_at = $8, lease_id = $9`+

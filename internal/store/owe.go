@@ -58,7 +58,7 @@ func freshen(b Batch, deliveries []model.Delivery) ([]model.Delivery, error) {
 		deliveries[v[0]].Attempts++
 	})
 	// One that holds a key stays with that key, whatever order_by says today.
-	b.Query(`SELECT $3, order_key FROM belay.order_keys WHERE endpoint_id = $1 AND held_by <> 0 AND held_by = $2`, &rows, func(v []int64) {
+	b.Query(`SELECT $3, order_key FROM belay.order_keys WHERE endpoint_id = $1 AND blocked_by <> 0 AND blocked_by = $2`, &rows, func(v []int64) {
 		deliveries[v[0]].OrderKey = model.OrderKey{Hash: v[1]}
 	})
 	if err := b.Flush(); err != nil {
@@ -87,7 +87,7 @@ func (s *Store) writeAfresh(b Batch, deliveries []model.Delivery) {
 	}
 	b.Exec(`DELETE FROM belay.deliveries WHERE endpoint_id = $1 AND message_id = $2`, &again, nil)
 	owed.write(b)
-	b.Exec(`UPDATE belay.order_keys SET held_by = 0 WHERE endpoint_id = $1 AND held_by <> 0 AND held_by = $2`, &again, nil)
+	b.Exec(`UPDATE belay.order_keys SET blocked_by = 0 WHERE endpoint_id = $1 AND blocked_by <> 0 AND blocked_by = $2`, &again, nil)
 	turns.pass(b)
 }
 

@@ -97,7 +97,7 @@ func TestEveryListIsServedByItsIndex(t *testing.T) {
 			`payloads (message_id, headers, query, body) SELECT i, b, b, b FROM n`,
 			`pending (endpoint_id, message_id, resend_id, app_id, due_at, attempts, size) SELECT i % 50, i, 0, 0, 0, 0, 0 FROM n`,
 			`deliveries (endpoint_id, message_id, app_id, state, reason) SELECT i % 50, i, 0, CASE WHEN i % 97 = 0 THEN 2 ELSE 1 END, '' FROM n`,
-			`attempts (message_id, id, endpoint_id, app_id, manual, status, duration, url, response) SELECT i, i, i % 50, 0, 0, 0, 0, '', b FROM n`,
+			`attempts (message_id, id, endpoint_id, app_id, manual, status, duration, url_id, response) SELECT i, i, i % 50, 0, 0, 0, 0, 0, b FROM n`,
 			`event_types (name, created_at, updated_at, settings, schemas) SELECT CAST(i AS TEXT), 0, 0, '{}', b FROM n`,
 			`tokens (id, hash, scope, expires_at, app_id, session_id, settings) SELECT i, b, '', 0, i % 50, '', '{}' FROM n`)
 		if databaseURL != "" {

@@ -17,8 +17,8 @@ func TestEveryListOfTroubleIsServedByItsIndex(t *testing.T) {
 			`payloads (message_id, headers, query, body) SELECT i, b, b, b FROM n`,
 			`pending (endpoint_id, message_id, resend_id, app_id, due_at, attempts, size) SELECT i % 50, i, 0, 0, 0, 0, 0 FROM n`,
 			`deliveries (endpoint_id, message_id, app_id, state, dead_id, reason) SELECT i % 50, i, i % 50, 2, -i, '' FROM n`,
-			`attempts (message_id, id, endpoint_id, app_id, manual, status, duration, url, response) SELECT i, i, i % 50, 0, 0, 0, 0, '', b FROM n`,
-			`order_keys (endpoint_id, order_key, last_seq, held_by, label) SELECT i % 50, i, 0, CASE WHEN i % 97 = 0 THEN i ELSE 0 END, b FROM n`,
+			`attempts (message_id, id, endpoint_id, app_id, manual, status, duration, url_id, response) SELECT i, i, i % 50, 0, 0, 0, 0, 0, b FROM n`,
+			`order_keys (endpoint_id, order_key, last_seq, blocked_by, label) SELECT i % 50, i, 0, CASE WHEN i % 97 = 0 THEN i ELSE 0 END, b FROM n`,
 			`refusals (app_id, id, count, status, address, reason, hint) SELECT i % 50, i, 0, 0, '', '', '' FROM n`,
 			`tasks (id, app_id, endpoint_id, status, updated_at, position, sent, settings, error) SELECT i, i % 50, 0, 1, 0, 0, 0, '{}', '' FROM n`,
 			`audit (id, app_id, entry) SELECT i, i % 50, '{}' FROM n`)
@@ -41,7 +41,7 @@ func TestEveryListOfTroubleIsServedByItsIndex(t *testing.T) {
 			served("dead_letters")(s.ListDeadLetters(ctx, 0, 0, all, p))
 			served("dead_letters")(s.ListDeadLetters(ctx, id, 0, all, p))
 			served("dead_letters")(s.ListDeadLetters(ctx, 0, id, all, p))
-			served("order_keys_held")(s.ListHeldKeys(ctx, id, p))
+			served("order_keys_blocked")(s.ListHeldKeys(ctx, id, p))
 			served("messages_held")(s.ListHeld(ctx, id, p))
 			served("messages_by_app")(s.ListAdmitted(ctx, id, id, p))
 			served("messages_by_app")(s.ListMessagesFor(ctx, &model.Endpoint{ID: id, AppID: id}, all, p))

@@ -242,8 +242,8 @@ func (p *pruning) remove(b Batch) error {
 	})
 	held := turns{arriving: map[turnKey]int64{}}
 	var holders Rows
-	b.Query(`SELECT endpoint_id, held_by, order_key FROM belay.order_keys
-		WHERE endpoint_id = $1 AND held_by <> 0 AND held_by >= $2 AND held_by <= $3`, &p.ranges, func(v []int64) {
+	b.Query(`SELECT endpoint_id, blocked_by, order_key FROM belay.order_keys
+		WHERE endpoint_id = $1 AND blocked_by <> 0 AND blocked_by >= $2 AND blocked_by <= $3`, &p.ranges, func(v []int64) {
 		if app := going[v[1]]; app != 0 {
 			held.arriving[turnKey{model.ID(v[0]), v[2]}] = 0
 			holders.Add().Int(v[0]).Int(v[2]).Int(v[1])
@@ -258,7 +258,7 @@ func (p *pruning) remove(b Batch) error {
 	b.Exec(`DELETE FROM belay.repeats WHERE message_id = $1`, &ids, nil)
 	b.Exec(`DELETE FROM belay.messages WHERE id = $1`, &ids, nil)
 	held.lock(b, nil)
-	b.Exec(`UPDATE belay.order_keys SET held_by = 0`+whereKey+` AND held_by = $3`, &holders, nil)
+	b.Exec(`UPDATE belay.order_keys SET blocked_by = 0`+whereKey+` AND blocked_by = $3`, &holders, nil)
 	held.pass(b)
 	return nil
 }

@@ -162,6 +162,6 @@ var (
 	StrayReconciliations = Expiry{
 		table: "reconciliations", key: "app_id", among: `app_id < $2`, byID: true,
 		over: `app_id < $2 AND (SELECT 1 FROM belay.applications WHERE id = reconciliations.app_id AND deleted = 0) IS NULL`,
-		with: `DELETE FROM belay.gaps WHERE app_id = $1`,
+		with: []string{`DELETE FROM belay.gaps WHERE app_id = $1`},
 	}
 )

@@ -105,7 +105,7 @@ func (s session) Story(ctx context.Context, app, message model.ID) (_ *model.Sto
 
 // addAttempts gives each fate its attempts, or of too many the latest.
 func (s session) addAttempts(ctx context.Context, story *model.Story) error {
-	entries, err := collect(ctx, s, scanAttempt, selectAttempts+`a.message_id = $1 ORDER BY a.id DESC LIMIT $2`, story.Message.ID, maxStoryAttempts+1)
+	entries, err := collect(ctx, s, s.scanAttempt, selectAttempts+`a.message_id = $1 ORDER BY a.id DESC LIMIT $2`, story.Message.ID, maxStoryAttempts+1)
 	if len(entries) > maxStoryAttempts {
 		entries, story.Truncated = entries[:maxStoryAttempts], true
 	}

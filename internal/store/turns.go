@@ -23,9 +23,9 @@ const (
 	whereKey   = ` WHERE endpoint_id = $1 AND order_key = $2`
 	keyPending = ` FROM belay.pending` + whereKey + ` AND order_key <> 0`
 
-	holdKey = `UPDATE belay.order_keys SET held_by = $3` + whereKey +
+	holdKey = `UPDATE belay.order_keys SET blocked_by = $3` + whereKey +
 		` AND EXISTS (SELECT 1 FROM belay.pending WHERE endpoint_id = $1 AND message_id = $3 AND resend_id = 0)`
-	dropKey = `DELETE FROM belay.order_keys` + whereKey + ` AND held_by = 0 AND NOT EXISTS (SELECT 1` + keyPending + `)`
+	dropKey = `DELETE FROM belay.order_keys` + whereKey + ` AND blocked_by = 0 AND NOT EXISTS (SELECT 1` + keyPending + `)`
 )
 
 var (
@@ -33,10 +33,10 @@ var (
 
 	// A dead letter that is owed again goes back to the head of the key that it holds.
 	insertOrdered = `INSERT INTO belay.pending (endpoint_id, order_key, message_id, app_id, planned_at, size, seq, resend_id, attempts, due_at)
-		VALUES ($1, $2, $3, $4, $5, $6, (SELECT CASE WHEN held_by = $3 THEN 0 ELSE last_seq - $7 END FROM belay.order_keys` + whereKey + `), 0, $8, ` + never + `)`
+		VALUES ($1, $2, $3, $4, $5, $6, (SELECT CASE WHEN blocked_by = $3 THEN 0 ELSE last_seq - $7 END FROM belay.order_keys` + whereKey + `), 0, $8, ` + never + `)`
 	giveTurn = `UPDATE belay.pending SET due_at = CASE WHEN planned_at > $3 THEN planned_at ELSE $3 END, planned_at = 0
 		WHERE endpoint_id = $1 AND resend_id = 0 AND message_id = (SELECT message_id` + keyPending + ` ORDER BY seq LIMIT 1)
-		AND due_at + 0 = ` + never + ` AND (SELECT held_by FROM belay.order_keys` + whereKey + `) = 0`
+		AND due_at + 0 = ` + never + ` AND (SELECT blocked_by FROM belay.order_keys` + whereKey + `) = 0`
 )
 
 type turnKey struct {
@@ -121,8 +121,8 @@ func (c *Change) passTurn(ctx context.Context, endpoint model.ID, key int64) err
 // unhold frees and locks the key that a dead letter holds, and returns it, or
 // zero if it holds none.
 func (c *Change) unhold(ctx context.Context, endpoint, message model.ID) (int64, error) {
-	key, err := scanValue[int64](c.row(ctx, `UPDATE belay.order_keys SET held_by = 0
-		WHERE endpoint_id = $1 AND held_by <> 0 AND held_by = $2 RETURNING order_key`, endpoint, message))
+	key, err := scanValue[int64](c.row(ctx, `UPDATE belay.order_keys SET blocked_by = 0
+		WHERE endpoint_id = $1 AND blocked_by <> 0 AND blocked_by = $2 RETURNING order_key`, endpoint, message))
 	if errors.Is(err, ErrNotFound) {
 		return 0, nil
 	}
@@ -134,8 +134,8 @@ func (s session) ListHeldKeys(ctx context.Context, endpoint model.ID, p model.Pa
 	return listing[model.HeldKey, model.ID]{
 		query: `SELECT ` + messageColumns + `, k.label, (SELECT count(*) FROM (SELECT 1 FROM belay.pending
 				WHERE endpoint_id = $4 AND order_key = k.order_key AND order_key <> 0 LIMIT $5) behind)
-			FROM belay.order_keys k JOIN belay.messages m ON m.id = k.held_by
-			WHERE k.endpoint_id = $4 AND k.held_by <> 0 AND {k.held_by}`,
+			FROM belay.order_keys k JOIN belay.messages m ON m.id = k.blocked_by
+			WHERE k.endpoint_id = $4 AND k.blocked_by <> 0 AND {k.blocked_by}`,
 		args: []any{endpoint, model.MaxWaitingCount},
 		keys: idRange(model.MessagePrefix, p),
 		scan: func(row scanner) (k model.HeldKey, err error) {

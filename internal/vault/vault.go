@@ -12,6 +12,9 @@ import (
 // KeySize is the length of a master key in bytes.
 const KeySize = 32
 
+// format is the first byte of what is sealed, so that another cipher can be told from this one.
+const format = 1
+
 // ErrWrongKey means that data was sealed with another key, or was altered.
 var ErrWrongKey = errors.New("the master key does not open the stored secrets")
 
@@ -37,12 +40,15 @@ func New(key []byte) (*Vault, error) {
 // Seal encrypts plain. The result opens only for the same owner, so it cannot
 // be moved to another row.
 func (v *Vault) Seal(owner string, plain []byte) []byte {
-	return v.aead.Seal(nil, nil, plain, []byte(owner))
+	return v.aead.Seal([]byte{format}, nil, plain, []byte(owner))
 }
 
 // Open undoes Seal.
 func (v *Vault) Open(owner string, sealed []byte) ([]byte, error) {
-	plain, err := v.aead.Open(nil, nil, sealed, []byte(owner))
+	if len(sealed) == 0 || sealed[0] != format {
+		return nil, ErrWrongKey
+	}
+	plain, err := v.aead.Open(nil, nil, sealed[1:], []byte(owner))
 	if err != nil {
 		return nil, ErrWrongKey
 	}

@@ -21,6 +21,9 @@ func TestWhatIsSealedOpensOnlyUnchangedWithItsKeyAndOwner(t *testing.T) {
 	if bytes.Contains(sealed, plain) || bytes.Equal(sealed, v.Seal("row", plain)) {
 		t.Error("the sealed form shows the secret, or that two secrets are equal")
 	}
+	if sealed[0] != 1 {
+		t.Errorf("the sealed form names the format %d", sealed[0])
+	}
 	if got, err := newVault(t, 1).Open("row", sealed); err != nil || !bytes.Equal(got, plain) {
 		t.Errorf("got %q, %v", got, err)
 	}

@@ -1,6 +1,9 @@
 -- +goose Up
 
--- Times are microseconds since 1970. An id tells when its row was made.
+-- In columns, times are microseconds since 1970 and durations are microseconds.
+-- In JSON documents, times are RFC 3339 and durations are nanoseconds, but for
+-- those of a signature scheme, which are text such as "5m". An id tells when its
+-- row was made. A sealed value begins with a byte that names its format.
 
 CREATE FUNCTION belay.clock() RETURNS BIGINT STABLE
     RETURN CAST(extract(epoch FROM statement_timestamp()) * 1000000 AS BIGINT);
@@ -63,12 +66,23 @@ CREATE TABLE belay.endpoints (
     updated_at  BIGINT NOT NULL,
     deleted     BIGINT NOT NULL DEFAULT 0,
     disabled    BIGINT NOT NULL, -- repeats the setting, for lists to filter on
+    url_id      BIGINT NOT NULL DEFAULT 0, -- 0 for pull
     settings    TEXT NOT NULL,
     credentials BYTEA, -- sealed; null once deleted
     UNIQUE (app_id, uid)
 );
 CREATE INDEX endpoints_by_app ON belay.endpoints (app_id, id);
 CREATE INDEX endpoints_deleted ON belay.endpoints (id) WHERE deleted = 1;
+
+-- Each URL that an endpoint has had, for as long as an attempt may refer to it.
+CREATE TABLE belay.urls (
+    id          BIGINT PRIMARY KEY,
+    endpoint_id BIGINT NOT NULL,
+    replaced_id BIGINT NOT NULL DEFAULT 0, -- made when another took its place, or 0
+    url         BYTEA NOT NULL -- sealed
+);
+CREATE INDEX urls_by_endpoint ON belay.urls (endpoint_id);
+CREATE INDEX urls_replaced ON belay.urls (id) WHERE replaced_id > 0;
 
 CREATE TABLE belay.messages (
     id         BIGINT PRIMARY KEY,
@@ -125,6 +139,7 @@ CREATE TABLE belay.pending (
     lease_id    BIGINT NOT NULL DEFAULT 0, -- the attempt that a puller is making
     order_key   BIGINT NOT NULL DEFAULT 0,
     seq         BIGINT NOT NULL DEFAULT 0, -- its place among those with its key
+    reason      TEXT NOT NULL DEFAULT '', -- if set, it becomes a dead letter when its turn comes
     PRIMARY KEY (endpoint_id, message_id, resend_id)
 ) WITH (
     autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000,
@@ -134,16 +149,16 @@ CREATE TABLE belay.pending (
 CREATE INDEX pending_by_due ON belay.pending (endpoint_id, due_at, message_id);
 CREATE INDEX pending_by_key ON belay.pending (endpoint_id, order_key, seq) WHERE order_key <> 0;
 
--- The ordering keys for which something waits or is held.
+-- The ordering keys for which something waits, or that are blocked.
 CREATE TABLE belay.order_keys (
     endpoint_id BIGINT NOT NULL,
     order_key   BIGINT NOT NULL,
     last_seq    BIGINT NOT NULL,
-    held_by     BIGINT NOT NULL DEFAULT 0, -- the message whose dead letter holds the key
+    blocked_by  BIGINT NOT NULL DEFAULT 0, -- the message whose dead letter blocks the key
     label       BYTEA NOT NULL,
     PRIMARY KEY (endpoint_id, order_key)
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000, vacuum_truncate = false);
-CREATE INDEX order_keys_held ON belay.order_keys (endpoint_id, held_by) WHERE held_by <> 0;
+CREATE INDEX order_keys_blocked ON belay.order_keys (endpoint_id, blocked_by) WHERE blocked_by <> 0;
 
 -- The endpoints whose last attempt failed.
 CREATE TABLE belay.health (
@@ -161,7 +176,7 @@ CREATE TABLE belay.deliveries (
     app_id      BIGINT NOT NULL,
     state       BIGINT NOT NULL,
     dead_id     BIGINT NOT NULL DEFAULT 0, -- made when it became a dead letter, or 0
-    reason      TEXT NOT NULL,
+    reason      TEXT NOT NULL, -- a code, perhaps followed by ": " and a detail
     PRIMARY KEY (endpoint_id, message_id)
 );
 CREATE INDEX deliveries_unsuccessful ON belay.deliveries (endpoint_id, state, message_id) WHERE state <> 1;
@@ -177,7 +192,7 @@ CREATE TABLE belay.attempts (
     manual      BIGINT NOT NULL,
     status      BIGINT NOT NULL,
     duration    BIGINT NOT NULL,
-    url         TEXT NOT NULL,
+    url_id      BIGINT NOT NULL, -- 0 for pull
     response    BYTEA NOT NULL,
     PRIMARY KEY (message_id, id)
 );
@@ -271,7 +286,7 @@ CREATE TABLE belay.rollups (
 );
 
 -- The conditions that have been announced.
-CREATE TABLE belay.alarms (
+CREATE TABLE belay.alerts (
     app_id      BIGINT NOT NULL,
     endpoint_id BIGINT NOT NULL, -- 0 for a source's
     kind        TEXT NOT NULL,

@@ -1,6 +1,9 @@
 -- +goose Up
 
--- Times are microseconds since 1970. An id tells when its row was made.
+-- In columns, times are microseconds since 1970 and durations are microseconds.
+-- In JSON documents, times are RFC 3339 and durations are nanoseconds, but for
+-- those of a signature scheme, which are text such as "5m". An id tells when its
+-- row was made. A sealed value begins with a byte that names its format.
 
 -- Every version of Belay reads this first, so its shape never changes. Each
 -- migration sets version, and one that older code cannot work with sets oldest.
@@ -44,12 +47,23 @@ CREATE TABLE endpoints (
     updated_at  INTEGER NOT NULL,
     deleted     INTEGER NOT NULL DEFAULT 0,
     disabled    INTEGER NOT NULL, -- repeats the setting, for lists to filter on
+    url_id      INTEGER NOT NULL DEFAULT 0, -- 0 for pull
     settings    TEXT NOT NULL,
     credentials BLOB, -- sealed; null once deleted
     UNIQUE (app_id, uid)
 ) STRICT;
 CREATE INDEX endpoints_by_app ON endpoints (app_id, id);
 CREATE INDEX endpoints_deleted ON endpoints (id) WHERE deleted = 1;
+
+-- Each URL that an endpoint has had, for as long as an attempt may refer to it.
+CREATE TABLE urls (
+    id          INTEGER PRIMARY KEY,
+    endpoint_id INTEGER NOT NULL,
+    replaced_id INTEGER NOT NULL DEFAULT 0, -- made when another took its place, or 0
+    url         BLOB NOT NULL -- sealed
+) STRICT;
+CREATE INDEX urls_by_endpoint ON urls (endpoint_id);
+CREATE INDEX urls_replaced ON urls (id) WHERE replaced_id > 0;
 
 CREATE TABLE messages (
     id         INTEGER PRIMARY KEY,
@@ -95,21 +109,22 @@ CREATE TABLE pending (
     lease_id    INTEGER NOT NULL DEFAULT 0, -- the attempt that a puller is making
     order_key   INTEGER NOT NULL DEFAULT 0,
     seq         INTEGER NOT NULL DEFAULT 0, -- its place among those with its key
+    reason      TEXT NOT NULL DEFAULT '', -- if set, it becomes a dead letter when its turn comes
     PRIMARY KEY (endpoint_id, message_id, resend_id)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX pending_by_due ON pending (endpoint_id, due_at);
 CREATE INDEX pending_by_key ON pending (endpoint_id, order_key, seq) WHERE order_key <> 0;
 
--- The ordering keys for which something waits or is held.
+-- The ordering keys for which something waits, or that are blocked.
 CREATE TABLE order_keys (
     endpoint_id INTEGER NOT NULL,
     order_key   INTEGER NOT NULL,
     last_seq    INTEGER NOT NULL,
-    held_by     INTEGER NOT NULL DEFAULT 0, -- the message whose dead letter holds the key
+    blocked_by  INTEGER NOT NULL DEFAULT 0, -- the message whose dead letter blocks the key
     label       BLOB NOT NULL,
     PRIMARY KEY (endpoint_id, order_key)
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX order_keys_held ON order_keys (endpoint_id, held_by) WHERE held_by <> 0;
+CREATE INDEX order_keys_blocked ON order_keys (endpoint_id, blocked_by) WHERE blocked_by <> 0;
 
 -- The endpoints whose last attempt failed.
 CREATE TABLE health (
@@ -127,7 +142,7 @@ CREATE TABLE deliveries (
     app_id      INTEGER NOT NULL,
     state       INTEGER NOT NULL,
     dead_id     INTEGER NOT NULL DEFAULT 0, -- made when it became a dead letter, or 0
-    reason      TEXT NOT NULL,
+    reason      TEXT NOT NULL, -- a code, perhaps followed by ": " and a detail
     PRIMARY KEY (endpoint_id, message_id)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX deliveries_unsuccessful ON deliveries (endpoint_id, state, message_id) WHERE state <> 1;
@@ -143,7 +158,7 @@ CREATE TABLE attempts (
     manual      INTEGER NOT NULL,
     status      INTEGER NOT NULL,
     duration    INTEGER NOT NULL,
-    url         TEXT NOT NULL,
+    url_id      INTEGER NOT NULL, -- 0 for pull
     response    BLOB NOT NULL,
     PRIMARY KEY (message_id, id)
 ) STRICT, WITHOUT ROWID;
@@ -237,7 +252,7 @@ CREATE TABLE rollups (
 ) STRICT, WITHOUT ROWID;
 
 -- The conditions that have been announced.
-CREATE TABLE alarms (
+CREATE TABLE alerts (
     app_id      INTEGER NOT NULL,
     endpoint_id INTEGER NOT NULL, -- 0 for a source's
     kind        TEXT NOT NULL,
