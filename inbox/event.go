@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"net/http"
+	"net/url"
 )
 
 // An Event is one webhook. [Inbox.Do] needs only its ID.
@@ -17,8 +18,10 @@ type Event struct {
 	Type string
 	// Action refines Type, as "opened" does GitHub's "pull_request".
 	Action string
-	// Header is the request's. Most providers sign only the body.
+	// Header and Query are the request's. Most providers sign only the body. An
+	// event that comes by GET, as Twilio's may, is all in the query.
 	Header http.Header
+	Query  url.Values
 	// Body is the bytes as they were sent.
 	Body []byte
 }
@@ -40,8 +43,13 @@ func (e Event) IdempotencyKey(step string) string {
 
 // ByBody is an [Options.ID] under which events with the same body are one event.
 // Use it only if each body has something of its own, such as the event's time,
-// and a retry changes nothing in it.
-func ByBody(e Event) string { return digest(e.Body) }
+// and a retry changes nothing in it. An event without a body gets no id, and so 500.
+func ByBody(e Event) string {
+	if len(e.Body) == 0 {
+		return ""
+	}
+	return digest(e.Body)
+}
 
 func digest(text []byte) string {
 	sum := sha256.Sum256(text)

@@ -26,7 +26,7 @@ func (b *Inbox) Handler(f Func) http.Handler {
 			b.fail(w, r, Event{}, errors.New("inbox: the request has not been verified; wrap the handler in signature.Middleware"))
 			return
 		}
-		e := Event{Source: b.source, ID: cmp.Or(v.ID, v.Header.Get("Webhook-Id")), Type: v.Type, Action: v.Action, Header: v.Header, Body: v.Body}
+		e := Event{Source: b.source, ID: cmp.Or(v.ID, r.Header.Get("Webhook-Id")), Type: v.Type, Action: v.Action, Header: r.Header, Query: r.URL.Query(), Body: v.Body}
 		if b.options.ID != nil {
 			e.ID = b.options.ID(e)
 		}

@@ -3,8 +3,6 @@ package inbox_test
 import (
 	"bytes"
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
 	"database/sql"
 	"fmt"
 	"log/slog"
@@ -23,35 +21,30 @@ const secret = "abcdef0123456789"
 // A receiver is an inbox behind one provider's middleware.
 type receiver struct {
 	*rig
-	keys    *signature.Keyring
+	keys    *signature.Verifier
 	handler http.Handler
 	log     bytes.Buffer
 	ctx     context.Context // of its requests
 }
 
 func (r *rig) receive(provider string, o inbox.Options, f inbox.Func) *receiver {
-	scheme, _ := signature.Lookup(provider)
-	keys, err := signature.New(scheme, secret)
-	r.must(err)
-	verify, err := keys.Middleware(signature.MiddlewareOptions{})
+	keys, err := signature.New(provider, signature.Options{}, secret)
 	r.must(err)
 	rc := &receiver{rig: r, keys: keys, ctx: r.Context()}
 	o.Log = slog.New(slog.NewTextHandler(&rc.log, nil))
-	rc.handler = verify(r.open(r.db, provider, o).Handler(f))
+	rc.handler = keys.Middleware(r.open(r.db, provider, o).Handler(f))
 	return rc
 }
 
-// post signs if it can, checks the answer's status, and returns its body.
+// post signs, checks the answer's status, and returns its body.
 // Headers are given as name, value.
 func (rc *receiver) post(status int, body string, headers ...string) string {
 	rc.Helper()
-	r, w := httptest.NewRequestWithContext(rc.ctx, "POST", "/", strings.NewReader(body)), httptest.NewRecorder()
+	r, w := httptest.NewRequestWithContext(rc.ctx, "POST", "/?a=1", strings.NewReader(body)), httptest.NewRecorder()
 	for i := 0; i < len(headers); i += 2 {
 		r.Header.Set(headers[i], headers[i+1])
 	}
-	if rc.keys.CanSign() {
-		rc.must(rc.keys.Sign(signature.Request{Header: r.Header, Body: []byte(body)}, time.Now()))
-	}
+	rc.must(rc.keys.Sign(r, time.Now()))
 	if rc.handler.ServeHTTP(w, r); w.Code != status {
 		rc.Errorf("%s got %d, want %d: %s%s", body, w.Code, status, w.Body, &rc.log)
 	}
@@ -93,6 +86,7 @@ func TestRepeatsAreToldByTheProvidersIDOrElseBelays(t *testing.T) {
 		for _, at := range []string{"1", "1", "2"} {
 			zoom.post(200, `{"event_ts":`+at+`}`)
 		}
+		zoom.post(500, "") // all events without a body would be one
 		r.has(2, "effects WHERE source = 'zoom'")
 	})
 }
@@ -116,7 +110,9 @@ func TestAnEventIsFinishedAfterItsSenderHangsUp(t *testing.T) {
 	onEachDatabase(t, func(r *rig) {
 		ctx, hangUp := context.WithCancel(r.Context())
 		rc := r.receive("stripe", inbox.Options{}, func(ctx context.Context, tx *sql.Tx, e inbox.Event) error {
-			hangUp()
+			if hangUp(); e.Query.Get("a") != "1" {
+				r.Errorf("the query is %v", e.Query)
+			}
 			return record(ctx, tx, e)
 		})
 		rc.ctx = ctx
@@ -127,9 +123,7 @@ func TestAnEventIsFinishedAfterItsSenderHangsUp(t *testing.T) {
 
 func TestASignatureThatFitsAnyBodyStaysWithItsFirst(t *testing.T) {
 	mailgun := func(token, id string) string {
-		mac := hmac.New(sha256.New, []byte(secret))
-		mac.Write([]byte("17" + token))
-		return fmt.Sprintf(`{"signature":{"timestamp":"17","token":%q,"signature":"%x"},"event-data":{"id":%q}}`, token, mac.Sum(nil), id)
+		return fmt.Sprintf(`{"signature":{"timestamp":"17","token":%q,"signature":""},"event-data":{"id":%q}}`, token, id)
 	}
 	onEachDatabase(t, func(r *rig) {
 		r.db.SetMaxOpenConns(1)

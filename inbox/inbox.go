@@ -71,6 +71,8 @@ func New(ctx context.Context, db *sql.DB, source string, o Options) (*Inbox, err
 		return nil, fmt.Errorf(`inbox: name the source in 1 to %d printable characters, such as "stripe"`, maxStored)
 	case o.Keep < 0 || o.Timeout < 0:
 		return nil, errors.New("inbox: Keep and Timeout cannot be negative; leave them zero for the defaults")
+	case o.Keep > 0 && o.Keep < time.Minute:
+		return nil, errors.New("inbox: Keep is under a minute, so repeats would run again; write it like 90*24*time.Hour")
 	}
 	o.Keep, o.Timeout = cmp.Or(o.Keep, 90*24*time.Hour), cmp.Or(o.Timeout, time.Minute)
 	b := &Inbox{db: db, source: source, options: o, turns: turns{queues: map[string]*queue{}}}

@@ -3,8 +3,6 @@ package reconcile
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -14,14 +12,12 @@ import (
 	"time"
 
 	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/schemes"
 )
 
 func paypal(settings *model.Reconcile, c *client) provider {
-	host := "https://api-m.paypal.com"
-	if settings.Environment == "sandbox" {
-		host = "https://api-m.sandbox.paypal.com"
-	}
-	c.base, c.authorization = strings.TrimRight(cmp.Or(settings.APIURL, host), "/"), paypalToken(settings, c)
+	app := schemes.PayPal{Environment: cmp.Or(settings.Environment, "live"), ClientID: settings.ClientID, ClientSecret: settings.ClientSecret}
+	c.base, c.authorization = strings.TrimRight(cmp.Or(settings.APIURL, app.API()), "/"), paypalToken(app, c)
 	path := c.base + "/v1/notifications/webhooks-events"
 	return provider{
 		history: 30 * day,          // PayPal states none
@@ -118,32 +114,25 @@ func paypalPeriod(from, until time.Time) string {
 }
 
 // paypalToken keeps an access token until shortly before it expires, or until it is refused.
-func paypalToken(settings *model.Reconcile, c *client) func(context.Context, bool) (string, error) {
+func paypalToken(app schemes.PayPal, c *client) func(context.Context, bool) (string, error) {
 	var value string
 	var expires time.Time
 	return func(ctx context.Context, renew bool) (string, error) {
 		if !renew && c.clock.now().Before(expires) {
 			return value, nil
 		}
-		_, body, err := c.do(ctx, request{
-			method: http.MethodPost, url: c.base + "/v1/oauth2/token", body: "grant_type=client_credentials",
-			header: http.Header{
-				"Authorization": {"Basic " + base64.StdEncoding.EncodeToString([]byte(settings.ClientID+":"+settings.ClientSecret))},
-				"Content-Type":  {"application/x-www-form-urlencoded"},
-			},
+		token, keep, err := app.AccessToken(func(path string, header http.Header, body string) ([]byte, error) {
+			_, answer, err := c.do(ctx, request{method: http.MethodPost, url: c.base + path, header: header, body: body})
+			return answer, err
 		})
-		var token struct {
-			Value   string `json:"access_token"`
-			Seconds int32  `json:"expires_in"`
-		}
-		if err == nil && (json.Unmarshal(body, &token) != nil || token.Value == "") {
+		if err == nil && token == "" {
 			err = errUnreadable
 		}
 		if err != nil {
 			// Not wrapped, as it must not pass for the answer to the request that needed the token.
 			return "", fmt.Errorf("get an access token: %s", err.Error())
 		}
-		value, expires = "Bearer "+token.Value, c.clock.now().Add(time.Duration(token.Seconds)*time.Second-time.Minute)
+		value, expires = "Bearer "+token, c.clock.now().Add(keep)
 		return value, nil
 	}
 }

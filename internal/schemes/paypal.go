@@ -26,7 +26,6 @@ var (
 
 	paypalWebhookID   = regexp.MustCompile(`^[A-Za-z0-9_-]{1,50}$`)
 	paypalCertificate = regexp.MustCompile(`^https://api(?:-m)?(\.sandbox)?\.paypal\.com/v1/notifications/certs/[A-Za-z0-9_-]{1,128}$`)
-	paypalAPIs        = map[string]string{"live": "https://api-m.paypal.com", "sandbox": "https://api-m.sandbox.paypal.com"}
 )
 
 func (p *plan) compilePayPal(settings PayPal) error {
@@ -36,7 +35,7 @@ func (p *plan) compilePayPal(settings PayPal) error {
 	case settings == PayPal{}:
 	case p.algorithm != "paypal":
 		return badField("paypal", "has no effect with the algorithm %s; remove it", p.algorithm)
-	case paypalAPIs[settings.Environment] == "":
+	case settings.API() == "":
 		return badField("paypal.environment", "must be live or sandbox")
 	case (settings.ClientID == "") != (settings.ClientSecret == ""):
 		return badField("paypal", "needs both client_id and client_secret, or neither")
@@ -49,6 +48,22 @@ func parseWebhookID(secret string) (*key, error) {
 		return nil, errors.New("must be the webhook's id, such as 8PT597110X687430L, and not the app's secret")
 	}
 	return &key{name: secret}, nil
+}
+
+// simulatorID is the webhook id under which PayPal's simulator signs for anybody.
+const simulatorID = "WEBHOOK_ID"
+
+func (k *Keyring) simulatorIndex() int {
+	return slices.IndexFunc(k.keys, func(key *key) bool { return k.algorithm == "paypal" && key.name == simulatorID })
+}
+
+// CheckSimulator returns a [*SecretError] if a receiver with these secrets would
+// take anybody's simulated events without having said that it is a sandbox.
+func (k *Keyring) CheckSimulator() error {
+	if i := k.simulatorIndex(); i >= 0 && k.paypal.Environment != "sandbox" {
+		return &SecretError{i, errors.New("is the id of PayPal's simulator, with which anybody can send events; give the webhook's own id, or set the scheme's paypal.environment to sandbox")}
+	}
+	return nil
 }
 
 // A transmission is PayPal's headers, under the names that its API gives them.
@@ -74,7 +89,8 @@ func readTransmission(k *Keyring, r Request, now time.Time) (t transmission, err
 		return t, refuse(MalformedHeader, "the Paypal-Transmission-Sig header is not the base64 of a SHA256withRSA signature")
 	}
 	match := paypalCertificate.FindStringSubmatch(t.Certificate)
-	if match == nil || k.paypal.Environment != "" && (match[1] != "") != (k.paypal.Environment == "sandbox") {
+	// The simulator belongs to neither environment.
+	if match == nil || k.paypal.Environment != "" && (match[1] != "") != (k.paypal.Environment == "sandbox") && k.simulatorIndex() < 0 {
 		return t, refuse(UntrustedURL, "the Paypal-Cert-Url header is not a certificate of PayPal's, or not of the source's paypal.environment")
 	}
 	return t, k.checkTimestamp(t.Time, ref{place: inHeader, name: paypalTime}, now)
@@ -128,7 +144,7 @@ func (m *Remote) askPayPal(ctx context.Context, app PayPal, t transmission, body
 		if err != nil {
 			return err
 		}
-		status, answer, err := m.call(ctx, apiCalls, http.MethodPost, paypalAPIs[app.Environment]+"/v1/notifications/verify-webhook-signature",
+		status, answer, err := m.call(ctx, apiCalls, http.MethodPost, app.API()+"/v1/notifications/verify-webhook-signature",
 			http.Header{"Authorization": {"Bearer " + token}, "Content-Type": {jsonType}}, question)
 		switch verdict := gjson.GetBytes(answer, "verification_status").Str; {
 		case err != nil:
@@ -143,22 +159,4 @@ func (m *Remote) askPayPal(ctx context.Context, app PayPal, t transmission, body
 			return fmt.Errorf("%w: PayPal's API answered %d with no verdict", ErrUnavailable, status)
 		}
 	}
-}
-
-func tokenKey(app PayPal) string {
-	return app.Environment + " " + app.ClientID + ":" + app.ClientSecret
-}
-
-func (m *Remote) paypalToken(ctx context.Context, app PayPal) (string, error) {
-	return m.tokens.get(ctx, tokenKey(app), func(ctx context.Context) (string, time.Duration, error) {
-		status, answer, err := m.call(ctx, apiCalls, http.MethodPost, paypalAPIs[app.Environment]+"/v1/oauth2/token", http.Header{
-			"Authorization": {"Basic " + strictBase64.EncodeToString([]byte(app.ClientID+":"+app.ClientSecret))},
-			"Content-Type":  {"application/x-www-form-urlencoded"},
-		}, []byte("grant_type=client_credentials"))
-		token := gjson.GetBytes(answer, "access_token").Str
-		if err == nil && (status != http.StatusOK || token == "") {
-			err = fmt.Errorf("%w: PayPal answered %d and gave no token; check paypal.client_id, client_secret and environment", ErrUnavailable, status)
-		}
-		return token, time.Duration(gjson.GetBytes(answer, "expires_in").Int()) * time.Second * 9 / 10, err
-	})
 }

@@ -169,13 +169,17 @@ type timestampJSON struct {
 // MarshalJSON writes the tolerance as text.
 func (t Timestamp) MarshalJSON() ([]byte, error) {
 	out := timestampJSON{From: t.From, Format: t.Format}
-	switch {
-	case t.Tolerance == NoTolerance:
-		out.Tolerance = []byte(`"off"`)
-	case t.Tolerance != 0 || t.From != "":
-		out.Tolerance = fmt.Appendf(nil, "%q", t.Tolerance)
+	if t.Tolerance != 0 || t.From != "" {
+		out.Tolerance = toleranceJSON(t.Tolerance)
 	}
 	return json.Marshal(out)
+}
+
+func toleranceJSON(tolerance time.Duration) json.RawMessage {
+	if tolerance == NoTolerance {
+		return []byte(`"off"`)
+	}
+	return fmt.Appendf(nil, "%q", tolerance)
 }
 
 // UnmarshalJSON changes the fields that data names, and refuses unknown ones.

@@ -105,6 +105,8 @@ type sender struct {
 	remote *schemes.Remote
 	send   func(body string) schemes.Request
 	proof  string // the header that holds the signature, if one does
+
+	secret, overrides string
 }
 
 // newSender also takes v1a and v2a, the Ed25519 versions of Standard Webhooks.
@@ -169,6 +171,6 @@ func newSender(t testing.TB, provider string) *sender {
 			return request(body, "X-Twilio-Email-Event-Webhook-Timestamp", "17", s.proof, b64(signed))
 		}
 	}
-	s.Keyring = keyring(t, provider, overrides, key)
+	s.Keyring, s.secret, s.overrides = keyring(t, provider, overrides, key), key, overrides
 	return s
 }
