@@ -75,11 +75,12 @@ func (before fields) changedIn(after fields) string {
 }
 
 func applicationFields(app *model.Application) fields {
+	type source model.Source // without its encoding, which would stand for the whole
 	return fieldsOf(struct {
 		UID string `json:"uid"`
 		model.ApplicationSettings
-		*model.Source
-	}{app.UID, app.ApplicationSettings, app.Source})
+		*source
+	}{app.UID, app.ApplicationSettings, (*source)(app.Source)})
 }
 
 func endpointFields(e *model.Endpoint) fields {
