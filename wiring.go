@@ -28,7 +28,8 @@ func (g *Gateway) wire(cfg *config.Config) (*wiring, error) {
 		return nil, err
 	}
 	manager := manage.New(g.store, g.intake, manage.Options{
-		AdminToken: cfg.AdminToken, Egress: cfg.Egress, MaxPayload: cfg.MaxBody, TLS: cfg.TLS.CertFile != "", Dispatcher: g.dispatcher,
+		AdminToken: cfg.AdminToken, Egress: cfg.Egress, MaxPayload: cfg.MaxBody, Retention: cfg.Retention,
+		TLS: cfg.TLS.CertFile != "", Dispatcher: g.dispatcher,
 	})
 	doors := ingress.New(g.intake, g.log, ingress.Options{
 		PublicURL: cfg.PublicURL, MaxBody: cfg.MaxBody, Refusals: g.refusals, TrustedProxies: cfg.TrustedProxies,
@@ -46,7 +47,7 @@ func (g *Gateway) wire(cfg *config.Config) (*wiring, error) {
 	for _, mux := range []*http.ServeMux{public, admin} {
 		doors.Register(mux)
 		pages.RegisterPortal(mux)
-		g.registerHealth(mux)
+		g.registerHealth(mux, mux == admin)
 	}
 	calls.RegisterPortal(public)
 	calls.Register(admin)

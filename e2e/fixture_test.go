@@ -142,7 +142,7 @@ func saveFixture(t *testing.T, database string) {
 	gone.want(http.StatusNoContent, "DELETE "+gone.endpoint, "")
 	acme.want(http.StatusCreated, "PUT /event-type/push", `{"description":"A push","schemas":{"1":{"type":"object"}}}`)
 	n.awaitCount("deliveries", 5)
-	n.succeed("POST", "/app/source.github/msg/discarded/endpoint/dead/skip", "")
+	n.succeed("POST", "/app/source.github/msg/discarded/endpoint/dead/discard", "")
 	n.awaitCount("pending WHERE attempts = 1", 2)
 
 	f := fixture{Tokens: map[string]string{}, Answers: map[string]json.RawMessage{}}

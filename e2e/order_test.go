@@ -38,7 +38,7 @@ func (g target) emitKeyed(names ...string) {
 
 func TestADeadLetterHoldsItsKeyByExpression(t *testing.T) {
 	onEachTarget(t, func(t *testing.T, newTarget maker) {
-		testHeldKey(t, target.emit, func(url string) target {
+		testBlockedKey(t, target.emit, func(url string) target {
 			return newTarget(url, bothWays{"order_by: body.key, retry: [0s]", `"orderBy":"body.key","retrySchedule":[0]`})
 		})
 	})
@@ -46,13 +46,13 @@ func TestADeadLetterHoldsItsKeyByExpression(t *testing.T) {
 
 func TestADeadLetterHoldsItsKeyByOrderingKey(t *testing.T) {
 	onEachStore(t, func(t *testing.T, database string) {
-		testHeldKey(t, target.emitKeyed, func(url string) target {
+		testBlockedKey(t, target.emitKeyed, func(url string) target {
 			return customerTarget(start(t, setup{database: database, config: loopbackEgress}), "acme", url, `"retrySchedule":[0]`)
 		})
 	})
 }
 
-func testHeldKey(t *testing.T, emit func(target, ...string), newTarget func(url string) target) {
+func testBlockedKey(t *testing.T, emit func(target, ...string), newTarget func(url string) target) {
 	var mended atomic.Bool
 	app := newReceiver(t, oneAtATime(t, func(w http.ResponseWriter, r request) {
 		if r.name() == "a1" && !mended.Load() || r.name() == "a3" {
@@ -63,31 +63,31 @@ func testHeldKey(t *testing.T, emit func(target, ...string), newTarget func(url 
 	act := func(status int, name, action string) string {
 		return g.want(status, "POST "+g.app+"/msg/"+name+"/endpoint/app/"+action, "").Get("detail").Str
 	}
-	awaitHeld := func(want string) { g.awaitField(g.endpoint+"/held-keys", "data.#.[key,eventId,waiting]", want) }
+	awaitBlocked := func(want string) { g.awaitField(g.endpoint+"/blocked-keys", "data.#.[key,eventId,waiting]", want) }
 
 	g.pause()
 	emit(g, series("a", 5)...)
 	g.resume()
-	awaitHeld(`[["a","a1",3]]`)
+	awaitBlocked(`[["a","a1",3]]`)
 	g.restart()
 	emit(g, series("b", 5)...)
 	g.awaitStanding("b4", "success")
 	equal(t, "another key", namesOf(app.all(), "b"), "b0 b1 b2 b3 b4")
-	equal(t, "the held key", namesOf(app.all(), "a"), "a0 a1 a1")
+	equal(t, "the blocked key", namesOf(app.all(), "a"), "a0 a1 a1")
 
 	behind := g.awaitStanding("a2", "pending")
 	equal(t, "nextAttempt", behind.Get("nextAttempt").Raw, "null")
 	contains(t, behind.Get("reason").Str, "behind an earlier message with its ordering key")
 	contains(t, act(http.StatusConflict, "a2", "resend"), "behind an earlier message")
-	contains(t, act(http.StatusConflict, "a2", "skip"), "not a dead letter")
+	contains(t, act(http.StatusConflict, "a2", "discard"), "not a dead letter")
 
 	mended.Store(true)
 	act(http.StatusAccepted, "a1", "resend")
-	awaitHeld(`[["a","a3",1]]`)
-	act(http.StatusNoContent, "a3", "skip")
+	awaitBlocked(`[["a","a3",1]]`)
+	act(http.StatusNoContent, "a3", "discard")
 	g.awaitStanding("a4", "success")
-	awaitHeld(`[]`)
-	equal(t, "reason", g.awaitStanding("a3", "canceled").Get("reason").Str, "its dead letter was skipped")
+	awaitBlocked(`[]`)
+	equal(t, "reason", g.awaitStanding("a3", "canceled").Get("reason").Str, "its dead letter was discarded")
 	equal(t, "the whole key", namesOf(app.all(), "a"), "a0 a1 a1 a1 a2 a3 a3 a4")
 }
 

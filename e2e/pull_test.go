@@ -192,8 +192,8 @@ func TestAPullGetsOneMessageOfEachKey(t *testing.T) {
 		g.settle(http.StatusNoContent, "ack", "", heads[0])
 		g.settle(http.StatusNoContent, "ack", "", g.pull("", "a1")...)
 		g.pull("", "a2")
-		g.awaitField(g.endpoint+"/held-keys", "data.#.[key,eventId,waiting]", `[["b","b0",1]]`)
-		g.want(http.StatusNoContent, "POST "+g.app+"/msg/b0/endpoint/app/skip", "")
+		g.awaitField(g.endpoint+"/blocked-keys", "data.#.[key,eventId,waiting]", `[["b","b0",1]]`)
+		g.want(http.StatusNoContent, "POST "+g.app+"/msg/b0/endpoint/app/discard", "")
 		g.pull("", "b1")
 	})
 }

@@ -37,7 +37,7 @@ var access = map[string]string{
 	"endpoint.create": "E", "endpoint.upsert": "E", "endpoint.patch": "E", "endpoint.delete": "E",
 	"endpoint.set-headers": "E", "endpoint.patch-headers": "E",
 	"endpoint.get-secret": "V", "endpoint.rotate-secret": "S", "endpoint.send-example": "A",
-	"endpoint.pause": "E", "endpoint.resume": "E", "endpoint.get-health": "rp", "endpoint.list-held-keys": "rp",
+	"endpoint.pause": "E", "endpoint.resume": "E", "endpoint.get-health": "rp", "endpoint.list-blocked-keys": "rp",
 	"endpoint.pull": "w", "endpoint.ack": "w", "endpoint.nack": "w", "endpoint.extend": "w",
 
 	"event-type.list": "rp", "event-type.get": "rp",
@@ -47,14 +47,14 @@ var access = map[string]string{
 
 	"message-attempt.list-by-endpoint": "rp", "message-attempt.list-by-msg": "rp", "message-attempt.get": "rp",
 	"message-attempt.list-attempted-messages": "rp", "message-attempt.list-attempted-destinations": "rp",
-	"message-attempt.resend": "A", "message-attempt.skip": "A", "message-attempt.expunge-content": "",
+	"message-attempt.resend": "A", "message-attempt.discard": "A", "message-attempt.expunge-content": "",
 
 	"source.list": "r", "source.get": "r", "source.create": "", "source.patch": "", "source.delete": "", "source.rotate-secret": "",
 
 	"destination.list": "r", "destination.get": "r", "destination.get-headers": "r", "destination.get-stats": "r",
 	"destination.create": "", "destination.upsert": "", "destination.patch": "", "destination.delete": "",
 	"destination.set-headers": "", "destination.patch-headers": "", "destination.get-secret": "", "destination.rotate-secret": "",
-	"destination.pause": "", "destination.resume": "", "destination.get-health": "r", "destination.list-held-keys": "r",
+	"destination.pause": "", "destination.resume": "", "destination.get-health": "r", "destination.list-blocked-keys": "r",
 	"destination.pull": "W", "destination.ack": "W", "destination.nack": "W", "destination.extend": "W",
 
 	"restore.get": "r", "restore.resume": "",
@@ -137,7 +137,7 @@ func (w world) body(op, receiver string) string {
 }
 
 // spoilers, like deletions, leave a world unfit for other calls.
-var spoilers = []string{"authentication.expire-all", "authentication.logout", "event-type.upsert", "message-attempt.skip"}
+var spoilers = []string{"authentication.expire-all", "authentication.logout", "event-type.upsert", "message-attempt.discard"}
 
 func TestEveryRouteAnswersEveryKindOfTokenAsTheTableSays(t *testing.T) {
 	each(t, func(t *testing.T, g *gateway) {
@@ -176,7 +176,7 @@ func TestEveryRouteAnswersEveryKindOfTokenAsTheTableSays(t *testing.T) {
 				route = strings.Replace(route, "{endpoint_id}", "worker", 1)
 			case strings.HasPrefix(op, "destination."):
 				route = strings.Replace(route, "{endpoint_id}", "{destination}", 1)
-			case op == "message-attempt.skip":
+			case op == "message-attempt.discard":
 				route = strings.NewReplacer("{msg_id}", "{dead_letter}", "{endpoint_id}", "broken").Replace(route)
 			}
 			for _, holder := range slices.Collect(maps.Keys(tokens)) {

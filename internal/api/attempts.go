@@ -19,12 +19,13 @@ func viewOutcome(s model.Status) Outcome { return Outcome{s, s.String()} }
 // Standing is where a delivery stands.
 type Standing struct {
 	Outcome
-	NextAttempt *time.Time `json:"nextAttempt"`
-	Reason      string     `json:"reason,omitzero" doc:"Why it failed, was canceled or skipped, or what it waits for"`
+	NextAttempt *time.Time   `json:"nextAttempt"`
+	Reason      string       `json:"reason,omitzero" doc:"Why it failed, was canceled or skipped, or what it waits for"`
+	ReasonCode  model.Reason `json:"reasonCode,omitzero" doc:"The reason as a name that never changes, once the delivery has ended"`
 }
 
 func viewStanding(f *model.Fate) Standing {
-	return Standing{viewOutcome(f.Status()), orNull(f.NextAttempt()), f.Reason(time.Now())}
+	return Standing{viewOutcome(f.Status()), orNull(f.NextAttempt()), f.Reason(time.Now()), f.ReasonCode()}
 }
 
 type endpointMessageOut struct {
@@ -160,8 +161,8 @@ func (h *Handler) attemptRoutes() {
 		func(c *call, _, _ *none) (emptyOut, error) {
 			return emptyOut{}, c.Resend(c.ctx, c.message(), c.path("endpoint_id"))
 		})
-	route(h, operation{"message-attempt.skip", "POST " + message + "/endpoint/{endpoint_id}/skip", 204, manage.Redeliver, "Give up a dead letter, and free any ordering key that it holds"},
+	route(h, operation{"message-attempt.discard", "POST " + message + "/endpoint/{endpoint_id}/discard", 204, manage.Redeliver, "Give up a dead letter, and free any ordering key that it blocks"},
 		func(c *call, _, _ *none) (none, error) {
-			return none{}, c.Skip(c.ctx, c.message(), c.path("endpoint_id"))
+			return none{}, c.Discard(c.ctx, c.message(), c.path("endpoint_id"))
 		})
 }

@@ -11,17 +11,19 @@ import (
 )
 
 type deadLetterOut struct {
-	App         ownerOut    `json:"app"`
-	Endpoint    targetOut   `json:"endpoint"`
-	Msg         MessageOut  `json:"msg" doc:"Without its payload"`
-	FailedAt    time.Time   `json:"failedAt"`
-	Reason      string      `json:"reason"`
-	LastAttempt *attemptOut `json:"lastAttempt,omitzero"`
+	App         ownerOut     `json:"app"`
+	Endpoint    targetOut    `json:"endpoint"`
+	Msg         MessageOut   `json:"msg" doc:"Without its payload"`
+	FailedAt    time.Time    `json:"failedAt"`
+	Reason      string       `json:"reason"`
+	ReasonCode  model.Reason `json:"reasonCode" doc:"The reason as a name that never changes"`
+	LastAttempt *attemptOut  `json:"lastAttempt,omitzero"`
 }
 
 func viewDeadLetter(l *model.DeadLetter) deadLetterOut {
 	out := deadLetterOut{
-		App: viewOwner(l.App), Endpoint: viewTarget(l.Endpoint), Msg: Content{}.view(l.Message), FailedAt: l.ID.Time(), Reason: l.Delivery.Reason,
+		App: viewOwner(l.App), Endpoint: viewTarget(l.Endpoint), Msg: Content{}.view(l.Message), FailedAt: l.ID.Time(),
+		Reason: l.Delivery.Reason.String(), ReasonCode: l.Delivery.Reason.Code(),
 	}
 	if l.Attempt != nil {
 		out.LastAttempt = new(viewAttempt(&l.Entry))

@@ -29,16 +29,16 @@ func viewHealth(h manage.Health) healthOut {
 	return out
 }
 
-type heldKeyOut struct {
+type blockedKeyOut struct {
 	Key       string  `json:"key"`
-	MsgID     string  `json:"msgId" doc:"The dead letter that holds it: resend or skip this"`
+	MsgID     string  `json:"msgId" doc:"The dead letter that blocks it: resend or discard this"`
 	EventID   *string `json:"eventId"`
 	EventType string  `json:"eventType"`
 	Waiting   int     `json:"waiting" doc:"Deliveries behind it, counted up to 10000"`
 }
 
-func viewHeldKey(k model.HeldKey) heldKeyOut {
-	return heldKeyOut{k.Label, k.Message.PublicID(), orNull(k.Message.EventID), k.Message.EventType, k.Waiting}
+func viewBlockedKey(k model.BlockedKey) blockedKeyOut {
+	return blockedKeyOut{k.Label, k.Message.PublicID(), orNull(k.Message.EventID), k.Message.EventType, k.Waiting}
 }
 
 // flowRoutes show and control whether an endpoint's deliveries move.
@@ -57,9 +57,9 @@ func (h *Handler) flowRoutes(noun, one string) {
 			health, err := c.Health(c.ctx, c.endpoint())
 			return show(viewHealth, health, err)
 		})
-	route(h, operation{noun + ".list-held-keys", "GET " + one + "/held-keys", 200, manage.View, "List the ordering keys that dead letters hold"},
-		func(c *call, q *Paging, _ *none) (page[heldKeyOut], error) {
-			list, err := c.ListHeldKeys(c.ctx, c.endpoint(), q.ascending())
-			return showPage(viewHeldKey, list, err)
+	route(h, operation{noun + ".list-blocked-keys", "GET " + one + "/blocked-keys", 200, manage.View, "List the ordering keys that dead letters block"},
+		func(c *call, q *Paging, _ *none) (page[blockedKeyOut], error) {
+			list, err := c.ListBlockedKeys(c.ctx, c.endpoint(), q.ascending())
+			return showPage(viewBlockedKey, list, err)
 		})
 }

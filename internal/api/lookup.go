@@ -26,6 +26,7 @@ type storyOut struct {
 	LastRepeat   *time.Time   `json:"lastRepeatAt"`
 	Recovered    bool         `json:"recovered" doc:"It came from the provider's log, having never arrived by itself"`
 	Withheld     *string      `json:"withheld" doc:"Why it was stored and not sent on"`
+	WithheldCode model.Reason `json:"withheldCode,omitzero" doc:"The same as a name that never changes"`
 	Hold         string       `json:"hold,omitzero" enum:"held,discarded" doc:"Set if it may be forged, and then nothing sends it"`
 
 	Endpoints []fateOut `json:"endpoints" nullable:"false"`
@@ -71,6 +72,7 @@ type fateOut struct {
 	DeletedAt   *time.Time   `json:"deletedAt" doc:"When the endpoint was deleted"`
 	State       string       `json:"state" enum:"pending,succeeded,failed,skipped,canceled,not-owed"`
 	Reason      string       `json:"reason,omitzero" doc:"Absent only after success"`
+	ReasonCode  model.Reason `json:"reasonCode,omitzero" doc:"The reason as a name that never changes, once the delivery has ended"`
 	NextAttempt *time.Time   `json:"nextAttempt"`
 	Behind      string       `json:"behind,omitzero" doc:"The message whose turn it is with its ordering key"`
 	Attempts    []attemptOut `json:"attempts" nullable:"false" doc:"Oldest first"`
@@ -78,7 +80,7 @@ type fateOut struct {
 
 func viewFate(f *model.Fate) fateOut {
 	out := fateOut{
-		Endpoint: viewTarget(f.Endpoint), DeletedAt: orNull(f.DeletedAt), State: f.State(), Reason: f.Reason(time.Now()),
+		Endpoint: viewTarget(f.Endpoint), DeletedAt: orNull(f.DeletedAt), State: f.State(), Reason: f.Reason(time.Now()), ReasonCode: f.ReasonCode(),
 		NextAttempt: orNull(f.NextAttempt()), Attempts: make([]attemptOut, len(f.Attempts)),
 	}
 	if f.Ahead != nil {
@@ -101,7 +103,8 @@ func viewStory(s *model.Story) storyOut {
 		out.Pruned, out.Erased, out.Note = true, true, "it was accepted, and has since been pruned: only its dedupe key is left"
 		return out
 	}
-	out.Msg, out.Recovered, out.Withheld = new(Content{}.view(m)), m.Recovered, orNull(m.Withheld)
+	out.Msg, out.Recovered, out.Withheld = new(Content{}.view(m)), m.Recovered, orNull(m.Withheld.String())
+	out.WithheldCode = m.Withheld
 	if out.Hold = m.Hold.String(); m.SecretID != 0 {
 		out.VerifiedWith = &verifierOut{model.SecretPrefix.Format(m.SecretID), orNull(s.SecretPosition)}
 	}

@@ -67,7 +67,7 @@ func TestEachKindOfReplayTakesItsOwnMessages(t *testing.T) {
 		dead, discarded := g.send(app, `,"tags":["t"]`), g.send(app, "")
 		g.expect(dead, discarded)
 		g.await(endpoint+"/stats", "fail", "2")
-		g.want(204, "POST "+app+"/msg/"+discarded+"/endpoint/main/skip")
+		g.want(204, "POST "+app+"/msg/"+discarded+"/endpoint/main/discard")
 		g.want(200, "PATCH "+endpoint, `{"url":%q,"disabled":true}`, g.receiver)
 		skipped := g.send(app, "")
 		g.want(200, "PATCH "+endpoint, `{"disabled":false}`)

@@ -206,6 +206,8 @@ func TestBadInputIsRefusedByName(t *testing.T) {
 			{send, message(`"channels":["a","a"]`), "body.channels"},
 			{send, message(`"deliverAt":"soon"`), "body.deliverAt"},
 			{send, message(`"payloadRetentionHours":0`), "body.payloadRetentionHours"},
+			{send, message(`"payloadRetentionHours":841`), "body.payloadRetentionHours"},
+			{send, message(`"payloadRetentionPeriod":36`), "body.payloadRetentionPeriod"},
 			{send, message(`"transformationsParams":{"colour":1}`), "body.transformationsParams.colour"},
 			{send, message(`"transformationsParams":{"headers":{"x-a":"b"}}`), "body.transformationsParams.headers"},
 			{send, message(`"transformationsParams":{"headers":{"content-type":"a/b\n"}}`), "body.transformationsParams.headers"},

@@ -92,12 +92,8 @@ func (d *Dispatcher) disable(ctx context.Context, snapshot *model.Snapshot, trie
 
 func (d *Dispatcher) logAttempt(ctx context.Context, snapshot *model.Snapshot, e *model.Endpoint, j *job, r result, err error) {
 	level, text := slog.LevelDebug, "delivered"
-	switch {
-	case r.Succeeded():
-	case r.Manual || r.delivery.State == model.Pending:
+	if !r.Succeeded() {
 		level, text = slog.LevelWarn, "attempt failed"
-	default:
-		level, text = slog.LevelError, "last attempt failed; the delivery is a dead letter"
 	}
 	if !d.log.Enabled(ctx, level) {
 		return

@@ -1,7 +1,6 @@
 package delivery_test
 
 import (
-	"strings"
 	"testing"
 	"time"
 
@@ -102,7 +101,7 @@ func TestAParkedDeliveryEndsWithItsScheduleButPausedTimeDoesNotCount(t *testing.
 		time.Sleep(2 * time.Hour)
 		parked := 0
 		for _, d := range r.fates(e) {
-			if strings.Contains(d.Reason, "was down") {
+			if d.Reason == model.ReasonParked {
 				parked++
 			}
 		}

@@ -33,7 +33,7 @@ type lane struct {
 	endpoint   *model.Endpoint
 	resets     int  // lets a read notice a reset that overtook it
 	cancelling bool // the endpoint has been deleted
-	onHold     bool // nothing is to be pushed, and only a change can end that
+	halted     bool // nothing is to be pushed, and only a change can end that
 
 	// held is what a read must pass over: the queue, attempts under way, and
 	// outcomes that are not yet on disk.
@@ -133,7 +133,7 @@ func (l *lane) giveBack(jobs []*job) {
 // reset forgets the endpoint's settings and the work queued under them.
 func (l *lane) reset(now time.Time) {
 	l.resets++
-	l.snapshot, l.endpoint, l.onHold, l.need = nil, nil, false, 0
+	l.snapshot, l.endpoint, l.halted, l.need = nil, nil, false, 0
 	l.giveBack(l.queue)
 	l.queue = nil
 	if !l.dueAt.IsZero() {
@@ -141,7 +141,7 @@ func (l *lane) reset(now time.Time) {
 	}
 }
 
-func pushable(e *model.Endpoint) bool { return e != nil && !e.OnHold() && !e.Pull }
+func pushable(e *model.Endpoint) bool { return e != nil && !e.Stopped() && !e.Pull }
 
 // advance does whatever the lane can do now, and arranges to be called again
 // when it can do more. Call it after every change to the lane.
@@ -165,7 +165,7 @@ func (l *lane) advance(now time.Time) {
 	case l.dueAt.IsZero() && len(l.held) == 0 && !l.reading:
 		l.rest(now)
 		return
-	case l.dueAt.IsZero() || l.reading || l.onHold:
+	case l.dueAt.IsZero() || l.reading || l.halted:
 	case l.dueAt.After(now):
 		l.wakeAt(l.dueAt, now)
 	case l.readAt.After(now):

@@ -23,13 +23,13 @@ func failing(body string) func(*request) answer {
 	}
 }
 
-func (r *rig) heldKeys(e *model.Endpoint) []model.HeldKey {
-	list, err := r.store.ListHeldKeys(r.Context(), e.ID, model.Page{})
+func (r *rig) blockedKeys(e *model.Endpoint) []model.BlockedKey {
+	list, err := r.store.ListBlockedKeys(r.Context(), e.ID, model.Page{})
 	r.must(err)
 	return list.Items
 }
 
-func TestADeadLetterHoldsItsKeyAndNoOther(t *testing.T) {
+func TestADeadLetterBlocksItsKeyAndNoOther(t *testing.T) {
 	for name, c := range map[string]struct {
 		free func(*rig, *store.Change, *model.Endpoint, *model.Message) error
 		want string
@@ -37,7 +37,7 @@ func TestADeadLetterHoldsItsKeyAndNoOther(t *testing.T) {
 		"retried": {func(r *rig, c *store.Change, e *model.Endpoint, m *model.Message) error {
 			return c.Resend(r.Context(), e, m.ID)
 		}, "b1 a1 a2 a3"},
-		"skipped": {func(r *rig, c *store.Change, e *model.Endpoint, m *model.Message) error {
+		"discarded": {func(r *rig, c *store.Change, e *model.Endpoint, m *model.Message) error {
 			return c.Discard(r.Context(), e, m.ID)
 		}, "b1 a2 a3"},
 		"erased": {func(r *rig, c *store.Change, _ *model.Endpoint, m *model.Message) error {
@@ -56,9 +56,9 @@ func TestADeadLetterHoldsItsKeyAndNoOther(t *testing.T) {
 				r.send(e, "a3", options{OrderingKey: "a"})
 				time.Sleep(time.Hour)
 
-				held := r.heldKeys(e)
-				equal(r, "held keys", len(held), 1)
-				equal(r, "held key", fmt.Sprintln(held[0].Label, held[0].Message.ID, held[0].Waiting), fmt.Sprintln("a", dead.ID, 2))
+				blocked := r.blockedKeys(e)
+				equal(r, "blocked keys", len(blocked), 1)
+				equal(r, "blocked key", fmt.Sprintln(blocked[0].Label, blocked[0].Message.ID, blocked[0].Waiting), fmt.Sprintln("a", dead.ID, 2))
 				err := r.store.Change(r.Context(), func(c *store.Change) error { return c.Resend(r.Context(), e, behind.ID) })
 				equal(r, "a resend out of turn is refused", errors.Is(err, store.ErrBlocked), true)
 
@@ -66,7 +66,7 @@ func TestADeadLetterHoldsItsKeyAndNoOther(t *testing.T) {
 				r.change(func(change *store.Change) error { return c.free(r, change, e, dead) })
 				time.Sleep(time.Second)
 				equal(r, "delivered", strings.Join(r.delivered("e"), " "), c.want)
-				equal(r, "held keys", len(r.heldKeys(e)), 0)
+				equal(r, "blocked keys", len(r.blockedKeys(e)), 0)
 			})
 		})
 	}
@@ -110,7 +110,7 @@ func checkOrder(r *rig, seed uint64) {
 	}
 	e := r.endpoint(nil, settings{URL: "e", Timeout: time.Second, Retry: model.Schedule{time.Second, 3 * time.Second}})
 	freeKeys := func() {
-		for _, key := range r.heldKeys(e) {
+		for _, key := range r.blockedKeys(e) {
 			r.change(func(c *store.Change) error {
 				if script.IntN(2) == 0 {
 					return c.Discard(r.Context(), e, key.Message.ID)
@@ -173,7 +173,7 @@ func checkOrder(r *rig, seed uint64) {
 		case d.State == model.Succeeded && !arrived[number]:
 			r.Fatalf("message %d counts as delivered, and was not", number)
 		case d.State == model.Failed && sent[number].OrderingKey != "":
-			r.Fatalf("message %d is a dead letter that does not hold its key", number)
+			r.Fatalf("message %d is a dead letter that does not block its key", number)
 		}
 	}
 }

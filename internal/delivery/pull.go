@@ -46,7 +46,7 @@ type Pulled struct {
 // node can serve it.
 func (d *Dispatcher) Pull(ctx context.Context, r PullRequest) ([]Pulled, error) {
 	giveUp := time.After(r.Wait)
-	p := d.joinPullers(r.Endpoint)
+	p := d.joinPullers(r.App, r.Endpoint)
 	defer d.leavePullers(r.Endpoint)
 	for {
 		news := d.newsFor(p)
@@ -79,27 +79,38 @@ func (d *Dispatcher) pullOnce(ctx context.Context, r PullRequest) (_ []Pulled, n
 		return nil, next, err
 	}
 	e, err := pullEndpoint(snapshot, r.Endpoint)
-	if err != nil || e.OnHold() || len(first) == 0 {
+	if err != nil || e.Stopped() || len(first) == 0 {
 		return nil, model.Never, err
+	}
+	if snapshot.AwaitsHold(first[0].MessageID) {
+		return nil, model.Never, nil // each step of the hold is a change, which is news
 	}
 	if next = first[0].DueAt; next.After(time.Now()) {
 		return nil, next, nil
 	}
 
 	var leased []model.Delivery
-	var expired int
+	var expired, doomed int
 	err = d.store.ReviseDue(ctx, e.ID, r.Limit, func(due []model.Delivery, now time.Time) (outcomes []store.Outcome) {
 		var bytes int64
 		for _, delivery := range due {
+			if snapshot.AwaitsHold(delivery.MessageID) {
+				continue
+			}
 			if bytes += delivery.Size; bytes > maxPullBytes && len(leased) > 0 {
 				break
 			}
 			o := store.Outcome{Delivery: delivery}
-			if delivery.LeaseID != 0 {
+			if delivery.Doomed() {
+				o.State = model.Failed
+				doomed++
+			} else if delivery.LeaseID != 0 {
 				o = endLease(e, delivery, 0, "the lease expired", delivery.DueAt)
 				expired++
 			}
-			if o.State == model.Pending {
+			// A first expiry is most likely a worker's restart. After that the message may be
+			// the cause, and keeps to its schedule, unless that is a listener's and has no end.
+			if o.State == model.Pending && (delivery.Failures == 0 || e.IsListener() || !o.DueAt.After(now)) {
 				o.Attempts, o.LeaseID, o.DueAt = o.Attempts+1, d.store.NewID(), now.Add(cmp.Or(r.Lease, e.AttemptTimeout()))
 				leased = append(leased, o.Delivery)
 			}
@@ -109,6 +120,9 @@ func (d *Dispatcher) pullOnce(ctx context.Context, r PullRequest) (_ []Pulled, n
 	})
 	if err == nil {
 		d.metrics.LeasesExpired(snapshot.OperatorsOwn(), expired)
+	}
+	if err == nil && len(leased) == 0 && expired+doomed > 0 {
+		return d.pullOnce(ctx, r) // others may be due behind those
 	}
 	if err != nil || len(leased) == 0 {
 		return nil, next, err
@@ -174,7 +188,7 @@ func pullEndpoint(snapshot *model.Snapshot, endpoint model.ID) (*model.Endpoint,
 func endLease(e *model.Endpoint, delivery model.Delivery, status int, response string, now time.Time) store.Outcome {
 	attempt := &model.Attempt{
 		ID: delivery.LeaseID, AppID: delivery.AppID, EndpointID: e.ID, MessageID: delivery.MessageID, Manual: delivery.Manual(),
-		URL: model.PullURL, Status: status, Duration: max(now.Sub(delivery.LeaseID.Time()), 0), Response: []byte(response),
+		Status: status, Duration: max(now.Sub(delivery.LeaseID.Time()), 0), Response: []byte(response),
 	}
 	if e.IsListener() { // it never gives up: its last wait repeats
 		delivery.Failures = min(delivery.Failures, max(len(e.RetrySchedule())-1, 0))
@@ -185,15 +199,16 @@ func endLease(e *model.Endpoint, delivery model.Delivery, status int, response s
 
 // pullers are those who wait on this node for one endpoint's messages.
 type pullers struct {
+	app   model.ID
 	count int
 	news  chan struct{} // closed when there may be something; nil if nobody has asked since
 }
 
-func (d *Dispatcher) joinPullers(endpoint model.ID) *pullers {
+func (d *Dispatcher) joinPullers(app, endpoint model.ID) *pullers {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.pullers[endpoint] == nil {
-		d.pullers[endpoint] = new(pullers)
+		d.pullers[endpoint] = &pullers{app: app}
 	}
 	d.pullers[endpoint].count++
 	return d.pullers[endpoint]

@@ -167,24 +167,34 @@ func (r *read) finish(err error, now time.Time) {
 			l.expect(now)
 		}
 		l.cancelling, l.breaker.Health = true, model.Health{}
-	} else if l.onHold = !pushable(r.endpoint); l.onHold {
+	} else if l.halted = !pushable(r.endpoint); l.halted {
 		if l.expect(now); r.endpoint.Pull {
 			l.breaker = breaker{}
 		}
 	}
 	for _, j := range r.jobs {
-		if j.message = r.messages[j.MessageID]; j.message != nil {
-			l.queue = append(l.queue, j)
-		} else {
+		switch j.message = r.messages[j.MessageID]; {
+		case j.message == nil:
 			l.useMemory(-j.cost())
 			l.end(j.Delivery, model.Canceled, model.ReasonErased)
+		case r.snapshot.AwaitsHold(j.MessageID):
+			l.giveBack([]*job{j})
+			l.halted = true // each step of the hold is a change
+		case j.Doomed():
+			l.useMemory(-j.cost())
+			l.end(j.Delivery, model.Failed, j.Reason)
+		default:
+			l.queue = append(l.queue, j)
 		}
 	}
 }
 
 // end gives a delivery its final state without an attempt.
-func (l *lane) end(delivery model.Delivery, state model.State, reason string) {
+func (l *lane) end(delivery model.Delivery, state model.State, reason model.Reason) {
 	l.held[delivery.DeliveryID] = struct{}{}
+	if state == model.Failed && delivery.Doomed() {
+		reason = delivery.Reason
+	}
 	delivery.State, delivery.Reason = state, reason
 	l.record(store.Outcome{Delivery: delivery})
 }

@@ -1,6 +1,7 @@
 package intake
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/belay/belay/internal/expr"
@@ -54,13 +55,13 @@ func NewInput(app *model.Application, m *model.Message) *expr.Input {
 }
 
 // Evaluate applies those expressions that are not empty. One that fails makes a dead
-// letter, as neither sending nor skipping would be known to be right.
+// letter, as neither sending nor skipping would be known to be right. If there is
+// an ordering key, that happens when its turn comes, so that nothing overtakes it.
 func Evaluate(delivery *model.Delivery, filter, orderBy string, input *expr.Input) {
 	if filter != "" {
 		switch wanted, err := expr.Filter(filter, input); {
 		case err != nil:
-			delivery.State, delivery.Reason = model.Failed, model.ReasonFilterFailed+err.Error()
-			return
+			delivery.Reason = model.ReasonFilterFailed.With(err)
 		case !wanted:
 			delivery.State, delivery.Reason = model.Skipped, model.ReasonFiltered
 			return
@@ -69,7 +70,10 @@ func Evaluate(delivery *model.Delivery, filter, orderBy string, input *expr.Inpu
 	if orderBy != "" {
 		key, err := expr.Key(orderBy, input)
 		if delivery.OrderKey = model.NewOrderKey(key); err != nil {
-			delivery.State, delivery.Reason = model.Failed, model.ReasonOrderFailed+err.Error()
+			delivery.Reason = cmp.Or(delivery.Reason, model.ReasonOrderFailed.With(err))
 		}
+	}
+	if delivery.Doomed() && delivery.OrderKey.Hash == 0 {
+		delivery.State = model.Failed
 	}
 }

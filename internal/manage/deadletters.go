@@ -73,11 +73,11 @@ func (c *Caller) RetryDeadLetters(ctx context.Context, ref EndpointRef, in DeadL
 		// Each payload is dropped before the next is read.
 		m := *f.Message
 		if err := c.db.LoadPayloads(ctx, &m); err != nil || m.Payload == nil {
-			return model.ReasonErased, err
+			return model.ReasonErased.String(), err
 		}
 		d := replay.Afresh(app, e, &model.Entry{Message: &m, Delivery: f.Delivery}, time.Now())
-		if d.State == model.Failed {
-			return d.Reason, nil
+		if d.State == model.Failed || d.Doomed() {
+			return d.Reason.String(), nil
 		}
 		deliveries = append(deliveries, d)
 		return "", nil
@@ -94,7 +94,7 @@ func (c *Caller) RetryDeadLetters(ctx context.Context, ref EndpointRef, in DeadL
 	return tally, err
 }
 
-// DiscardDeadLetters gives up some of an endpoint's dead letters, as [Caller.Skip] does one.
+// DiscardDeadLetters gives up some of an endpoint's dead letters, as [Caller.Discard] does one.
 func (c *Caller) DiscardDeadLetters(ctx context.Context, ref EndpointRef, in DeadLetterSelection) (Tally, error) {
 	return changed(ctx, c, func(c *Caller) (Tally, error) {
 		_, e, err := c.endpoint(ctx, Redeliver, ref)

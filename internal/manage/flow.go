@@ -54,17 +54,17 @@ func (c *Caller) SetPaused(ctx context.Context, ref EndpointRef, paused bool) (*
 	})
 }
 
-// ListHeldKeys returns a page of the ordering keys that an endpoint's dead letters hold.
-func (c *Caller) ListHeldKeys(ctx context.Context, ref EndpointRef, p model.Page) (model.List[model.HeldKey], error) {
+// ListBlockedKeys returns a page of the ordering keys that an endpoint's dead letters block.
+func (c *Caller) ListBlockedKeys(ctx context.Context, ref EndpointRef, p model.Page) (model.List[model.BlockedKey], error) {
 	e, err := c.Endpoint(ctx, ref)
 	if err != nil {
-		return model.List[model.HeldKey]{}, err
+		return model.List[model.BlockedKey]{}, err
 	}
-	return listed(c.db.ListHeldKeys(ctx, e.ID, p))
+	return listed(c.db.ListBlockedKeys(ctx, e.ID, p))
 }
 
 // Resend owes an endpoint one more attempt at a message, whatever it subscribes
-// to. A dead letter that holds its ordering key gets a whole new schedule.
+// to. A dead letter that blocks its ordering key gets a whole new schedule.
 func (c *Caller) Resend(ctx context.Context, ref MessageRef, endpoint string) error {
 	return c.intervene(ctx, "message.resend", ref, endpoint, func(tx *store.Change, m *model.Message, e *model.Endpoint) error {
 		if e.Origin == model.Retired {
@@ -77,19 +77,19 @@ func (c *Caller) Resend(ctx context.Context, ref MessageRef, endpoint string) er
 		case errors.Is(err, store.ErrNotFound):
 			return refuse(Conflict, "the content of %s has been erased, so it cannot be sent again", m.PublicID())
 		case errors.Is(err, store.ErrBlocked):
-			return refuse(Conflict, "%s cannot go yet: %s; resend or skip that one first", m.PublicID(), model.ReasonBlocked)
+			return refuse(Conflict, "%s cannot go yet: %s; resend or discard that one first", m.PublicID(), model.WhyBlocked)
 		default:
 			return err
 		}
 	})
 }
 
-// Skip gives up a dead letter, which frees any ordering key that it holds.
-func (c *Caller) Skip(ctx context.Context, ref MessageRef, endpoint string) error {
-	return c.intervene(ctx, "message.skip", ref, endpoint, func(tx *store.Change, m *model.Message, e *model.Endpoint) error {
+// Discard gives up a dead letter, which frees any ordering key that it blocks.
+func (c *Caller) Discard(ctx context.Context, ref MessageRef, endpoint string) error {
+	return c.intervene(ctx, "message.discard-dead-letter", ref, endpoint, func(tx *store.Change, m *model.Message, e *model.Endpoint) error {
 		err := tx.Discard(ctx, e, m.ID)
 		if errors.Is(err, store.ErrNotFound) {
-			return refuse(Conflict, "%s is not a dead letter of %s, and only a dead letter can be skipped", m.PublicID(), e.Label())
+			return refuse(Conflict, "%s is not a dead letter of %s, and only a dead letter can be discarded", m.PublicID(), e.Label())
 		}
 		return err
 	})

@@ -130,7 +130,7 @@ func (c *Caller) namedHeld(ctx context.Context, app model.ID, refs []string, unh
 		case err != nil:
 			return nil, nil, err
 		case m.Hold == model.Discarded:
-			passed = append(passed, PassedOver{ref, model.ReasonForged})
+			passed = append(passed, PassedOver{ref, model.ReasonForged.String()})
 		case m.Hold == model.NotHeld && (!unheldToo || ref != m.PublicID()):
 			passed = append(passed, PassedOver{ref, "it is not held"})
 		case slices.ContainsFunc(messages, func(other *model.Message) bool { return other.ID == m.ID }):

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"time"
 
 	"github.com/belay/belay/internal/delivery"
 	"github.com/belay/belay/internal/egress"
@@ -22,6 +23,7 @@ type Options struct {
 	AdminToken string // works beside the stored tokens; may be empty
 	Egress     egress.Policy
 	MaxPayload int64
+	Retention  time.Duration        // of messages; zero sets no bound on what a sender may ask for
 	TLS        bool                 // the server terminates it, and so sees client certificates
 	Dispatcher *delivery.Dispatcher // serves pull endpoints
 }

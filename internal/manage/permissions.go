@@ -26,7 +26,7 @@ const (
 	Route         Action = "set filter, orderBy or pull"
 	Pull          Action = "pull messages"
 	Send          Action = "send messages"
-	Redeliver     Action = "resend, skip, replay or send examples"
+	Redeliver     Action = "resend, discard, replay or send examples"
 	LogOut        Action = "log out, which is for portal tokens"
 )
 

@@ -61,7 +61,7 @@ func (c *Caller) Send(ctx context.Context, app string, in *MessageInput, orCreat
 	if err != nil {
 		return nil, err
 	}
-	if err := c.checkAddressee(ctx, app, orCreate); err != nil {
+	if err := cmp.Or(in.checkRetention(c.manager.options.Retention), c.checkAddressee(ctx, app, orCreate)); err != nil {
 		return nil, err
 	}
 	sent, err := c.accept(ctx, app, m, key)
@@ -169,6 +169,21 @@ func (in *MessageInput) message(maxPayload int64, now time.Time) (*model.Message
 		}
 	}
 	return m, nil
+}
+
+// checkRetention refuses a time for the payload that its message would not last.
+// The longest period passes: it is Svix's default, which a generated client may
+// send unasked, and means as long as can be.
+func (in *MessageInput) checkRetention(retention time.Duration) error {
+	const tooLong = "is longer than the %d hours for which the server's retention keeps a message; ask for less, or leave it out"
+	switch days, hours := in.PayloadRetentionPeriod.Value, int(retention.Hours()); {
+	case retention == 0:
+	case in.PayloadRetentionHours.Value > hours:
+		return invalid("payloadRetentionHours", tooLong, hours)
+	case days*24 > hours && days != maxRetentionDays:
+		return invalid("payloadRetentionPeriod", tooLong, hours)
+	}
+	return nil
 }
 
 // checkOrderingKey holds a sender's key to what an expression could give.

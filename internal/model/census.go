@@ -22,7 +22,7 @@ func (w Wait) String() string {
 // WaitOf returns what an endpoint's deliveries wait for.
 func WaitOf(app *ApplicationSettings, e *Endpoint, h Health, now time.Time) Wait {
 	switch {
-	case e.OnHold():
+	case e.Stopped():
 		return WaitPaused
 	case e.Pull:
 		return WaitPull

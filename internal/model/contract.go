@@ -54,18 +54,9 @@ const NoAccount = "none"
 
 const maxContractList = 1000
 
-// Why a contract withholds an event.
-const (
-	ReasonAccount   = "its account is not one that the source's contract allows"
-	ReasonNoAccount = "it names no account, and the source's contract asks for one"
-	ReasonEventType = "its type is not one that the source's contract allows"
-	ReasonNotLive   = "it is not marked as live, as the source's contract asks"
-	ReasonNotTest   = "it is not marked as a test, as the source's contract asks"
-)
-
 // Judge returns why a verified event is to be withheld, or "" if it is not. A
 // batch meets a term if any of its items does, since its bytes cannot be split.
-func (c *Contract) Judge(keyring *schemes.Keyring, r schemes.Request, m *Message) string {
+func (c *Contract) Judge(keyring *schemes.Keyring, r schemes.Request, m *Message) Reason {
 	if c.Accounts != nil {
 		accounts := keyring.Accounts(r)
 		allowed := func(account string) bool { return containsFold(c.Accounts, cmp.Or(account, NoAccount)) }

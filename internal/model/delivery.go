@@ -18,21 +18,6 @@ func (s State) String() string {
 	return [...]string{"pending", "succeeded", "failed", "skipped", "canceled"}[s]
 }
 
-// Why a delivery ended without success.
-const (
-	ReasonExhausted = "every attempt failed"
-	ReasonDisabled  = "the endpoint was disabled"
-	ReasonDeleted   = "the endpoint was deleted"
-	ReasonErased    = "the content was erased"
-	ReasonFiltered  = "the endpoint's filter left it out"
-	// ReasonFilterFailed and ReasonOrderFailed are followed by the error.
-	ReasonFilterFailed = "the filter failed: "
-	ReasonOrderFailed  = "order_by failed: "
-	ReasonAlike        = "it looks like a repeat of an earlier event"
-	ReasonParked       = "the endpoint was down for as long as the retry schedule lasts"
-	ReasonDiscarded    = "its dead letter was skipped"
-)
-
 // A DeliveryID names one message owed to one endpoint.
 type DeliveryID struct {
 	EndpointID ID
@@ -47,7 +32,7 @@ type Delivery struct {
 	DeliveryID
 	AppID    ID
 	State    State
-	Reason   string    // for a final state other than Succeeded
+	Reason   Reason    // for a final state other than Succeeded; see also Doomed
 	DueAt    time.Time // while Pending
 	Attempts int
 	Size     int64 // of the payload, so that memory can be set aside before loading it
@@ -66,6 +51,10 @@ var Never = time.Date(9999, time.December, 31, 23, 59, 59, 999_999_000, time.UTC
 
 // Blocked reports whether the delivery waits behind another with its key, or is held.
 func (d *Delivery) Blocked() bool { return !d.DueAt.Before(Never) }
+
+// Doomed reports whether the delivery waits only to become a dead letter when its
+// turn comes, and so to block its ordering key. It must not be attempted.
+func (d *Delivery) Doomed() bool { return d.State == Pending && d.Reason != "" }
 
 // Manual reports whether the delivery is a resend.
 func (d *Delivery) Manual() bool { return d.ResendID != 0 }
@@ -91,10 +80,11 @@ func (d *Delivery) Conclude(succeeded bool, schedule Schedule, now time.Time, ji
 	}
 }
 
-// Withhold skips a new message's deliveries, other than those that have ended already.
-func Withhold(deliveries []Delivery, reason string) {
+// Withhold skips a new message's deliveries. That includes those on which an
+// expression failed, since retrying such a dead letter would send the message.
+func Withhold(deliveries []Delivery, reason Reason) {
 	for i := range deliveries {
-		if d := &deliveries[i]; d.State == Pending {
+		if d := &deliveries[i]; d.State != Skipped {
 			d.State, d.Reason = Skipped, reason
 		}
 	}

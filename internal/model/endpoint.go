@@ -45,7 +45,7 @@ type EndpointSettings struct {
 	DisabledReason string `json:"disabled_reason,omitempty"` // set if Belay did it
 	// Paused endpoints are owed new messages as usual, and are sent nothing.
 	Paused bool `json:"paused,omitempty"`
-	// ResumedAt is when a hold last ended, and Never during one. The store keeps it,
+	// ResumedAt is when it last ceased to be stopped, and Never while it is. The store keeps it,
 	// as time before it does not count as waiting.
 	ResumedAt time.Time `json:"resumed_at,omitzero"`
 	// Pull endpoints have no URL: workers come for their messages.
@@ -104,11 +104,11 @@ func (e *Endpoint) RetrySchedule() Schedule {
 	return e.Retry
 }
 
-// OnHold reports whether the endpoint's waiting deliveries must go on waiting.
-func (e *Endpoint) OnHold() bool { return e.Restored || e.OnOwnHold() }
+// Stopped reports whether the endpoint's waiting deliveries must go on waiting.
+func (e *Endpoint) Stopped() bool { return e.Restored || e.StoppedItself() }
 
-// OnOwnHold is OnHold for reasons of this endpoint alone.
-func (e *Endpoint) OnOwnHold() bool { return e.Disabled || e.Paused || e.Origin == Retired }
+// StoppedItself is Stopped for reasons of this endpoint alone.
+func (e *Endpoint) StoppedItself() bool { return e.Disabled || e.Paused || e.Origin == Retired }
 
 // ListenerUIDPrefix begins the uid of every listener.
 const ListenerUIDPrefix = "listen."

@@ -12,18 +12,17 @@ type Fate struct {
 	Entry
 	DeletedAt time.Time // of the endpoint, which then has no uid or credentials
 	Health    Health    // of the endpoint
-	// Ahead is the message whose turn it is, while the delivery is Blocked. Held
-	// says that it is a dead letter.
-	Ahead    *Message
-	Held     bool
-	Attempts []*Attempt // oldest first; only in a Story
+	// Ahead is the message whose turn it is, while the delivery is Blocked.
+	Ahead       *Message
+	AheadIsDead bool
+	Attempts    []*Attempt // oldest first; only in a Story
 }
 
 // NotOwed is the state of a fate without a delivery.
 const NotOwed = "not-owed"
 
-// ReasonBlocked begins the reason of a delivery that is [Delivery.Blocked].
-const ReasonBlocked = "it waits behind an earlier message with its ordering key"
+// WhyBlocked begins the reason of a delivery that is [Delivery.Blocked].
+const WhyBlocked = "it waits behind an earlier message with its ordering key"
 
 // abandoned reports whether the delivery waits only for its lane to cancel it.
 func (f *Fate) abandoned() bool { return f.Delivery.State == Pending && !f.DeletedAt.IsZero() }
@@ -50,7 +49,7 @@ func (f *Fate) Status() Status {
 // NextAttempt returns the earliest time for the next attempt, or zero if none is planned.
 func (f *Fate) NextAttempt() time.Time {
 	d := f.Delivery
-	if d == nil || d.State != Pending || d.Blocked() || f.abandoned() || f.Endpoint.OnHold() {
+	if d == nil || d.State != Pending || d.Blocked() || f.abandoned() || f.Endpoint.Stopped() {
 		return time.Time{}
 	}
 	next := d.DueAt
@@ -70,14 +69,25 @@ func (f *Fate) Reason(now time.Time) string {
 	case d == nil:
 		return f.whyNotOwed()
 	case f.abandoned():
-		return ReasonDeleted
+		return ReasonDeleted.String()
 	case d.State == Pending && f.Message.Hold != NotHeld:
 		return f.Message.Hold.Reason()
 	case d.State == Pending:
 		return f.whyWaiting(now)
 	default:
-		return d.Reason
+		return d.Reason.String()
 	}
+}
+
+// ReasonCode returns the code of Reason if the delivery has ended, and otherwise "".
+func (f *Fate) ReasonCode() Reason {
+	switch {
+	case f.Delivery == nil:
+		return ""
+	case f.abandoned():
+		return ReasonDeleted
+	}
+	return f.Delivery.Reason.Code()
 }
 
 // whyNotOwed infers what routing saw, of which nothing is stored.
@@ -114,15 +124,15 @@ func (f *Fate) whyWaiting(now time.Time) string {
 	case e.Paused:
 		return "the endpoint is paused; it waits until it is resumed"
 	case e.Restored:
-		return ReasonRestored
+		return WhyRestored
 	case d.Blocked() && f.Ahead == nil:
-		return ReasonBlocked
+		return WhyBlocked
 	case d.Blocked() && f.Ahead.Hold == Held:
-		return ReasonBlocked + ": " + f.Ahead.PublicID() + " is held until it is released or discarded"
-	case d.Blocked() && f.Held:
-		return ReasonBlocked + ": the dead letter " + f.Ahead.PublicID() + " holds the key until it is retried or discarded"
+		return WhyBlocked + ": " + f.Ahead.PublicID() + " is held until it is released or discarded"
+	case d.Blocked() && f.AheadIsDead:
+		return WhyBlocked + ": the dead letter " + f.Ahead.PublicID() + " blocks the key until it is retried or discarded"
 	case d.Blocked():
-		return ReasonBlocked + ": " + f.Ahead.PublicID()
+		return WhyBlocked + ": " + f.Ahead.PublicID()
 	case d.LeaseID != 0 && d.DueAt.After(now):
 		return "a worker has pulled it, and has until " + at(d.DueAt) + " to answer"
 	case d.DueAt.After(now) && f.Message.DeliverAt.After(now):

@@ -1,6 +1,9 @@
 package model
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // A Hold is what has been decided of a message that may be forged. The values are stored.
 type Hold int
@@ -14,15 +17,18 @@ const (
 
 func (h Hold) String() string { return [...]string{"", "held", "discarded"}[h] }
 
-// Why a message under a hold does not go out.
-const (
-	ReasonHeld   = "it is held, since the secret that verified it may have leaked, until it is released or discarded"
-	ReasonForged = "it was discarded as forged"
-)
-
 // Reason says why the message cannot be sent, or is "" if it can.
-func (h Hold) Reason() string { return [...]string{"", ReasonHeld, ReasonForged}[h] }
+func (h Hold) Reason() string {
+	const held = "it is held, since the secret that verified it may have leaked, until it is released or discarded"
+	return [...]string{"", held, ReasonForged.String()}[h]
+}
 
 // WhileHeld is the due time of a held message's deliveries. Being past Never, no
 // lane reads them and no ordering key gives them a turn, yet they keep their place.
 var WhileHeld = Never.Add(time.Microsecond)
+
+// AwaitsHold reports whether a revocation has yet to look at a message, which
+// until then must not go out.
+func (a *Application) AwaitsHold(message ID) bool {
+	return a.Source != nil && slices.ContainsFunc(a.Source.Secrets, func(s Secret) bool { return message < s.HoldBelow })
+}

@@ -47,7 +47,7 @@ type MessageOptions struct {
 	// Only, if set, is the one endpoint that it is for, whatever that subscribes to.
 	Only ID `json:"only_endpoint,omitempty"`
 	// Withheld, if set, says why its deliveries were skipped from the start.
-	Withheld string `json:"withheld,omitempty"`
+	Withheld Reason `json:"withheld,omitempty"`
 	// Recovered is set if it came from the provider's log, having never arrived by itself.
 	Recovered bool `json:"recovered,omitempty"`
 	// Kinds has each kind of event in a batch of more than one. ManyKinds stands in for

@@ -24,12 +24,12 @@ func NewOrderKey(text string) OrderKey {
 	return OrderKey{Hash: int64(binary.BigEndian.Uint64(sum[:]) | 1), Label: text[:min(len(text), MaxOrderLabel)]}
 }
 
-// A HeldKey is an ordering key that a dead letter holds.
-type HeldKey struct {
+// A BlockedKey is an ordering key that a dead letter blocks.
+type BlockedKey struct {
 	Label   string
 	Message *Message // the dead letter's
 	Waiting int      // deliveries behind it, counted up to MaxWaitingCount
 }
 
-// MaxWaitingCount is where the count of deliveries behind a held key stops.
+// MaxWaitingCount is where the count of deliveries behind a blocked key stops.
 const MaxWaitingCount = 10_000

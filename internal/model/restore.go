@@ -13,8 +13,8 @@ type Restore struct {
 // Paused reports whether delivery waits for the operator to resume it.
 func (r Restore) Paused() bool { return r.ResumedAt.Equal(Never) }
 
-// ReasonRestored is why deliveries wait while a Restore is Paused.
-const ReasonRestored = "delivery is paused since Belay was restored from a backup; it waits until the operator resumes it"
+// WhyRestored is why deliveries wait while a Restore is Paused.
+const WhyRestored = "delivery is paused since Belay was restored from a backup; it waits until the operator resumes it"
 
 // RestoreUndoes lists what going back to a backup does to all that happened after it.
 var RestoreUndoes = []string{

@@ -62,7 +62,7 @@ func (r *review) ailing(ctx context.Context, ailment store.Ailment) error {
 		r.lookAt[id] = r.now.Add(min(time.Minute, cmp.Or(r.disableAfter, day)/10))
 	}
 	e := app.Endpoint(id.EndpointID)
-	if e == nil || e.OnHold() {
+	if e == nil || e.Stopped() {
 		return nil
 	}
 	// A success, or the end of a pause or a disabling, starts the count afresh.
@@ -151,7 +151,7 @@ func (w *Watcher) disable(ctx context.Context, a model.Alert) error {
 		if err != nil {
 			return err
 		}
-		if e.OnHold() || health.FailingSince.IsZero() || model.Latest(health.FailingSince, e.ResumedAt).After(a.Since) {
+		if e.Stopped() || health.FailingSince.IsZero() || model.Latest(health.FailingSince, e.ResumedAt).After(a.Since) {
 			return errReprieved
 		}
 		e.Disabled, e.DisabledReason = true, reason

@@ -74,7 +74,7 @@ func TestAnOrderedReplayGivesWayUnlessADeadLetterHoldsItsKey(t *testing.T) {
 			due[0].State = model.Failed
 			committer.Record(store.Outcome{Delivery: due[0]})
 			time.Sleep(time.Second)
-			owes("once a dead letter holds the key", messages)
+			owes("once a dead letter blocks the key", messages)
 		})
 	})
 }

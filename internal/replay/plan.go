@@ -2,7 +2,6 @@ package replay
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"github.com/belay/belay/internal/intake"
@@ -60,7 +59,7 @@ func (r *Runner) takes(ctx context.Context, t *model.Task, e *model.Endpoint, en
 	switch {
 	case d != nil && d.State == model.Pending:
 		return false, nil
-	case m.Withheld != "" && !t.Withheld && (d == nil || d.State == model.Skipped || unrouted(d)):
+	case m.Withheld != "" && !t.Withheld && (d == nil || d.State == model.Skipped):
 		return false, nil
 	case t.Kind == model.ReplayMissing:
 		return (d == nil || d.State == model.Skipped) && e.Subscribes(m), nil
@@ -75,11 +74,6 @@ func (r *Runner) takes(ctx context.Context, t *model.Task, e *model.Endpoint, en
 	return (&model.Filter{CodeClass: t.CodeClass}).Selects(&model.Entry{Message: m, Attempt: last}), err
 }
 
-// unrouted reports whether an expression failed, so that the delivery never set out.
-func unrouted(d *model.Delivery) bool {
-	return strings.HasPrefix(d.Reason, model.ReasonFilterFailed) || strings.HasPrefix(d.Reason, model.ReasonOrderFailed)
-}
-
 // Afresh returns a new delivery of an old message, for [store.Store.Owe]. The
 // payload must be loaded if the endpoint has an expression. The filter is applied
 // unless the message has passed one before.
@@ -90,7 +84,7 @@ func Afresh(app *model.Application, e *model.Endpoint, entry *model.Entry, now t
 		return delivery
 	}
 	filter := e.Filter
-	if old != nil && old.State != model.Skipped && !strings.HasPrefix(old.Reason, model.ReasonFilterFailed) {
+	if old != nil && old.State != model.Skipped && old.Reason.Code() != model.ReasonFilterFailed {
 		filter = ""
 	}
 	intake.Evaluate(&delivery, filter, e.OrderBy, intake.NewInput(app, m))

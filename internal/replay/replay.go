@@ -67,14 +67,14 @@ func (r *Runner) step(ctx context.Context, t *model.Task, f *feed) (time.Duratio
 		return 0, err
 	}
 	if snapshot == nil || snapshot.Endpoint(t.EndpointID) == nil {
-		_, err := r.store.Advance(ctx, t, store.Step{Position: t.Position, Status: model.TaskFailed, Error: model.ReasonDeleted})
+		_, err := r.store.Advance(ctx, t, store.Step{Position: t.Position, Status: model.TaskFailed, Error: model.ReasonDeleted.String()})
 		return 0, err
 	}
 	e := snapshot.Endpoint(t.EndpointID)
 
 	room := maxStep
 	if !t.DryRun {
-		if e.OnHold() {
+		if e.Stopped() {
 			return idleFeed, nil
 		}
 		now := time.Now()

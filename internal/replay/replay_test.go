@@ -41,11 +41,11 @@ func TestAWithheldMessageIsReplayedOnlyWhenAskedFor(t *testing.T) {
 			e.AppID = app.ID
 			return errors.Join(err, c.PutEndpoint(ctx, e))
 		}))
-		// The first is skipped. The filter fails on the second, which makes it a dead letter.
+		// Both are skipped. That the filter fails on the second makes no dead letter, which a retry would send.
 		for _, body := range []string{`{"wanted":true}`, `{}`} {
 			_, err := intake.New(s, committer).Accept(ctx, app.PublicID(), func(*model.Snapshot) (intake.Draft, error) {
 				m := &model.Message{Payload: &model.Payload{Body: []byte(body)}}
-				m.Withheld = "it broke the contract"
+				m.Withheld = model.ReasonNotLive
 				return intake.Draft{Message: m}, nil
 			})
 			must(err)
@@ -53,7 +53,7 @@ func TestAWithheldMessageIsReplayedOnlyWhenAskedFor(t *testing.T) {
 		e.Filter = ""
 		must(s.Change(ctx, func(c *store.Change) error { return c.PutEndpoint(ctx, e) }))
 
-		for kind, asked := range map[model.TaskKind]int{model.Recover: 1, model.ReplayMissing: 1, model.BulkReplay: 2} {
+		for kind, asked := range map[model.TaskKind]int{model.Recover: 0, model.ReplayMissing: 2, model.BulkReplay: 2} {
 			for withheld, want := range map[bool]int{false: 0, true: asked} {
 				task := &model.Task{AppID: app.ID, EndpointID: e.ID, TaskSettings: model.TaskSettings{Kind: kind, DryRun: true, Withheld: withheld}}
 				must(s.Change(ctx, func(c *store.Change) error { return c.AddTask(ctx, task) }))

@@ -110,6 +110,20 @@ func TestPayloadsAreErasedWhenTheirSendersAsked(t *testing.T) {
 	})
 }
 
+func TestACustomersDeadLetterStaysForRetentionFromWhenItFailed(t *testing.T) {
+	eachRig(t, standard, func(r *rig) {
+		e := r.application("acme", 1)[0]
+		r.end(e, r.accept("acme", model.Message{}), model.Failed)
+		late := r.accept("acme", model.Message{})
+		r.end(e, late, model.Failed)
+		r.exec(`UPDATE belay.deliveries SET dead_id = $1 WHERE message_id = $2`, model.FirstID(time.Now().Add(40*day)), late.ID)
+		r.sweepAt(74 * day)
+		r.has(1, "messages", "payloads", fmt.Sprint("payloads WHERE message_id = ", late.ID))
+		r.sweepAt(76 * day)
+		r.has(0, "messages", "deliveries")
+	})
+}
+
 func TestAPrunedDeadLetterFreesItsOrderingKey(t *testing.T) {
 	eachRig(t, standard, func(r *rig) {
 		e := r.application("acme", 1)[0]

@@ -25,7 +25,7 @@ func (s *Store) Backfill(ctx context.Context, arrivals []*Arrival, attempts []mo
 		a.Deliveries = slices.DeleteFunc(a.Deliveries, func(d model.Delivery) bool {
 			if d.State == model.Failed {
 				id := int64(a.Message.ID)
-				dead.deliveries.Add().Int(int64(d.EndpointID)).Int(id).Int(int64(d.AppID)).Int(int64(d.State)).Text(d.Reason).Int(id)
+				dead.deliveries.Add().Int(int64(d.EndpointID)).Int(id).Int(int64(d.AppID)).Int(int64(d.State)).Text(string(d.Reason)).Int(id)
 			}
 			return d.State == model.Failed
 		})

@@ -37,7 +37,7 @@ func (s session) scanEndpoint(row scanner) (*model.Endpoint, error) {
 // resumedColumn is when the pause after the last restore ended, or Never.
 const resumedColumn = `(SELECT resumed_at FROM belay.installation)`
 
-// readSettings makes the installation's pause one more hold on the endpoint.
+// readSettings makes the installation's pause one more thing that stops the endpoint.
 func readSettings(e *model.Endpoint, settings []byte, resumedAt int64) error {
 	err := json.Unmarshal(settings, &e.EndpointSettings)
 	restore := model.Restore{ResumedAt: fromMicros(resumedAt)}
@@ -69,7 +69,7 @@ func (c *Change) PutEndpoint(ctx context.Context, e *model.Endpoint) error {
 		e.ID = c.ids.Next()
 	}
 	e.UpdatedAt = latest(c.now, e.ID)
-	if e.OnOwnHold() {
+	if e.StoppedItself() {
 		e.ResumedAt = model.Never
 	} else if e.ResumedAt.Equal(model.Never) {
 		e.ResumedAt = c.now

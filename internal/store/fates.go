@@ -77,13 +77,13 @@ func (s session) situate(ctx context.Context, fates []*model.Fate) (err error) {
 		if last = f; !f.Delivery.Blocked() {
 			continue
 		}
-		var heldBy model.ID
+		var blockedBy model.ID
 		f.Ahead, err = scanMessage(s.row(ctx, `SELECT `+messageColumns+`, k.blocked_by FROM belay.pending p
 			JOIN belay.order_keys k ON k.endpoint_id = p.endpoint_id AND k.order_key = p.order_key
 			JOIN belay.messages m ON m.id = coalesce(nullif(k.blocked_by, 0), (SELECT message_id FROM belay.pending
 				WHERE endpoint_id = $1 AND order_key = k.order_key AND order_key <> 0 ORDER BY seq LIMIT 1))
-			WHERE p.endpoint_id = $1 AND p.message_id = $2 AND p.resend_id = 0 AND m.id <> $2`, f.Endpoint.ID, f.Message.ID), &heldBy)
-		if f.Held = heldBy != 0; err != nil && !errors.Is(err, ErrNotFound) { // its turn may have come meanwhile
+			WHERE p.endpoint_id = $1 AND p.message_id = $2 AND p.resend_id = 0 AND m.id <> $2`, f.Endpoint.ID, f.Message.ID), &blockedBy)
+		if f.AheadIsDead = blockedBy != 0; err != nil && !errors.Is(err, ErrNotFound) { // its turn may have come meanwhile
 			return err
 		}
 	}

@@ -139,7 +139,7 @@ func (st *standing) delivery(endpoint model.ID, m *model.Message) *model.Deliver
 	case st.dueAt.Valid:
 		d.DueAt, d.Attempts, d.LeaseID = fromMicros(st.dueAt.Int64), int(st.attempts.Int64), model.ID(st.lease.Int64)
 	case st.state.Valid:
-		d.State, d.Reason = model.State(st.state.Int64), st.reason.String
+		d.State, d.Reason = model.State(st.state.Int64), model.Reason(st.reason.String)
 	default:
 		return nil
 	}

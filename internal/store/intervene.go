@@ -14,7 +14,7 @@ var ErrBlocked = errors.New("the delivery waits behind an earlier message with i
 // delivery of it goes on, unless that attempt succeeds. If the payload has been
 // erased, the error is ErrNotFound.
 //
-// A resend keeps to ordering: a dead letter that holds its key is put back at
+// A resend keeps to ordering: a dead letter that blocks its key is put back at
 // the head of it with a fresh schedule, and a delivery that is not yet at the
 // head is refused with ErrBlocked.
 func (c *Change) Resend(ctx context.Context, e *model.Endpoint, message model.ID) error {
@@ -42,7 +42,7 @@ func (c *Change) Resend(ctx context.Context, e *model.Endpoint, message model.ID
 	}
 
 	var resend model.ID
-	key, err := c.unhold(ctx, e.ID, message)
+	key, err := c.unblock(ctx, e.ID, message)
 	if err != nil {
 		return err
 	}
@@ -53,17 +53,17 @@ func (c *Change) Resend(ctx context.Context, e *model.Endpoint, message model.ID
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`, e.ID, message, resend, e.AppID, micros(c.now), attempts, size, key)
 }
 
-// Discard cancels a dead letter, which frees any ordering key that it holds. If
+// Discard cancels a dead letter, which frees any ordering key that it blocks. If
 // the delivery is not a dead letter, the error is ErrNotFound.
 func (c *Change) Discard(ctx context.Context, e *model.Endpoint, message model.ID) error {
 	const delivery = ` WHERE endpoint_id = $1 AND message_id = $2`
 	_, err := scanValue[int](c.row(ctx, `UPDATE belay.deliveries SET state = $4, reason = $5`+delivery+
 		` AND state = $3 AND NOT EXISTS (SELECT 1 FROM belay.pending`+delivery+`) RETURNING state`,
-		e.ID, message, int64(model.Failed), int64(model.Canceled), model.ReasonDiscarded))
+		e.ID, message, int64(model.Failed), int64(model.Canceled), string(model.ReasonDiscarded)))
 	if err != nil {
 		return err
 	}
-	key, err := c.unhold(ctx, e.ID, message)
+	key, err := c.unblock(ctx, e.ID, message)
 	if err != nil || key == 0 {
 		return err
 	}
@@ -81,12 +81,12 @@ func (c *Change) ErasePayload(ctx context.Context, m *model.Message) error {
 	return c.exec(ctx, `DELETE FROM belay.payloads WHERE message_id = $1`, m.ID)
 }
 
-// cancel ends a message's waiting deliveries, and frees the ordering keys that it holds.
-func (c *Change) cancel(ctx context.Context, m *model.Message, reason string) error {
+// cancel ends a message's waiting deliveries, and frees the ordering keys that it blocks.
+func (c *Change) cancel(ctx context.Context, m *model.Message, reason model.Reason) error {
 	const ofApp = ` endpoint_id IN (SELECT id FROM belay.endpoints WHERE app_id = $2)`
 	const waiting = ` FROM belay.pending WHERE message_id = $1 AND` + ofApp
 
-	// This locks the keys that the message waits for, and frees those that it holds.
+	// This locks the keys that the message waits for, and frees those that it blocks.
 	keys, err := collect(ctx, c.session, func(row scanner) (key turnKey, err error) {
 		err = row.Scan(&key.endpoint, &key.hash)
 		return key, err
@@ -99,7 +99,7 @@ func (c *Change) cancel(ctx context.Context, m *model.Message, reason string) er
 	}
 	err = c.exec(ctx, `INSERT INTO belay.deliveries (endpoint_id, message_id, app_id, state, reason, dead_id)
 		SELECT DISTINCT endpoint_id, message_id, app_id, CAST($3 AS BIGINT), CAST($4 AS TEXT), 0`+waiting+keepSuccess,
-		m.ID, m.AppID, int64(model.Canceled), reason)
+		m.ID, m.AppID, int64(model.Canceled), string(reason))
 	if err != nil {
 		return err
 	}

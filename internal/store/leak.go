@@ -66,6 +66,38 @@ func (c *Change) Hold(ctx context.Context, app model.ID, ids []model.ID) (int, e
 	return len(held), c.touch(ctx, app) // lanes may hold copies
 }
 
+// AwaitWriters returns once every message that was admitted under an earlier
+// revision can be read. Where writes take turns, that is so already.
+func (s *Store) AwaitWriters(ctx context.Context) error {
+	if several, ok := s.backend.(interface{ AwaitWriters(context.Context) error }); ok {
+		return several.AwaitWriters(ctx)
+	}
+	return nil
+}
+
+// HoldBelow holds what a secret verified of the page of messages just below an ID.
+// It returns the last message that it looked at, or zero if none is left.
+func (c *Change) HoldBelow(ctx context.Context, app, secret, below model.ID) (model.ID, error) {
+	type message struct{ id, secret model.ID }
+	found, err := collect(ctx, c.session, func(row scanner) (m message, err error) {
+		err = row.Scan(&m.id, &m.secret)
+		return m, err
+	}, `SELECT id, secret_id FROM belay.messages WHERE app_id = $1 AND id < $2 ORDER BY id DESC LIMIT $3`, app, below, model.MaxPageLimit)
+	var ids []model.ID
+	for _, m := range found {
+		if m.secret == secret {
+			ids = append(ids, m.id)
+		}
+	}
+	if err == nil && len(ids) > 0 {
+		_, err = c.Hold(ctx, app, ids)
+	}
+	if err != nil || len(found) < model.MaxPageLimit {
+		return 0, err
+	}
+	return found[len(found)-1].id, nil
+}
+
 // Release puts up to a page of held messages back where they were.
 func (c *Change) Release(ctx context.Context, app model.ID, ids []model.ID) error {
 	s := selectMessages(app, ids)
@@ -119,7 +151,7 @@ func (c *Change) DiscardForged(ctx context.Context, app model.ID, messages []*mo
 		}
 	}
 	err := c.exec(ctx, fmt.Sprintf(`UPDATE belay.deliveries SET state = %d, reason = $%d WHERE %s AND state + 0 = 2`,
-		model.Canceled, len(s.args)+1, s.deliveries), append(s.args, model.ReasonForged)...)
+		model.Canceled, len(s.args)+1, s.deliveries), append(s.args, string(model.ReasonForged))...)
 	if err != nil {
 		return err
 	}

@@ -35,7 +35,7 @@ func (e *ending) add(s *Store, d *model.Delivery) {
 			addNotice(&e.notices, model.Notice{ID: dead, Kind: model.NoticeExhausted, AppID: d.AppID, EndpointID: d.EndpointID, SubjectID: d.MessageID})
 		}
 	}
-	e.deliveries.Add().Int(int64(d.EndpointID)).Int(int64(d.MessageID)).Int(int64(d.AppID)).Int(int64(d.State)).Text(d.Reason).Int(int64(dead))
+	e.deliveries.Add().Int(int64(d.EndpointID)).Int(int64(d.MessageID)).Int(int64(d.AppID)).Int(int64(d.State)).Text(string(d.Reason)).Int(int64(dead))
 }
 
 func (e *ending) write(b Batch) {
@@ -54,7 +54,7 @@ func addNotice(rows *Rows, n model.Notice) {
 // result was lost, and then changes no state. Of a shard that has changed hands
 // it writes only the attempts: they happened, but the state is the new owner's.
 func (s *Store) writeOutcomes(b Batch, outcomes []Outcome, fences fences) {
-	var attempts, retries, holders, finished Rows
+	var attempts, retries, blockers, finished Rows
 	var ended ending
 	health := map[model.ID]*model.Health{}
 	for i := range outcomes {
@@ -75,7 +75,7 @@ func (s *Store) writeOutcomes(b Batch, outcomes []Outcome, fences fences) {
 			continue
 		}
 		if o.endsTurn() && o.State == model.Failed {
-			holders.Add().Int(int64(o.EndpointID)).Int(o.OrderKey.Hash).Int(int64(o.MessageID))
+			blockers.Add().Int(int64(o.EndpointID)).Int(o.OrderKey.Hash).Int(int64(o.MessageID))
 		}
 		addID(&finished, o.DeliveryID)
 		if o.ResendID == 0 {
@@ -96,7 +96,7 @@ func (s *Store) writeOutcomes(b Batch, outcomes []Outcome, fences fences) {
 	b.Exec(`UPDATE belay.pending SET due_at = CASE WHEN due_at = `+whileHeld+` THEN due_at ELSE $4 END,
 		attempts = $5, failures = $6, failed_at = $7, planned_at = $8, lease_id = $9`+
 		wherePending, &retries, nil)
-	b.Exec(holdKey, &holders, nil)
+	b.Exec(blockKey, &blockers, nil)
 	b.Exec(`DELETE FROM belay.pending`+wherePending, &finished, nil)
 	ended.write(b)
 	writeHealth(b, health)

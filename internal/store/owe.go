@@ -21,6 +21,7 @@ func (s *Store) Owe(ctx context.Context, e *model.Endpoint, deliveries []model.D
 func (s *Store) owe(ctx context.Context, e *model.Endpoint, deliveries []model.Delivery, forReal bool, also func(b Batch, owed int) error) (owed int, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, batchTimeout)
 	defer cancel()
+	var news bool // for the lane
 	err := s.backend.Batch(ctx, func(b Batch) error {
 		takeTurn(b) // with holds
 		fresh, err := freshen(b, deliveries)
@@ -29,13 +30,14 @@ func (s *Store) owe(ctx context.Context, e *model.Endpoint, deliveries []model.D
 		}
 		for _, d := range fresh {
 			owed += int(flag(d.State == model.Pending))
+			news = news || d.State == model.Pending || d.OrderKey.Hash != 0
 		}
 		if forReal {
 			s.writeAfresh(b, fresh)
 		}
 		return also(b, owed)
 	})
-	if err == nil && forReal && owed > 0 {
+	if err == nil && forReal && news {
 		s.listener.Owed(Backlog{AppID: e.AppID, EndpointID: e.ID, DueAt: time.Now()})
 	}
 	return owed, err
@@ -57,7 +59,7 @@ func freshen(b Batch, deliveries []model.Delivery) ([]model.Delivery, error) {
 	b.Query(`SELECT $3 FROM belay.attempts WHERE message_id = $2 AND endpoint_id + 0 = $1`, &rows, func(v []int64) {
 		deliveries[v[0]].Attempts++
 	})
-	// One that holds a key stays with that key, whatever order_by says today.
+	// One that blocks a key stays with that key, whatever order_by says today.
 	b.Query(`SELECT $3, order_key FROM belay.order_keys WHERE endpoint_id = $1 AND blocked_by <> 0 AND blocked_by = $2`, &rows, func(v []int64) {
 		deliveries[v[0]].OrderKey = model.OrderKey{Hash: v[1]}
 	})
@@ -75,7 +77,15 @@ func freshen(b Batch, deliveries []model.Delivery) ([]model.Delivery, error) {
 
 func (s *Store) writeAfresh(b Batch, deliveries []model.Delivery) {
 	var turns turns
+	var freeing Rows
 	turns.expect(deliveries)
+	for i := range deliveries {
+		// A dead letter that is owed again, or now filtered out, blocks its key no more.
+		if d := &deliveries[i]; d.State != model.Failed && d.OrderKey.Hash != 0 {
+			turns.touch(d)
+			freeing.Add().Int(int64(d.EndpointID)).Int(int64(d.MessageID))
+		}
+	}
 	turns.lock(b, nil)
 	var again Rows
 	owed := owing{store: s, turns: &turns}
@@ -87,7 +97,7 @@ func (s *Store) writeAfresh(b Batch, deliveries []model.Delivery) {
 	}
 	b.Exec(`DELETE FROM belay.deliveries WHERE endpoint_id = $1 AND message_id = $2`, &again, nil)
 	owed.write(b)
-	b.Exec(`UPDATE belay.order_keys SET blocked_by = 0 WHERE endpoint_id = $1 AND blocked_by <> 0 AND blocked_by = $2`, &again, nil)
+	b.Exec(`UPDATE belay.order_keys SET blocked_by = 0 WHERE endpoint_id = $1 AND blocked_by <> 0 AND blocked_by = $2`, &freeing, nil)
 	turns.pass(b)
 }
 

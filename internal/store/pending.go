@@ -38,20 +38,22 @@ func (s session) Backlogs(ctx context.Context) ([]Backlog, error) {
 }
 
 const pendingColumns = `endpoint_id, message_id, resend_id, app_id, due_at, attempts, size,
-	failures, failed_at, planned_at, lease_id, order_key`
+	failures, failed_at, planned_at, lease_id, order_key, reason`
 
-func pendingFrom(v []int64) model.Delivery {
+func pendingFrom(v []int64, reason []byte) model.Delivery {
 	return model.Delivery{
 		DeliveryID: model.DeliveryID{EndpointID: model.ID(v[0]), MessageID: model.ID(v[1]), ResendID: model.ID(v[2])},
 		AppID:      model.ID(v[3]), DueAt: fromMicros(v[4]), Attempts: int(v[5]), Size: v[6], Failures: int(v[7]),
 		FailedAt: fromMicros(v[8]), PlannedAt: fromMicros(v[9]), LeaseID: model.ID(v[10]), OrderKey: model.OrderKey{Hash: v[11]},
+		Reason: model.Reason(reason),
 	}
 }
 
 func scanPending(row scanner) (model.Delivery, error) {
 	var v [12]int64
-	err := row.Scan(&v[0], &v[1], &v[2], &v[3], &v[4], &v[5], &v[6], &v[7], &v[8], &v[9], &v[10], &v[11])
-	return pendingFrom(v[:]), err
+	var reason []byte
+	err := row.Scan(&v[0], &v[1], &v[2], &v[3], &v[4], &v[5], &v[6], &v[7], &v[8], &v[9], &v[10], &v[11], &reason)
+	return pendingFrom(v[:], reason), err
 }
 
 // Pending returns the first deliveries that an endpoint is owed and that are due
@@ -84,8 +86,8 @@ const (
 )
 
 func queryPending(b Batch, query string, endpoint model.ID, at time.Time, limit int, page *[]model.Delivery) {
-	b.Query(query, new(Rows).Add().Int(int64(endpoint)).Int(micros(at)).Int(int64(limit)), func(v []int64) {
-		*page = append(*page, pendingFrom(v))
+	b.Load(query, new(Rows).Add().Int(int64(endpoint)).Int(micros(at)).Int(int64(limit)), func(v []int64, texts [][]byte) {
+		*page = append(*page, pendingFrom(v, texts[0]))
 	})
 }
 

@@ -41,7 +41,7 @@ func TestEveryListOfTroubleIsServedByItsIndex(t *testing.T) {
 			served("dead_letters")(s.ListDeadLetters(ctx, 0, 0, all, p))
 			served("dead_letters")(s.ListDeadLetters(ctx, id, 0, all, p))
 			served("dead_letters")(s.ListDeadLetters(ctx, 0, id, all, p))
-			served("order_keys_blocked")(s.ListHeldKeys(ctx, id, p))
+			served("order_keys_blocked")(s.ListBlockedKeys(ctx, id, p))
 			served("messages_held")(s.ListHeld(ctx, id, p))
 			served("messages_by_app")(s.ListAdmitted(ctx, id, id, p))
 			served("messages_by_app")(s.ListMessagesFor(ctx, &model.Endpoint{ID: id, AppID: id}, all, p))

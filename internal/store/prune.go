@@ -33,8 +33,9 @@ const selectCandidates = `SELECT id, app_id, coalesce((SELECT length(body) FROM 
 	FROM belay.messages m WHERE `
 
 // PruneMessages deletes finished messages between two ids, with all their history.
+// One that has become a dead letter since the later id stays.
 func (s *Store) PruneMessages(ctx context.Context, after, before model.ID, budget int) (Stint, error) {
-	return s.prune(ctx, pruning{whole: true}, budget, selectCandidates+`id > $2 AND id < $3 ORDER BY id`, after, before)
+	return s.prune(ctx, pruning{whole: true, failedSince: before}, budget, selectCandidates+`id > $2 AND id < $3 ORDER BY id`, after, before)
 }
 
 // PruneMessagesOf is PruneMessages for one application, whatever their age.
@@ -57,9 +58,10 @@ func (s *Store) ExpirePayloads(ctx context.Context, now, later time.Time, budget
 
 // A pruning is the work of one stint on messages.
 type pruning struct {
-	whole      bool      // the messages go, and not only their payloads
-	keepMissed bool      // what an endpoint missed stays, to be replayed
-	later      time.Time // set if they were chosen by erase_at, and so are not neighbours
+	whole       bool      // the messages go, and not only their payloads
+	keepMissed  bool      // what an endpoint missed stays, to be replayed
+	failedSince model.ID  // if set, dead letters stay that were made since
+	later       time.Time // set if they were chosen by erase_at, and so are not neighbours
 
 	messages []candidate
 	needed   map[model.ID]bool
@@ -125,11 +127,11 @@ func takeTurn(b Batch) {
 const inRange = ` WHERE endpoint_id = $1 AND message_id >= $2 AND message_id <= $3`
 
 // survey takes as many of found as the budget allows, and finds those that a
-// waiting delivery or a source's dead letter or a replay needs, or that are held.
+// waiting delivery or a dead letter or a replay needs, or that are held.
 func (p *pruning) survey(b Batch, found []candidate, budget int) error {
 	type endpoint struct {
-		id                   model.ID
-		keepDead, keepMissed bool
+		id                         model.ID
+		live, keepDead, keepMissed bool
 	}
 	endpoints := map[model.ID][]endpoint{}
 	var apps Rows
@@ -144,7 +146,7 @@ func (p *pruning) survey(b Batch, found []candidate, budget int) error {
 	b.Query(`SELECT id FROM belay.applications WHERE id = $1 AND source IS NOT NULL`, &apps, func(v []int64) { sources[v[0]] = true })
 	b.Query(`SELECT app_id, id, deleted FROM belay.endpoints WHERE app_id = $1`, &apps, func(v []int64) {
 		app := model.ID(v[0])
-		endpoints[app] = append(endpoints[app], endpoint{model.ID(v[1]), sources[v[0]] && v[2] == 0, p.keepMissed && v[2] == 0})
+		endpoints[app] = append(endpoints[app], endpoint{model.ID(v[1]), v[2] == 0, sources[v[0]] && v[2] == 0, p.keepMissed && v[2] == 0})
 	})
 	p.needed = map[model.ID]bool{}
 	if err := p.spareForTasks(b, &apps, found); err != nil {
@@ -165,7 +167,7 @@ func (p *pruning) survey(b Batch, found []candidate, budget int) error {
 		}
 		open[c.app].last = c.id
 	}
-	var destinations, missed, ofSources Rows
+	var dead, missed, ofSources Rows
 	for _, s := range spans {
 		if sources[int64(s.app)] {
 			ofSources.Add().Int(int64(s.app)).Int(int64(s.first)).Int(int64(s.last))
@@ -173,10 +175,12 @@ func (p *pruning) survey(b Batch, found []candidate, budget int) error {
 		for _, e := range endpoints[s.app] {
 			p.ranges.Add().Int(int64(e.id)).Int(int64(s.first)).Int(int64(s.last))
 			if e.keepMissed {
-				missed.Add().Int(int64(e.id)).Int(int64(s.first)).Int(int64(s.last)).Int(int64(model.Skipped)).Text(model.ReasonDisabled)
+				missed.Add().Int(int64(e.id)).Int(int64(s.first)).Int(int64(s.last)).Int(int64(model.Skipped)).Text(string(model.ReasonDisabled))
 			}
 			if e.keepDead || e.keepMissed {
-				destinations.Add().Int(int64(e.id)).Int(int64(s.first)).Int(int64(s.last))
+				dead.Add().Int(int64(e.id)).Int(int64(s.first)).Int(int64(s.last)).Int(0)
+			} else if e.live && p.failedSince != 0 {
+				dead.Add().Int(int64(e.id)).Int(int64(s.first)).Int(int64(s.last)).Int(int64(p.failedSince))
 			}
 		}
 	}
@@ -185,9 +189,9 @@ func (p *pruning) survey(b Batch, found []candidate, budget int) error {
 	// statements. Asking after pending on both sides misses neither.
 	need := func(v []int64) { p.needed[model.ID(v[0])] = true }
 	b.Query(`SELECT message_id FROM belay.pending`+inRange, &p.ranges, need)
-	b.Query(`SELECT message_id FROM belay.deliveries`+inRange+` AND state <> 1 AND state = 2`, &destinations, need)
+	b.Query(`SELECT message_id FROM belay.deliveries`+inRange+` AND state <> 1 AND state = 2 AND dead_id + 0 >= $4`, &dead, need)
 	b.Query(`SELECT message_id FROM belay.deliveries`+inRange+` AND state <> 1 AND state = $4 AND reason = $5`, &missed, need)
-	b.Query(`SELECT message_id FROM belay.pending`+inRange, &destinations, need)
+	b.Query(`SELECT message_id FROM belay.pending`+inRange, &p.ranges, need)
 	b.Query(`SELECT id FROM belay.messages WHERE hold = 1 AND app_id = $1 AND id >= $2 AND id <= $3`, &ofSources, need)
 	return b.Flush()
 }
@@ -240,13 +244,13 @@ func (p *pruning) remove(b Batch) error {
 			deliveries.Add().Int(v[0]).Int(v[1])
 		}
 	})
-	held := turns{arriving: map[turnKey]int64{}}
-	var holders Rows
+	freed := turns{arriving: map[turnKey]int64{}}
+	var blockers Rows
 	b.Query(`SELECT endpoint_id, blocked_by, order_key FROM belay.order_keys
 		WHERE endpoint_id = $1 AND blocked_by <> 0 AND blocked_by >= $2 AND blocked_by <= $3`, &p.ranges, func(v []int64) {
 		if app := going[v[1]]; app != 0 {
-			held.arriving[turnKey{model.ID(v[0]), v[2]}] = 0
-			holders.Add().Int(v[0]).Int(v[2]).Int(v[1])
+			freed.arriving[turnKey{model.ID(v[0]), v[2]}] = 0
+			blockers.Add().Int(v[0]).Int(v[2]).Int(v[1])
 			p.wake(app, model.ID(v[0]))
 		}
 	})
@@ -257,9 +261,9 @@ func (p *pruning) remove(b Batch) error {
 	b.Exec(`DELETE FROM belay.attempts WHERE message_id = $1`, &ids, nil)
 	b.Exec(`DELETE FROM belay.repeats WHERE message_id = $1`, &ids, nil)
 	b.Exec(`DELETE FROM belay.messages WHERE id = $1`, &ids, nil)
-	held.lock(b, nil)
-	b.Exec(`UPDATE belay.order_keys SET blocked_by = 0`+whereKey+` AND blocked_by = $3`, &holders, nil)
-	held.pass(b)
+	freed.lock(b, nil)
+	b.Exec(`UPDATE belay.order_keys SET blocked_by = 0`+whereKey+` AND blocked_by = $3`, &blockers, nil)
+	freed.pass(b)
 	return nil
 }
 

@@ -39,8 +39,8 @@ func (s *Store) revise(ctx context.Context, query string, rows *Rows, revise Rev
 	err := s.backend.Batch(ctx, func(b Batch) error {
 		var deliveries []model.Delivery
 		var now time.Time
-		b.Query(query, rows, func(v []int64) {
-			deliveries, now = append(deliveries, pendingFrom(v)), fromMicros(v[len(v)-1])
+		b.Load(query, rows, func(v []int64, texts [][]byte) {
+			deliveries, now = append(deliveries, pendingFrom(v, texts[0])), fromMicros(v[len(v)-1])
 		})
 		if err := b.Flush(); err != nil {
 			return err

@@ -45,12 +45,12 @@ func TestTheTimeBetweenABackupAndItsResumptionIsAHold(t *testing.T) {
 			}
 			return snapshot.Endpoints[0]
 		}
-		if !after(func(c *store.Change) error { return c.MarkRestored(t.Context(), time.Now().Add(-time.Hour)) }).OnHold() {
+		if !after(func(c *store.Change) error { return c.MarkRestored(t.Context(), time.Now().Add(-time.Hour)) }).Stopped() {
 			t.Error("it is not on hold after a restore")
 		}
 		began := time.Now().Truncate(time.Microsecond)
-		if e := after(func(c *store.Change) error { return c.Resume(t.Context()) }); e.OnHold() || e.ResumedAt.Before(began) || e.ResumedAt.After(time.Now()) {
-			t.Errorf("once resumed, on hold is %v and ResumedAt is %v", e.OnHold(), e.ResumedAt)
+		if e := after(func(c *store.Change) error { return c.Resume(t.Context()) }); e.Stopped() || e.ResumedAt.Before(began) || e.ResumedAt.After(time.Now()) {
+			t.Errorf("once resumed, stopped is %v and ResumedAt is %v", e.Stopped(), e.ResumedAt)
 		}
 	})
 }

@@ -88,7 +88,7 @@ func (s session) Story(ctx context.Context, app, message model.ID) (_ *model.Sto
 	}
 	story.Message, story.Size, story.Erased, story.LastRepeat = m, max(size, 0), size < 0, fromMicros(lastRepeat)
 	if source := story.App.Source; source != nil && m.SecretID != 0 {
-		story.SecretPosition = 1 + slices.IndexFunc(source.Secrets, func(s model.Secret) bool { return s.ID == m.SecretID })
+		story.SecretPosition = 1 + slices.IndexFunc(source.Secrets, func(s model.Secret) bool { return s.ID == m.SecretID && !s.Removed() })
 	}
 
 	// If there are too many, those go that were gone before the message came.

@@ -23,7 +23,7 @@ const (
 	whereKey   = ` WHERE endpoint_id = $1 AND order_key = $2`
 	keyPending = ` FROM belay.pending` + whereKey + ` AND order_key <> 0`
 
-	holdKey = `UPDATE belay.order_keys SET blocked_by = $3` + whereKey +
+	blockKey = `UPDATE belay.order_keys SET blocked_by = $3` + whereKey +
 		` AND EXISTS (SELECT 1 FROM belay.pending WHERE endpoint_id = $1 AND message_id = $3 AND resend_id = 0)`
 	dropKey = `DELETE FROM belay.order_keys` + whereKey + ` AND blocked_by = 0 AND NOT EXISTS (SELECT 1` + keyPending + `)`
 )
@@ -31,9 +31,9 @@ const (
 var (
 	never = strconv.FormatInt(micros(model.Never), 10)
 
-	// A dead letter that is owed again goes back to the head of the key that it holds.
-	insertOrdered = `INSERT INTO belay.pending (endpoint_id, order_key, message_id, app_id, planned_at, size, seq, resend_id, attempts, due_at)
-		VALUES ($1, $2, $3, $4, $5, $6, (SELECT CASE WHEN blocked_by = $3 THEN 0 ELSE last_seq - $7 END FROM belay.order_keys` + whereKey + `), 0, $8, ` + never + `)`
+	// A dead letter that is owed again goes back to the head of the key that it blocks.
+	insertOrdered = `INSERT INTO belay.pending (endpoint_id, order_key, message_id, app_id, planned_at, size, seq, resend_id, attempts, reason, due_at)
+		VALUES ($1, $2, $3, $4, $5, $6, (SELECT CASE WHEN blocked_by = $3 THEN 0 ELSE last_seq - $7 END FROM belay.order_keys` + whereKey + `), 0, $8, $9, ` + never + `)`
 	giveTurn = `UPDATE belay.pending SET due_at = CASE WHEN planned_at > $3 THEN planned_at ELSE $3 END, planned_at = 0
 		WHERE endpoint_id = $1 AND resend_id = 0 AND message_id = (SELECT message_id` + keyPending + ` ORDER BY seq LIMIT 1)
 		AND due_at + 0 = ` + never + ` AND (SELECT blocked_by FROM belay.order_keys` + whereKey + `) = 0`
@@ -95,7 +95,7 @@ func (t *turns) add(rows *Rows, d *model.Delivery) {
 	key := turnKey{d.EndpointID, d.OrderKey.Hash}
 	t.arriving[key]--
 	rows.Add().Int(int64(key.endpoint)).Int(key.hash).Int(int64(d.MessageID)).Int(int64(d.AppID)).
-		Int(micros(d.DueAt)).Int(d.Size).Int(t.arriving[key]).Int(int64(d.Attempts))
+		Int(micros(d.DueAt)).Int(d.Size).Int(t.arriving[key]).Int(int64(d.Attempts)).Text(string(d.Reason))
 }
 
 // pass makes the first delivery of each key due, and forgets keys that have none.
@@ -118,9 +118,9 @@ func (c *Change) passTurn(ctx context.Context, endpoint model.ID, key int64) err
 	return c.exec(ctx, dropKey, endpoint, key)
 }
 
-// unhold frees and locks the key that a dead letter holds, and returns it, or
-// zero if it holds none.
-func (c *Change) unhold(ctx context.Context, endpoint, message model.ID) (int64, error) {
+// unblock frees and locks the key that a dead letter blocks, and returns it, or
+// zero if it blocks none.
+func (c *Change) unblock(ctx context.Context, endpoint, message model.ID) (int64, error) {
 	key, err := scanValue[int64](c.row(ctx, `UPDATE belay.order_keys SET blocked_by = 0
 		WHERE endpoint_id = $1 AND blocked_by <> 0 AND blocked_by = $2 RETURNING order_key`, endpoint, message))
 	if errors.Is(err, ErrNotFound) {
@@ -129,19 +129,19 @@ func (c *Change) unhold(ctx context.Context, endpoint, message model.ID) (int64,
 	return key, err
 }
 
-// ListHeldKeys returns a page of the keys that an endpoint's dead letters hold.
-func (s session) ListHeldKeys(ctx context.Context, endpoint model.ID, p model.Page) (model.List[model.HeldKey], error) {
-	return listing[model.HeldKey, model.ID]{
+// ListBlockedKeys returns a page of the keys that an endpoint's dead letters block.
+func (s session) ListBlockedKeys(ctx context.Context, endpoint model.ID, p model.Page) (model.List[model.BlockedKey], error) {
+	return listing[model.BlockedKey, model.ID]{
 		query: `SELECT ` + messageColumns + `, k.label, (SELECT count(*) FROM (SELECT 1 FROM belay.pending
 				WHERE endpoint_id = $4 AND order_key = k.order_key AND order_key <> 0 LIMIT $5) behind)
 			FROM belay.order_keys k JOIN belay.messages m ON m.id = k.blocked_by
 			WHERE k.endpoint_id = $4 AND k.blocked_by <> 0 AND {k.blocked_by}`,
 		args: []any{endpoint, model.MaxWaitingCount},
 		keys: idRange(model.MessagePrefix, p),
-		scan: func(row scanner) (k model.HeldKey, err error) {
+		scan: func(row scanner) (k model.BlockedKey, err error) {
 			k.Message, err = scanMessage(row, &k.Label, &k.Waiting)
 			return k, err
 		},
-		iterator: func(k model.HeldKey) string { return k.Message.PublicID() },
+		iterator: func(k model.BlockedKey) string { return k.Message.PublicID() },
 	}.page(ctx, s, p)
 }

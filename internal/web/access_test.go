@@ -32,7 +32,7 @@ var access = map[string]string{
 	"POST endpoints/{endpoint}/pause": editors, "POST endpoints/{endpoint}/resume": editors, "GET endpoints/{endpoint}/secret": editors,
 	"GET POST endpoints/{endpoint}/rotate": editors, "GET POST endpoints/{endpoint}/test": editors, "GET POST endpoints/{endpoint}/replay": editors,
 	"POST replays/{task}/start": editors, "GET POST replays/{task}/cancel": editors,
-	"POST messages/{message}/resend/{endpoint}": editors, "GET POST messages/{message}/skip/{endpoint}": editors,
+	"POST messages/{message}/resend/{endpoint}": editors, "GET POST messages/{message}/discard/{endpoint}": editors,
 
 	"GET POST /ui/sign-in": anyone, "POST /ui/sign-out": viewers, "GET /ui/{$}": viewers, "GET /ui/messages": viewers,
 	"GET /ui/dead-letters": viewers, "GET /ui/replays": viewers, "GET /ui/nodes": viewers, "GET /ui/sources/{$}": viewers,
@@ -43,6 +43,7 @@ var access = map[string]string{
 	"GET POST /ui/apps/{app}/endpoints/{endpoint}/filter": nobody, "GET POST /ui/new-event-type": nobody,
 	"GET POST /ui/event-types/{name}/edit": nobody, "GET POST /ui/event-types/{name}/archive": nobody,
 	"GET POST /ui/apps/{app}/revoke/{secret}": nobody, "POST /ui/apps/{app}/reconcile": nobody, "GET POST /ui/resume": nobody,
+	"GET /ui/apps/{app}/held": viewers, "GET POST /ui/apps/{app}/held/{held}/release": nobody, "GET POST /ui/apps/{app}/held/{held}/discard": nobody,
 	"GET /ui/audit": nobody, "GET /ui/tokens/{$}": nobody, "GET POST /ui/tokens/new": nobody, "GET POST /ui/tokens/{token}/revoke": nobody,
 
 	"GET /portal/{$}": anyone, "POST /portal/open": anyone, "POST /portal/{app}/open": anyone, "POST /portal/{app}/sign-out": viewers,
@@ -172,7 +173,7 @@ func TestEachRouteAdmitsOnlyItsTokens(t *testing.T) {
 					continue // it leads to the sign-in page, and has a test of its own
 				}
 				p := v.do(method, path, "")
-				forSources := strings.Contains(path, c.app+"/rotate") || strings.Contains(path, c.app+"/revoke")
+				forSources := strings.Contains(path, c.app+"/rotate") || strings.Contains(path, c.app+"/revoke") || strings.Contains(path, c.app+"/held")
 				if p.verdict() != want || method == http.MethodGet && want == http.StatusOK && p.status != want && !forSources {
 					t.Errorf("%s with %s: got %d, want %d", pattern, v.name, p.status, want)
 				}

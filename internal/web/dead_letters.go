@@ -26,7 +26,7 @@ func (v *visit) listDeadLetters() error {
 	return deadLettersPage.render(v, h, tableOf(v, list, func(l *model.DeadLetter) deadLetterRow {
 		row := deadLetterRow{
 			Message: v.messageLink(l.Message), App: v.appLink(l.App), Endpoint: v.endpointLink(l.Endpoint),
-			Last: badge{"Not sent", plain}, Reason: sentence(l.Delivery.Reason), At: l.ID.Time(), Actions: v.deliveryActions(l.Message, l.Endpoint, true),
+			Last: badge{"Not sent", plain}, Reason: sentence(l.Delivery.Reason.String()), At: l.ID.Time(), Actions: v.deliveryActions(l.Message, l.Endpoint, true),
 		}
 		if l.Attempt != nil {
 			row.Last = attemptBadge(l.Attempt)

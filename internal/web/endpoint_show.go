@@ -20,14 +20,14 @@ type endpointView struct {
 	Age              string
 	Facts            []fact
 	Settings, Ending []action
-	Held             []heldRow
-	MoreHeld         bool
+	Blocked          []blockedRow
+	MoreBlocked      bool
 	Tabs             []link
 	History          table[historyRow]
 	Attempts         bool // History is of attempts, and not of deliveries
 }
 
-type heldRow struct {
+type blockedRow struct {
 	Key     string
 	Message link
 	Waiting int
@@ -55,7 +55,7 @@ func (v *visit) showEndpoint() error {
 	if view.Outstanding, err = v.Outstanding(v.ctx, v.endpointRef()); err != nil {
 		return err
 	}
-	if err := errors.Join(v.describeEndpoint(&view), v.heldKeys(&view), v.endpointHistory(&view)); err != nil {
+	if err := errors.Join(v.describeEndpoint(&view), v.blockedKeys(&view), v.endpointHistory(&view)); err != nil {
 		return err
 	}
 	crumbs := v.crumbs()
@@ -132,11 +132,11 @@ func waits(schedule model.Schedule) string {
 	return strings.Join(texts, ", ")
 }
 
-func (v *visit) heldKeys(view *endpointView) error {
-	held, err := v.ListHeldKeys(v.ctx, v.endpointRef(), model.Page{Limit: 5})
-	view.MoreHeld = !held.Done
-	for _, key := range held.Items {
-		view.Held = append(view.Held, heldRow{key.Label, v.messageLink(key.Message), key.Waiting, v.deliveryActions(key.Message, v.endpoint, true)})
+func (v *visit) blockedKeys(view *endpointView) error {
+	blocked, err := v.ListBlockedKeys(v.ctx, v.endpointRef(), model.Page{Limit: 5})
+	view.MoreBlocked = !blocked.Done
+	for _, key := range blocked.Items {
+		view.Blocked = append(view.Blocked, blockedRow{key.Label, v.messageLink(key.Message), key.Waiting, v.deliveryActions(key.Message, v.endpoint, true)})
 	}
 	return err
 }

@@ -14,7 +14,7 @@ func (v *visit) deliveryActions(m *model.Message, e *model.Endpoint, dead bool) 
 		actions = append(actions, action{Text: "Resend", Href: v.messageHref(m) + "resend/" + e.PublicID(), Post: true})
 	}
 	if dead {
-		actions = append(actions, action{Text: "Skip", Href: v.messageHref(m) + "skip/" + e.PublicID()})
+		actions = append(actions, action{Text: "Discard", Href: v.messageHref(m) + "discard/" + e.PublicID()})
 	}
 	return actions
 }
@@ -27,12 +27,14 @@ func (v *visit) resend() error {
 	return v.finish(v.messageHref(m), resent, v.Resend(v.ctx, v.messageRef(), v.endpoint.PublicID()))
 }
 
-func (v *visit) skip() error {
+func (v *visit) discard() error {
 	m, err := v.Message(v.ctx, v.messageRef(), false)
 	if err != nil {
 		return err
 	}
 	page := v.messageHref(m)
-	return v.confirm("Skip this dead letter?", "It is given up, and left out when failures are recovered. Messages that wait behind it go on.",
-		"Skip dead letter", page, func() error { return v.finish(page, skipped, v.Skip(v.ctx, v.messageRef(), v.endpoint.PublicID())) })
+	return v.confirm("Discard this dead letter?", "It is given up, and left out when failures are recovered. Messages that wait behind it go on.",
+		"Discard dead letter", page, func() error {
+			return v.finish(page, discarded, v.Discard(v.ctx, v.messageRef(), v.endpoint.PublicID()))
+		})
 }

@@ -83,7 +83,7 @@ func (v *visit) messageFacts(story *model.Story) []fact {
 	facts := []fact{
 		{Name: "Id", Text: m.PublicID(), Copy: true}, {Name: "Sender’s id", Text: strings.ToValidUTF8(m.EventID, "\uFFFD"), Copy: true},
 		{Name: "Channels", Text: strings.Join(m.Channels, ", ")}, {Name: "Tags", Text: strings.Join(m.Tags, ", ")},
-		{Name: "Ordering key", Text: m.OrderingKey, Code: true}, {Name: "Scheduled for", At: m.DeliverAt}, {Name: "Withheld", Text: sentence(m.Withheld)},
+		{Name: "Ordering key", Text: m.OrderingKey, Code: true}, {Name: "Scheduled for", At: m.DeliverAt}, {Name: "Withheld", Text: sentence(m.Withheld.String())},
 	}
 	if story.SecretPosition > 0 {
 		facts = append(facts, fact{Name: "Verified by", Text: "Secret " + strconv.Itoa(story.SecretPosition)})

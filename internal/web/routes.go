@@ -42,7 +42,7 @@ var appRoutes = []route{
 	{get, "messages/{message}/{$}", manage.View, (*visit).showMessage},
 	{get, "messages/{message}/raw", manage.View, (*visit).download},
 	{post, "messages/{message}/resend/{endpoint}", manage.Redeliver, (*visit).resend},
-	{both, "messages/{message}/skip/{endpoint}", manage.Redeliver, (*visit).skip},
+	{both, "messages/{message}/discard/{endpoint}", manage.Redeliver, (*visit).discard},
 }
 
 var dashboardRoutes = []route{
@@ -64,6 +64,9 @@ var dashboardRoutes = []route{
 	{both, "apps/{app}/portal", manage.Administer, (*visit).issuePortalLink},
 	{both, "apps/{app}/rotate", manage.Administer, (*visit).rotateSourceSecret},
 	{both, "apps/{app}/revoke/{secret}", manage.Administer, (*visit).revokeSourceSecret},
+	{get, "apps/{app}/held", manage.Survey, (*visit).listHeld},
+	{both, "apps/{app}/held/{held}/release", manage.Administer, (*visit).releaseHeld},
+	{both, "apps/{app}/held/{held}/discard", manage.Administer, (*visit).discardHeld},
 	{post, "apps/{app}/reconcile", manage.Administer, (*visit).reconcile},
 	{both, "apps/{app}/endpoints/{endpoint}/filter", manage.Route, (*visit).tryFilter},
 	{get, "event-types/{$}", manage.Survey, (*visit).listEventTypes},

@@ -1,0 +1,82 @@
+package model
+
+import (
+	"cmp"
+	"strings"
+)
+
+// A Reason is why a delivery ended without success, or a message was withheld.
+// It is stored and given out as a code, which ": " and a detail may follow, so
+// its words are free to change.
+type Reason string
+
+// Why a delivery is a dead letter.
+const (
+	ReasonExhausted    Reason = "exhausted"
+	ReasonParked       Reason = "down_too_long"
+	ReasonFilterFailed Reason = "filter_failed"
+	ReasonOrderFailed  Reason = "order_by_failed"
+)
+
+// Why a delivery was skipped. From ReasonAlike on, its message was withheld.
+const (
+	ReasonDisabled  Reason = "endpoint_disabled"
+	ReasonFiltered  Reason = "filtered"
+	ReasonAlike     Reason = "likely_repeat"
+	ReasonAccount   Reason = "wrong_account"
+	ReasonNoAccount Reason = "no_account"
+	ReasonEventType Reason = "unexpected_type"
+	ReasonNotLive   Reason = "not_live"
+	ReasonNotTest   Reason = "not_test"
+)
+
+// Why a delivery was canceled.
+const (
+	ReasonDeleted   Reason = "endpoint_deleted"
+	ReasonErased    Reason = "erased"
+	ReasonDiscarded Reason = "discarded"
+	ReasonForged    Reason = "forged"
+)
+
+var reasonWords = [...]struct {
+	code  Reason
+	words string
+}{
+	{ReasonExhausted, "every attempt failed"},
+	{ReasonParked, "the endpoint was down for as long as the retry schedule lasts"},
+	{ReasonFilterFailed, "the filter failed"},
+	{ReasonOrderFailed, "order_by failed"},
+	{ReasonDisabled, "the endpoint was disabled"},
+	{ReasonFiltered, "the endpoint's filter left it out"},
+	{ReasonAlike, "it looks like a repeat of an earlier event"},
+	{ReasonAccount, "its account is not one that the source's contract allows"},
+	{ReasonNoAccount, "it names no account, and the source's contract asks for one"},
+	{ReasonEventType, "its type is not one that the source's contract allows"},
+	{ReasonNotLive, "it is not marked as live, as the source's contract asks"},
+	{ReasonNotTest, "it is not marked as a test, as the source's contract asks"},
+	{ReasonDeleted, "the endpoint was deleted"},
+	{ReasonErased, "the content was erased"},
+	{ReasonDiscarded, "its dead letter was discarded"},
+	{ReasonForged, "it was discarded as forged"},
+}
+
+// With returns the reason with an error as its detail.
+func (r Reason) With(err error) Reason { return r + Reason(": "+err.Error()) }
+
+// Code returns the reason without its detail.
+func (r Reason) Code() Reason {
+	code, _, _ := strings.Cut(string(r), ": ")
+	return Reason(code)
+}
+
+// String returns the reason in words, with its detail. A code that a later
+// version stored stands for itself.
+func (r Reason) String() string {
+	code, words := r.Code(), ""
+	for _, known := range reasonWords {
+		if known.code == code {
+			words = known.words
+		}
+	}
+	return cmp.Or(words, string(code)) + string(r[len(code):])
+}

@@ -1,0 +1,38 @@
+package model
+
+import (
+	"errors"
+	"os"
+	"strings"
+	"testing"
+)
+
+func TestTheStoredCodesNeverChangeAndAreAllInTheManual(t *testing.T) {
+	const promised = "exhausted down_too_long filter_failed order_by_failed endpoint_disabled filtered likely_repeat wrong_account " +
+		"no_account unexpected_type not_live not_test endpoint_deleted erased discarded forged"
+	manual, err := os.ReadFile("../../docs/replay.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var codes []string
+	for _, known := range reasonWords {
+		code := string(known.code)
+		if codes = append(codes, code); !strings.Contains(string(manual), "`"+code+"`") {
+			t.Errorf("the manual lacks %s", code)
+		}
+	}
+	if got := strings.Join(codes, " "); got != promised {
+		t.Errorf("the codes are %s", got)
+	}
+}
+
+func TestAReasonIsWordedWithItsDetail(t *testing.T) {
+	for r, want := range map[Reason]string{
+		"": "|", ReasonErased: "erased|the content was erased", "newer: x": "newer|newer: x",
+		ReasonFilterFailed.With(errors.New("a: b")): "filter_failed|the filter failed: a: b",
+	} {
+		if got := string(r.Code()) + "|" + r.String(); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
