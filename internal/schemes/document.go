@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -80,21 +78,31 @@ func (d document) find(path string) gjson.Result {
 	if v := gjson.GetBytes(d.lastMembers(), path); v.Exists() {
 		return v
 	}
-	if d.lacks(path[strings.LastIndexByte(path, '.')+1:]) {
+	if d.lacks(path) {
 		return gjson.Result{}
 	}
 	return gjson.GetBytes(d, path)
 }
 
-var plainKey = regexp.MustCompile(`^[A-Za-z_]+$`)
-
-// lacks reports that no object has the key, which a search for its text shows
-// sooner than a walk. A letter can also be written as an escape, from \u0041 on.
-func (d document) lacks(key string) bool {
-	if !plainKey.MatchString(key) || bytes.Contains(d, []byte(`"`+key+`"`)) {
+// lacks reports that no object has the path's last key, which a search for its
+// text shows sooner than a walk. A letter can also be written as an escape, from
+// \u0041 on. The text need not have been opened.
+func (d document) lacks(path string) bool {
+	key := path[strings.LastIndexByte(path, '.')+1:]
+	if key == "" || strings.ContainsFunc(key, func(c rune) bool { return c != '_' && (c|' ' < 'a' || c|' ' > 'z') }) {
 		return false
 	}
-	return !slices.ContainsFunc([]string{`\u004`, `\u005`, `\u006`, `\u007`}, func(escape string) bool { return bytes.Contains(d, []byte(escape)) })
+	quoted := []byte(`"` + key + `"`)
+	if bytes.Contains(d[max(0, len(d)-documentEdge):], quoted) || bytes.Contains(d, quoted) {
+		return false
+	}
+	for rest, found := []byte(d), true; ; {
+		if _, rest, found = bytes.Cut(rest, []byte(`\u00`)); !found {
+			return true
+		} else if len(rest) > 0 && '4' <= rest[0] && rest[0] <= '7' {
+			return false
+		}
+	}
 }
 
 func (d document) head() []byte { return d[:min(len(d), documentEdge)] }

@@ -85,7 +85,9 @@ func (v *reader) read(from ref) (value string) {
 	case inForm:
 		return formValue(v.Body, from.name)
 	case inJSON:
-		return v.document().text(from.name)
+		if v.opened || v.mayBeForm() || !document(v.Body).lacks(from.name) {
+			value = v.document().text(from.name)
+		}
 	case besideKey:
 		gjson.ParseBytes(v.document().head()).ForEach(func(key, _ gjson.Result) bool {
 			if key.Str != from.name {
@@ -97,6 +99,11 @@ func (v *reader) read(from ref) (value string) {
 		value, _ = from.optional(v.Request) // checkEventHeaders has passed
 	}
 	return value
+}
+
+// mayBeForm reports whether the JSON could be in a form's field, where its keys are escaped.
+func (v *reader) mayBeForm() bool {
+	return v.formField != "" && (len(v.Body) == 0 || bytes.Contains(v.Body, []byte(url.QueryEscape(v.formField)+"=")))
 }
 
 // document returns the JSON that the request is or carries. Its own shape
