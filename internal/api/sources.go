@@ -21,6 +21,7 @@ type sourceOut struct {
 	Provider  string            `json:"provider"`
 	Scheme    json.RawMessage   `json:"scheme" doc:"Without its credentials"`
 	Contract  manage.Contract   `json:"contract"`
+	Alerts    manage.Alerts     `json:"alerts"`
 	Origin    string            `json:"origin" enum:"managed,declared,retired"`
 	Metadata  map[string]string `json:"metadata"`
 	CreatedAt time.Time         `json:"createdAt"`
@@ -32,7 +33,7 @@ type sourceOut struct {
 }
 
 func viewScheme(s *model.Source) json.RawMessage {
-	scheme, _ := json.Marshal(s.Scheme.Redacted()) // it was stored as JSON
+	scheme, _ := json.Marshal(s.Scheme.Redacted()) // text and numbers always encode
 	return scheme
 }
 
@@ -42,6 +43,7 @@ func (h *Handler) viewSource(a *model.Application) sourceOut {
 		Name: s.Name, ID: a.PublicID(), UID: a.UID, URL: s.URL(h.options.PublicURL, ""), Provider: s.Scheme.Name, Scheme: viewScheme(s),
 		Origin: viewOrigin(s.Origin), Metadata: a.Metadata, CreatedAt: a.ID.Time(), UpdatedAt: a.UpdatedAt,
 		ThrottleRate: orNull(a.ThrottleRate), MaxBacklog: a.MaxBacklog, Reconcile: manage.ShowReconcile(s.Reconcile), Contract: manage.ContractOf(s),
+		Alerts: manage.AlertsOf(s),
 	}
 }
 

@@ -84,3 +84,21 @@ func TestWhatTheFileDeclaresIsNotEditedAndOnceRetiredOnlyDeleted(t *testing.T) {
 		g.want(204, "DELETE /source/shop")
 	})
 }
+
+func TestAManagedSourceHasAlertsAndSafeDefaults(t *testing.T) {
+	each(t, func(_ *testing.T, g *gateway) {
+		const one, identical = "/source/z", "contract.dedupeIdenticalSeconds"
+		g.want(201, "POST /source", `{"name":"z","provider":"zoom","secrets":["s"]}`).has("alerts", `{"deadLetters":true}`, identical, "3024000")
+		const alerts = `{"refusals":3,"silenceSeconds":60,"backlogAgeSeconds":90,"deadLetters":false}`
+		g.want(200, "PATCH "+one, `{"alerts":%s,"contract":{"accounts":["a"]}}`, alerts)
+		g.want(422, "PATCH "+one, `{"alerts":{"silenceSeconds":-1}}`).says("silenceSeconds")
+		g.want(200, "PATCH "+one, `{"maxBacklog":5}`).has("alerts", alerts, identical, "3024000")
+		g.want(200, "PATCH "+one, `{"alerts":null,"provider":"github"}`).has("alerts", `{"deadLetters":true}`, "contract", `{"accounts":["a"]}`)
+
+		g.want(422, "POST /source", `{"name":"p","provider":"paypal","secrets":["WEBHOOK_ID"]}`).says("simulator")
+		g.want(201, "POST /source", `{"name":"p","provider":"paypal","secrets":["WEBHOOK_ID"],"scheme":{"paypal":{"environment":"sandbox"}}}`)
+		g.want(422, "PATCH /source/p", `{"scheme":null}`).says("simulator")
+		g.want(201, "POST /source", `{"name":"q","provider":"paypal","secrets":["8PT597110X687430L"]}`)
+		g.want(422, "POST /source/q/secret/rotate", `{"key":"WEBHOOK_ID"}`).says("simulator")
+	})
+}

@@ -287,11 +287,11 @@ min_free_disk: 2GiB
 disable_after: off
 smtp: {url: "smtps://u:p@mail.example.com", from: "Belay <belay@example.com>"}
 operator_emails: [Ops <ops@example.com>]
-`+source("provider: none", "max_backlog: 500", "alerts: {refusals: 9, silence: 1d, backlog_age: 1h, dead_letters: true}"), Flags{}, nil)
+`+source("provider: none", "max_backlog: 500", "alerts: {refusals: 9, silence: 1d, backlog_age: 1h, dead_letters: false}"), Flags{}, nil)
 	equal(t, []time.Duration{c.Retention, c.PayloadRetention, c.DisableAfter}, []time.Duration{7 * day, time.Second, 0})
 	equal(t, c.MinFreeDisk, 2<<30)
 	equal(t, c.Mail, Mail{"smtps://u:p@mail.example.com", "Belay <belay@example.com>"})
 	equal(t, c.OperatorEmails, []string{"ops@example.com"})
 	equal(t, c.Sources[0].MaxBacklog, 500)
-	equal(t, c.Sources[0].Source.Alerts, model.Alerts{Refusals: 9, Silence: day, BacklogAge: time.Hour, DeadLetters: true})
+	equal(t, c.Sources[0].Source.Alerts, model.Alerts{Refusals: 9, Silence: day, BacklogAge: time.Hour, MuteDeadLetters: true})
 }

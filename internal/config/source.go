@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -60,8 +61,12 @@ func (l *loader) source(e entry) model.Declaration {
 	}
 	usable := scheme.Name != "" && l.adjustScheme(scheme, n, given)
 
-	if contract, ok := given["contract"]; ok {
+	contract, stated := given["contract"]
+	if stated {
 		d.Source.Contract = l.contract(contract, scheme, usable)
+	}
+	if !slices.ContainsFunc(contract.entries, func(e entry) bool { return e.name == "dedupe_identical" }) {
+		d.Source.Contract.IdenticalWindow = model.DefaultContract(scheme).IdenticalWindow
 	}
 	if secrets, ok := given["secrets"]; ok {
 		d.Source.Secrets = l.sourceSecrets(secrets, *scheme, usable)
@@ -85,7 +90,11 @@ func (l *loader) alerts(n node) (a model.Alerts) {
 			l.scalar(n, func(text string) (err error) { a.Refusals, err = parseCountOrOff(text, maxCount); return })
 		},
 		"dead_letters": func(n node) {
-			l.scalar(n, func(text string) (err error) { a.DeadLetters, err = parseBool(text); return })
+			l.scalar(n, func(text string) error {
+				wanted, err := parseBool(text)
+				a.MuteDeadLetters = !wanted
+				return err
+			})
 		},
 		"silence": period(&a.Silence), "backlog_age": period(&a.BacklogAge),
 	})
@@ -103,7 +112,10 @@ func (l *loader) sourceSecrets(n node, scheme schemes.Scheme, usable bool) model
 		}
 	}
 	if ok && usable && len(values) == len(items) {
-		_, err := schemes.New(scheme, values...)
+		keys, err := schemes.New(scheme, values...)
+		if err == nil {
+			err = keys.CheckSimulator()
+		}
 		if bad, ok := errors.AsType[*schemes.SecretError](err); ok {
 			n = items[bad.Index]
 		}

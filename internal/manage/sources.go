@@ -1,7 +1,6 @@
 package manage
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -16,10 +15,8 @@ import (
 )
 
 const (
-	// unverified names both the provider and the algorithm that check nothing.
-	unverified = "none"
-	maxScheme  = 16 << 10
-	maxSecret  = 16 << 10
+	maxScheme = 16 << 10
+	maxSecret = 16 << 10
 )
 
 // SourceInput creates or changes a source.
@@ -28,6 +25,7 @@ type SourceInput struct {
 	Scheme   Optional[json.RawMessage]   `json:"scheme,omitzero" doc:"Overrides parts of the provider's scheme, as in belay.yaml. Giving provider or scheme drops earlier overrides, other than credentials"`
 	Secrets  Optional[[]string]          `json:"secrets,omitzero" writeOnly:"true" doc:"The provider's secrets, the current one first"`
 	Contract Optional[Contract]          `json:"contract,omitzero" doc:"Replaces the whole contract"`
+	Alerts   Optional[Alerts]            `json:"alerts,omitzero" doc:"Replaces all the alerts"`
 	Metadata Optional[map[string]string] `json:"metadata,omitzero"`
 
 	ThrottleRate Optional[int] `json:"throttleRate,omitzero" doc:"The most requests a second, over all destinations"`
@@ -65,7 +63,7 @@ func (c *Caller) CreateSource(ctx context.Context, name string, in SourceInput) 
 	source := &model.Source{Name: name}
 	app := &model.Application{UID: source.UID(), Source: source, ApplicationSettings: model.ApplicationSettings{Name: name}}
 	in.Provider.Given = true
-	if err := c.applySource(app, in); err != nil {
+	if err := cmp.Or(c.applySource(app, in), checkSourceSecrets(source)); err != nil {
 		return nil, err
 	}
 	return app, c.change(ctx, func(c *Caller) error {
@@ -89,7 +87,7 @@ func (c *Caller) editSource(ctx context.Context, name string, edit func(*model.A
 			return nil, err
 		}
 		before := applicationFields(app)
-		if err := cmp.Or(editable(app.Source.Origin, app.UID), edit(app)); err != nil {
+		if err := cmp.Or(editable(app.Source.Origin, app.UID), edit(app), checkSourceSecrets(app.Source)); err != nil {
 			return nil, err
 		}
 		return app, c.putApplication(ctx, app, before)
@@ -112,6 +110,7 @@ func (c *Caller) DeleteSource(ctx context.Context, name string) error {
 
 func (c *Caller) applySource(app *model.Application, in SourceInput) (err error) {
 	source := app.Source
+	byDefault := source.Contract.IdenticalWindow == model.DefaultContract(&source.Scheme).IdenticalWindow
 	if in.Provider.Given || in.Scheme.Given {
 		provider := source.Scheme.Name
 		in.Provider.into(&provider)
@@ -127,8 +126,12 @@ func (c *Caller) applySource(app *model.Application, in SourceInput) (err error)
 	in.Metadata.into(&app.Metadata)
 	in.ThrottleRate.into(&app.ThrottleRate)
 	in.MaxBacklog.into(&app.MaxBacklog)
-	return cmp.Or(checkText("secrets", strings.Join(in.Secrets.Value, ""), maxSecret),
-		checkSourceSecrets(source), c.setContract(source, in.Contract), applyReconcile(source, in.Reconcile), checkMetadata(app.Metadata), checkAppThrottle(app, in.ThrottleRate), checkBacklog(in.MaxBacklog))
+	err = cmp.Or(setAlerts(source, in.Alerts), checkText("secrets", strings.Join(in.Secrets.Value, ""), maxSecret),
+		c.setContract(source, in.Contract), applyReconcile(source, in.Reconcile), checkMetadata(app.Metadata), checkAppThrottle(app, in.ThrottleRate), checkBacklog(in.MaxBacklog))
+	if in.Contract.Value.IdenticalSeconds == 0 && (in.Contract.Given || byDefault) {
+		source.Contract.IdenticalWindow = model.DefaultContract(&source.Scheme).IdenticalWindow
+	}
+	return err
 }
 
 // adjustedScheme keeps the old scheme's credentials while they have a use, since a
@@ -138,14 +141,15 @@ func adjustedScheme(provider string, overrides Optional[json.RawMessage], old *s
 	if !ok {
 		return scheme, invalid("provider", "must be one of %s", strings.Join(schemes.Providers(), ", "))
 	}
-	if provider = scheme.Name; provider == old.Name {
+	if scheme.Name == old.Name {
 		scheme.VerifyToken, scheme.PayPal.ClientSecret = old.VerifyToken, old.PayPal.ClientSecret
 	}
 	if overrides.HasValue() {
-		decoder := json.NewDecoder(bytes.NewReader(overrides.Value))
-		decoder.DisallowUnknownFields()
-		if err := cmp.Or(checkText("scheme", string(overrides.Value), maxScheme), blame("scheme", decoder.Decode(&scheme))); err != nil {
+		if err := checkText("scheme", string(overrides.Value), maxScheme); err != nil {
 			return scheme, err
+		}
+		if err := scheme.Override(overrides.Value); err != nil {
+			return scheme, blameScheme(err)
 		}
 	}
 	if scheme.VerifyToken == old.VerifyToken && !strings.EqualFold(scheme.Handshake, old.Handshake) {
@@ -154,17 +158,14 @@ func adjustedScheme(provider string, overrides Optional[json.RawMessage], old *s
 	if scheme.PayPal.ClientSecret == old.PayPal.ClientSecret && scheme.PayPal.ClientID != old.PayPal.ClientID {
 		scheme.PayPal.ClientSecret = ""
 	}
-	switch {
-	case scheme.Name != provider:
-		return scheme, invalid("scheme.name", "cannot differ from the provider")
-	case (scheme.Algorithm == unverified) != (provider == unverified):
-		return scheme, invalid("scheme.algorithm", "is none with the provider none, which accepts every request, and with no other")
-	}
-	err := scheme.Validate()
+	return scheme, blameScheme(scheme.Validate())
+}
+
+func blameScheme(err error) error {
 	if bad, ok := errors.AsType[*schemes.SchemeError](err); ok {
-		return scheme, invalid("scheme."+bad.Field, "%s", bad.Problem)
+		return invalid("scheme."+bad.Field, "%s", bad.Problem)
 	}
-	return scheme, blame("scheme", err)
+	return blame("scheme", err)
 }
 
 // checkSourceSecrets tries the secrets that the scheme, which may have changed, will be given.
@@ -172,6 +173,9 @@ func checkSourceSecrets(source *model.Source) error {
 	listed := *source
 	listed.Secrets = slices.DeleteFunc(slices.Clone(source.Secrets), model.Secret.Removed)
 	snapshot := model.Snapshot{Application: model.Application{UID: source.UID(), Source: &listed}}
-	_, err := snapshot.SourceKeys(time.Now())
-	return blame("secrets", errors.Unwrap(err))
+	keys, err := snapshot.SourceKeys(time.Now())
+	if err != nil {
+		return blame("secrets", errors.Unwrap(err))
+	}
+	return blame("secrets", keys.CheckSimulator())
 }

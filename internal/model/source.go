@@ -26,14 +26,28 @@ type Source struct {
 
 // Alerts say what the operator is told of a source, besides its destinations' failing.
 type Alerts struct {
-	Refusals    int           `json:"refusals,omitempty"` // signatures refused within five minutes
-	Silence     time.Duration `json:"silence,omitempty"`  // without an event
-	BacklogAge  time.Duration `json:"backlog_age,omitempty"`
-	DeadLetters bool          `json:"dead_letters,omitempty"`
+	Refusals   int           `json:"refusals,omitempty"` // signatures refused within five minutes
+	Silence    time.Duration `json:"silence,omitempty"`  // without an event
+	BacklogAge time.Duration `json:"backlog_age,omitempty"`
+	// MuteDeadLetters turns off the one alert that every source has unasked.
+	MuteDeadLetters bool `json:"mute_dead_letters,omitempty"`
 }
 
 // UID returns the uid of the source's application.
 func (s *Source) UID() string { return SourceUIDPrefix + s.Name }
+
+// SignsURL reports whether its provider's signatures depend on the public URL.
+func (s *Source) SignsURL() bool { return s.Scheme.SignsURL() }
+
+// DefaultContract returns the contract of a source that states none. Zoom signs
+// no id, and Belay renews the time that a handler might check, so a captured
+// request is stopped by its bytes for as long as the window lets it in.
+func DefaultContract(s *schemes.Scheme) Contract {
+	if s.Name == "zoom" {
+		return Contract{IdenticalWindow: LikenessKey.Lifetime()}
+	}
+	return Contract{}
+}
 
 // URL returns where the provider sends, given the server's public URL.
 func (s *Source) URL(publicURL, query string) string {

@@ -30,7 +30,7 @@ func (r *review) sources(ctx context.Context) error {
 			{model.AlertRefusals, alerts.Refusals > 0, r.refusals},
 			{model.AlertSilence, alerts.Silence > 0, r.silence},
 			{model.AlertBacklogAge, alerts.BacklogAge > 0, r.backlog},
-			{model.AlertDeadLetters, alerts.DeadLetters, r.deadLetters},
+			{model.AlertDeadLetters, !alerts.MuteDeadLetters, r.deadLetters},
 		} {
 			if !c.wanted || app.Source.Origin == model.Retired {
 				continue

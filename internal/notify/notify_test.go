@@ -120,7 +120,7 @@ func TestMailWaitsForItsServerAndHoldsUpNothingElse(t *testing.T) {
 
 func TestEachSourceAlertIsRaisedOnceUntilItClears(t *testing.T) {
 	eachRig(t, func(r *rig) {
-		app := r.source(model.Alerts{Refusals: 3, Silence: 2 * time.Hour, BacklogAge: time.Hour, DeadLetters: true})
+		app := r.source(model.Alerts{Refusals: 3, Silence: 2 * time.Hour, BacklogAge: time.Hour})
 		e := r.endpoint(app, model.EndpointSettings{URL: customerURL, Retry: noRetries, Paused: true})
 		r.listen(string(model.NoticeAlertRaised), string(model.NoticeAlertCleared))
 		told := 0

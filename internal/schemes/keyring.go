@@ -84,9 +84,9 @@ func (k *Keyring) CanSign() bool {
 func (k *Keyring) Confidential() bool { return slices.ContainsFunc(k.keys, (*key).canSign) }
 
 // SignsURL reports whether [Request.URL] must be the sender's to the letter.
-func (k *Keyring) SignsURL() bool {
-	m := k.families[0].message
-	return m.count(partURL)+m.count(partDecodedURL) > 0 || k.procedure != nil && k.procedure.signsURL
+func (p *plan) SignsURL() bool {
+	m := p.families[0].message
+	return m.count(partURL)+m.count(partDecodedURL) > 0 || p.procedure != nil && p.procedure.signsURL
 }
 
 // Methods returns the HTTP methods by which events may come. Do not change it.

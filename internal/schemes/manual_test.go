@@ -80,6 +80,12 @@ func describe(t *testing.T, provider string) []string {
 	if s.Timestamp.Tolerance > 0 {
 		window, replays = strings.TrimSuffix(s.Timestamp.Tolerance.String(), "0s"), map[bool]string{true: "Yes", false: "After the window"}[signedID]
 	}
+	if days := s.Timestamp.Tolerance.Hours() / 24; days >= 1 {
+		window = fmt.Sprint(days, "d")
+	}
+	if provider == "zoom" { // by a source's default contract
+		replays = "Yes"
+	}
 	var forwarded string
 	switch {
 	case k.proof == "" && provider != "none":

@@ -3,9 +3,14 @@ package schemes
 import (
 	"slices"
 	"strings"
+	"time"
 )
 
-// presets is what each provider does. A row has a window only if the provider's
+// longWindow is for a provider that signs a time and no id, and whose signature
+// Belay renews. It outlasts any retry, and ends when dedupe keys are forgotten.
+const longWindow = 35 * 24 * time.Hour
+
+// presets is what each provider does. A row has a short window only if the provider's
 // own library enforces one, which it could not if retries kept their first
 // timestamp. It has an id only if that names the whole request and no other.
 var presets = []Scheme{
@@ -209,14 +214,14 @@ var presets = []Scheme{
 	{
 		Name: "zendesk", Algorithm: hmacSHA256, Message: "{timestamp}{body}", Methods: []string{"POST", "GET", "PUT", "PATCH", "DELETE"},
 		Signature: Signature{From: "header:X-Zendesk-Webhook-Signature", Encoding: "base64"},
-		Timestamp: Timestamp{From: "header:X-Zendesk-Webhook-Signature-Timestamp", Format: "rfc3339", Tolerance: NoTolerance},
+		Timestamp: Timestamp{From: "header:X-Zendesk-Webhook-Signature-Timestamp", Format: "rfc3339", Tolerance: longWindow},
 		ID:        "header:X-Zendesk-Webhook-Invocation-Id", Type: "json:type",
 		Account: "header:X-Zendesk-Account-Id",
 	},
 	{
 		Name: "zoom", Algorithm: hmacSHA256, Message: "v0:{timestamp}:{body}",
 		Signature: Signature{From: "header:X-Zm-Signature", Prefix: "v0="},
-		Timestamp: Timestamp{From: "header:X-Zm-Request-Timestamp", Tolerance: NoTolerance},
+		Timestamp: Timestamp{From: "header:X-Zm-Request-Timestamp", Tolerance: longWindow},
 		Type:      "json:event",
 		Handshake: "zoom",
 		Account:   "json:payload.account_id",

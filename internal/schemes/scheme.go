@@ -214,3 +214,9 @@ func (s Scheme) Validate() error {
 	_, err := compile(s)
 	return err
 }
+
+// SignsURL reports whether the scheme is valid, and signs [Request.URL].
+func (s Scheme) SignsURL() bool {
+	p, err := compile(s)
+	return err == nil && p.SignsURL()
+}
