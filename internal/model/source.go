@@ -12,7 +12,7 @@ import (
 const SourceUIDPrefix = "source."
 
 // A Source is a verified door for one provider account. It is stored sealed,
-// as one JSON document.
+// as one JSON document, which has only what its scheme changes of the preset.
 type Source struct {
 	Name     string         `json:"name"`
 	Scheme   schemes.Scheme `json:"scheme"`

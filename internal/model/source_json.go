@@ -1,0 +1,37 @@
+package model
+
+import (
+	"encoding/json"
+
+	"github.com/belay/belay/internal/schemes"
+)
+
+// plainSource is a Source without its encoding.
+type plainSource Source
+
+// A storedSource has, in place of the scheme, its provider and how it differs
+// from that preset. So a release that mends a preset mends its sources.
+type storedSource struct {
+	*plainSource
+	Provider  string          `json:"provider"`
+	Overrides json.RawMessage `json:"scheme,omitempty"`
+}
+
+// MarshalJSON implements [json.Marshaler].
+func (s Source) MarshalJSON() ([]byte, error) {
+	return json.Marshal(storedSource{(*plainSource)(&s), s.Scheme.Name, s.Scheme.Overrides()})
+}
+
+// UnmarshalJSON implements [json.Unmarshaler]. A provider that this release does
+// not know leaves a scheme that is invalid, so that its source accepts nothing.
+func (s *Source) UnmarshalJSON(data []byte) error {
+	stored := storedSource{plainSource: (*plainSource)(s)}
+	if err := json.Unmarshal(data, &stored); err != nil {
+		return err
+	}
+	s.Scheme, _ = schemes.Lookup(stored.Provider)
+	if s.Scheme.Name = stored.Provider; stored.Overrides == nil {
+		return nil
+	}
+	return json.Unmarshal(stored.Overrides, &s.Scheme)
+}
