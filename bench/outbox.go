@@ -14,7 +14,8 @@ const createOutbox = `CREATE TABLE belay_outbox (
 	payload text, raw_payload bytea, content_type text, event_id text, channels text[], tags text[],
 	deliver_at timestamptz, ordering_key text, error text
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000, vacuum_truncate = false);
-CREATE INDEX ON belay_outbox (id) WHERE error IS NULL`
+CREATE INDEX ON belay_outbox (id) WHERE error IS NULL;
+CREATE INDEX ON belay_outbox USING hash (ordering_key) WHERE error IS NOT NULL`
 
 // outboxDoor takes events as rows, each in a transaction of its own.
 var outboxDoor = &door{16, func(ctx context.Context, r *run) (err error) {

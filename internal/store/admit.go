@@ -16,6 +16,13 @@ type claim struct {
 	message model.ID
 }
 
+const insertKey = `INSERT INTO belay.dedupe_keys (hash, message_id, expires_id, kind) VALUES ($1, $2, $3, $4)`
+
+func addKey(rows *Rows, key *model.Key, message model.ID) {
+	expires := model.FirstID(message.Time().Add(key.Lifetime))
+	rows.Add().Blob(key.Hash[:]).Int(int64(message)).Int(int64(expires)).Int(int64(key.Kind))
+}
+
 // admit gives arrivals their IDs, marks those that are stale or repeats, and
 // returns the others, with their keys stored. Dedupe is the insert: only a batch
 // in which some key was taken reads any back. It always flushes.
@@ -41,11 +48,10 @@ func (s *Store) admit(b Batch, arrivals []*Arrival) ([]*Arrival, error) {
 	slices.SortFunc(claims, func(a, b claim) int { return bytes.Compare(a.key.Hash[:], b.key.Hash[:]) })
 	var keys Rows
 	for _, c := range claims {
-		expires := model.FirstID(c.message.Time().Add(c.key.Lifetime))
-		keys.Add().Blob(c.key.Hash[:]).Int(int64(c.message)).Int(int64(expires))
+		addKey(&keys, c.key, c.message)
 	}
 	var won int
-	b.Exec(`INSERT INTO belay.dedupe_keys (hash, message_id, expires_id) VALUES ($1, $2, $3)
+	b.Exec(insertKey+`
 		ON CONFLICT (hash) DO UPDATE SET message_id = excluded.message_id, expires_id = excluded.expires_id
 		WHERE dedupe_keys.expires_id <= excluded.message_id`, &keys, &won)
 	if err := b.Flush(); err != nil {

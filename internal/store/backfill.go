@@ -53,11 +53,10 @@ func (s *Store) BackfillKeys(ctx context.Context, keys []HeldKey) error {
 	for chunk := range slices.Chunk(keys, 20_000) {
 		var rows Rows
 		for i := range chunk {
-			k := &chunk[i]
-			rows.Add().Blob(k.Hash[:]).Int(int64(k.Message)).Int(int64(model.FirstID(k.Message.Time().Add(k.Lifetime))))
+			addKey(&rows, &chunk[i].Key, chunk[i].Message)
 		}
 		err := s.backend.Batch(ctx, func(b Batch) error {
-			b.Exec(`INSERT INTO belay.dedupe_keys (hash, message_id, expires_id) VALUES ($1, $2, $3)`, &rows, nil)
+			b.Exec(insertKey, &rows, nil)
 			return nil
 		})
 		if err != nil {

@@ -23,6 +23,7 @@ func (b *Backend) Batch(ctx context.Context, write func(store.Batch) error) erro
 	defer pooled.Close()
 	return pooled.Raw(func(driverConn any) error {
 		tx, once := &batch{conn: driverConn.(*conn)}, new(store.Rows).Add()
+		tx.err = tx.conn.wipeDeleted(false)
 		tx.Exec(`BEGIN IMMEDIATE`, once, nil)
 		if err := write(tx); err != nil {
 			tx.err = err

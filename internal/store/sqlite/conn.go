@@ -54,6 +54,7 @@ type conn struct {
 	baseConn
 	busy     bool // its cache has been enlarged
 	bloated  bool
+	wiping   bool // secure_delete is on
 	prepared map[string]*stmt
 	stepped  map[string]*sqlite3.Stmt // those of batches, by their text as the store wrote it
 }

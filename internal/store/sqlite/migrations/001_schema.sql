@@ -91,7 +91,8 @@ CREATE TABLE payloads (
 CREATE TABLE dedupe_keys (
     hash       BLOB PRIMARY KEY,
     message_id INTEGER NOT NULL,
-    expires_id INTEGER NOT NULL -- the first message id that may take the key again
+    expires_id INTEGER NOT NULL, -- the first message id that may take the key again
+    kind       INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 
 -- Deliveries that are still owed.
