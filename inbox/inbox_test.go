@@ -208,7 +208,7 @@ func TestOldClaimsGoInBatchesAndNoOthersGo(t *testing.T) {
 }
 
 func TestMistakesInSettingsAreRefused(t *testing.T) {
-	for source, o := range map[string]inbox.Options{"": {}, "a\x00": {}, strings.Repeat("a", 256): {}, "keep": {Keep: -1}, "timeout": {Timeout: -1}} {
+	for source, o := range map[string]inbox.Options{"": {}, "a\x00": {}, strings.Repeat("a", 256): {}, "keep": {Keep: -1}, "days without a unit": {Keep: 90}, "timeout": {Timeout: -1}} {
 		if _, err := inbox.New(t.Context(), nil, source, o); err == nil {
 			t.Errorf("%q with %+v is accepted", source, o)
 		}
