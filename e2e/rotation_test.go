@@ -59,7 +59,7 @@ func TestSecretsExpireAndARevocationOutlastsTheFile(t *testing.T) {
 		g.pause()
 		began := time.Now().Truncate(time.Microsecond)
 		g.emit("a1")
-		g.want(http.StatusOK, "POST "+first+"/revoke", "")
+		g.want(http.StatusOK, "POST "+first+"/revoke", `{"hold":false}`)
 		equal(t, "a revoked secret", g.send("github", signedWith(githubSecret, "a2")).status, http.StatusUnauthorized)
 		g.accept("github", signedWith(spareSecret, "a3"))
 		equal(t, "admitted", g.get(first+"/msg").Get("data.#.eventId").Raw, `["a1"]`)
@@ -102,9 +102,8 @@ func TestAHoldKeepsOrderAndADiscardFreesTheID(t *testing.T) {
 		g.emit("a3")
 		g.accept("github", signedWith(spareSecret, "b2"))
 		g.accept("github", signedWith(spareSecret, "c1"))
-		g.want(http.StatusOK, "POST "+leaked+"/revoke", "")
 		g.sweep(leaked+"/hold", `{"until":"2020-01-01T00:00:00Z"}`, 0)
-		g.sweep(leaked+"/hold", `{}`, 3)
+		equal(t, "holding", g.want(http.StatusOK, "POST "+leaked+"/revoke", "").Get("holding").Raw, "false")
 		equal(t, "held", g.get(githubSource+"/held").Get("data.#.eventId").Raw, `["a3","b1","a1"]`)
 		g.resume()
 		g.awaitStanding("c1", "success")
@@ -201,11 +200,36 @@ func TestClusterRevokesAndHoldsThroughAnyNode(t *testing.T) {
 	equal(t, "a use on the other node shows", g.get(githubSource+"/secret").Get("data.0.lastUsedAt").Str != "", true)
 	g.want(http.StatusOK, "POST "+leaked+"/revoke", "")
 	equal(t, "on the other node", other.send("github", signedWith(githubSecret, "a2")).status, http.StatusUnauthorized)
-	g.sweep(leaked+"/hold", `{}`, 1)
 	g.resume()
 	g.accept("github", signedWith(spareSecret, "a3"))
 	g.awaitStanding("a3", "success")
 	equal(t, "delivered while held", namesOf(app.all(), ""), "a3")
 	other.sweep(githubSource+"/held/release", `{"all":true}`, 1)
 	equal(t, "delivered", sortedNames(g.node, app), "a1 a3")
+}
+
+func TestARevocationsHoldIsFinishedAfterAKill(t *testing.T) {
+	onEachStore(t, func(t *testing.T, database string) {
+		app := newReceiver(t, nil)
+		g, leaked := leakyTarget(t, setup{database: database}, app.url, "")
+		g.pause()
+		const backlog = 260 // more than one page
+		g.emit(series("y", backlog)...)
+		g.accept("github", signedWith(spareSecret, "z0"))
+		// With a key the call makes one commit, so the hold has only begun.
+		answer, err := g.callAs(adminToken, "once", "POST", leaked+"/revoke", "")
+		must(t, err)
+		contains(t, answer.body, `"holding":true`)
+		g.resume()
+		g.kill()
+		g.start()
+		g.awaitField(githubSource+"/secret", "data.0.holding", "false")
+		g.awaitStanding("z0", "success")
+		equal(t, "held", g.count("messages WHERE hold = 1"), backlog)
+		lacks(t, "what was delivered", namesOf(app.all(), ""), "y")
+
+		g.sweep(githubSource+"/held/release", `{"msgIds":["y1"]}`, 1)
+		g.want(http.StatusOK, "POST "+leaked+"/revoke", "")
+		g.awaitStanding("y1", "success")
+	})
 }

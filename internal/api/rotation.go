@@ -14,12 +14,13 @@ type sourceSecretOut struct {
 	ExpiresAt  *time.Time `json:"expiresAt"`
 	RevokedAt  *time.Time `json:"revokedAt"`
 	LastUsedAt *time.Time `json:"lastUsedAt" doc:"When it last verified an event, up to 3 seconds early"`
+	Holding    bool       `json:"holding" doc:"Its revocation is still holding what it admitted, none of which goes out meanwhile"`
 }
 
 func viewSourceSecret(u model.SecretUse) sourceSecretOut {
 	return sourceSecretOut{
 		ID: model.SecretPrefix.Format(u.ID), Status: u.Status(time.Now()), CreatedAt: u.ID.Time(),
-		ExpiresAt: orNull(u.ExpiresAt), RevokedAt: orNull(u.RevokedAt), LastUsedAt: orNull(u.LastUsed),
+		ExpiresAt: orNull(u.ExpiresAt), RevokedAt: orNull(u.RevokedAt), LastUsedAt: orNull(u.LastUsed), Holding: u.Holding,
 	}
 }
 
@@ -60,9 +61,9 @@ func (h *Handler) rotationRoutes() {
 			use, err := c.ExpireSourceSecret(c.ctx, secret(c), *in)
 			return show(viewSourceSecret, use, err)
 		})
-	route(h, operation{"source.revoke-secret", "POST " + one + "/revoke", 200, manage.Administer, "End a secret now and for good"},
-		func(c *call, _, _ *none) (sourceSecretOut, error) {
-			use, err := c.RevokeSourceSecret(c.ctx, secret(c))
+	route(h, operation{"source.revoke-secret", "POST " + one + "/revoke", 200, manage.Administer, "End a secret now and for good, and hold what it admitted"},
+		func(c *call, _ *none, in *manage.Revocation) (sourceSecretOut, error) {
+			use, err := c.RevokeSourceSecret(c.ctx, secret(c), *in)
 			return show(viewSourceSecret, use, err)
 		})
 	route(h, operation{"source.list-admitted", "GET " + one + "/msg", 200, manage.Survey, "List the messages that a secret verified"},

@@ -47,7 +47,7 @@ func TestAManagedSourcesSecretsExpireAndStayRevoked(t *testing.T) {
 
 		// What a removed secret admitted can still be held.
 		g.want(409, "POST "+second+"/expire", `{"expiresAt":null}`)
-		g.want(200, "POST "+second+"/revoke").has("status", `"revoked"`)
+		g.want(200, "POST "+second+"/revoke", `{"hold":false}`).has("status", `"revoked"`)
 		g.want(422, "PATCH /source/shop", `{"secrets":["second-secret"]}`).says("revoked")
 		g.want(200, "POST "+second+"/hold", `{}`).has("count", "2", "done", "true")
 		g.want(422, "POST /source/shop/held/discard", `{}`).says("all")

@@ -187,13 +187,18 @@ func (d *Dispatcher) Stalled(stalled bool) {
 	d.advanceAll(time.Now())
 }
 
-// Changed makes an application's lanes read its settings and their work afresh.
+// Changed makes an application's lanes and pullers read its settings and their work afresh.
 func (d *Dispatcher) Changed(app model.ID) {
 	if d.options.Peers != nil {
 		d.options.Peers.Changed()
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	for endpoint, p := range d.pullers {
+		if p.app == app {
+			d.wakePullers(endpoint)
+		}
+	}
 	if t := d.tenures[model.ShardOf(app)]; t != nil && t.apps[app] != nil {
 		now := time.Now()
 		for _, l := range t.apps[app].lanes {

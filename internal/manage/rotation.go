@@ -24,25 +24,7 @@ func (c *Caller) SourceSecrets(ctx context.Context, name string) ([]model.Secret
 	if err != nil {
 		return nil, err
 	}
-	return c.secretUses(ctx, app)
-}
-
-// secretUses lists each trace as the removed secret that it stands for.
-func (c *Caller) secretUses(ctx context.Context, app *model.Application) ([]model.SecretUse, error) {
-	known := slices.Clone(app.Source.Secrets)
-	for i := range known {
-		known[i].ID = known[i].KnownAs()
-	}
-	uses, err := c.db.SecretUses(ctx, &model.Application{ID: app.ID, Source: &model.Source{Secrets: known}})
-	if err != nil {
-		return nil, err
-	}
-	for i, secret := range app.Source.Secrets {
-		if secret.Removed() {
-			uses[i].Removed, uses[i].ExpiresAt = true, time.Time{}
-		}
-	}
-	return uses, nil
+	return c.db.SecretUses(ctx, app)
 }
 
 // sourceSecret also finds a secret that has been removed, if it is remembered or ever verified an event.
@@ -51,7 +33,7 @@ func (c *Caller) sourceSecret(ctx context.Context, action Action, ref SecretRef)
 	if err != nil {
 		return nil, model.SecretUse{}, err
 	}
-	uses, err := c.secretUses(ctx, app)
+	uses, err := c.db.SecretUses(ctx, app)
 	if err != nil {
 		return nil, model.SecretUse{}, err
 	}
@@ -66,7 +48,7 @@ func (c *Caller) sourceSecret(ctx context.Context, action Action, ref SecretRef)
 // RotateSourceSecret brings in the provider's new secret.
 func (c *Caller) RotateSourceSecret(ctx context.Context, name string, in Rotation) error {
 	_, err := c.editSource(ctx, name, func(app *model.Application) error {
-		secrets := slices.DeleteFunc(slices.Clone(app.Source.Secrets), model.Secret.Revoked)
+		secrets := slices.DeleteFunc(slices.Clone(app.Source.Secrets), func(s model.Secret) bool { return s.Revoked() || s.Removed() })
 		if err := cmp.Or(checkRequired("key", in.Key, maxSecret), in.apply(&secrets)); err != nil {
 			return err
 		}
@@ -91,7 +73,7 @@ func setSourceSecrets(field string, source *model.Source, secrets model.Secrets)
 
 // ExpireSourceSecret sets when a secret stops verifying.
 func (c *Caller) ExpireSourceSecret(ctx context.Context, ref SecretRef, in SecretExpiry) (model.SecretUse, error) {
-	return c.editSourceSecret(ctx, "secret.expire", ref, func(app *model.Application, secret *model.Secret) error {
+	return c.editSourceSecret(ctx, "secret.expire", "", ref, func(app *model.Application, secret *model.Secret) error {
 		if secret.ExpiresAt = (time.Time{}); in.ExpiresAt != nil {
 			secret.ExpiresAt = model.Earliest(model.Latest(*in.ExpiresAt, time.Unix(0, 0)), model.Never).UTC()
 		}
@@ -105,21 +87,13 @@ func (c *Caller) ExpireSourceSecret(ctx context.Context, ref SecretRef, in Secre
 	})
 }
 
-// RevokeSourceSecret ends a secret at once and for good, whatever the configuration goes on saying.
-func (c *Caller) RevokeSourceSecret(ctx context.Context, ref SecretRef) (model.SecretUse, error) {
-	return c.editSourceSecret(ctx, "secret.revoke", ref, func(_ *model.Application, secret *model.Secret) error {
-		secret.RevokedAt = model.Earliest(secret.RevokedAt, time.Now().UTC())
-		return nil
-	})
-}
-
-func (c *Caller) editSourceSecret(ctx context.Context, action string, ref SecretRef, edit func(*model.Application, *model.Secret) error) (model.SecretUse, error) {
+func (c *Caller) editSourceSecret(ctx context.Context, action, detail string, ref SecretRef, edit func(*model.Application, *model.Secret) error) (model.SecretUse, error) {
 	return changed(ctx, c, func(c *Caller) (model.SecretUse, error) {
 		app, use, err := c.sourceSecret(ctx, Administer, ref)
 		if err != nil {
 			return use, err
 		}
-		at := slices.IndexFunc(app.Source.Secrets, func(s model.Secret) bool { return s.KnownAs() == use.ID })
+		at := slices.IndexFunc(app.Source.Secrets, func(s model.Secret) bool { return s.ID == use.ID })
 		if at < 0 {
 			return use, refuse(Conflict, "the source dropped this secret too long ago to know it again; what it admitted can still be listed and held")
 		}
@@ -127,12 +101,12 @@ func (c *Caller) editSourceSecret(ctx context.Context, action string, ref Secret
 		if err := edit(app, secret); err != nil {
 			return use, err
 		}
-		if use.RevokedAt = secret.RevokedAt; !use.Removed {
-			use.ExpiresAt = secret.ExpiresAt
-		}
+		lastUsed := use.LastUsed
+		use = secret.Use()
+		use.LastUsed = lastUsed
 		if err := c.tx.PutApplication(ctx, app); err != nil {
 			return use, err
 		}
-		return use, c.did(ctx, action, app.ID, ref.Secret, "")
+		return use, c.did(ctx, action, app.ID, ref.Secret, detail)
 	})
 }

@@ -31,7 +31,7 @@ func TestARemovedSecretKeepsItsIDAndCanBeRevoked(t *testing.T) {
 		t.Errorf("it came back as %+v, want it in force as %d", back, id)
 	}
 	declare("new")
-	_, err := admin.RevokeSourceSecret(t.Context(), SecretRef{"shop", model.SecretPrefix.Format(id)})
+	_, err := admin.RevokeSourceSecret(t.Context(), SecretRef{"shop", model.SecretPrefix.Format(id)}, Revocation{})
 	check(t, err)
 	for i := range model.MaxRemovedSecrets + 2 {
 		declare(fmt.Sprint("later", i))

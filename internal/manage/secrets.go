@@ -23,13 +23,14 @@ const (
 
 	defaultGrace = 24 * time.Hour
 	maxGrace     = 7 * 24 * time.Hour
-	maxSecrets   = 10 // in force at once
+
+	maxEndpointSecrets = 10 // in force at once; package schemes limits a source's
 )
 
 // A Rotation brings in a new secret.
 type Rotation struct {
 	Key                string        `json:"key,omitzero" doc:"The new secret. An endpoint's is made for you if absent"`
-	GracePeriodSeconds Optional[int] `json:"gracePeriodSeconds,omitzero" doc:"How long older secrets stay in force: 86400 by default, and 0 revokes them at once"`
+	GracePeriodSeconds Optional[int] `json:"gracePeriodSeconds,omitzero" doc:"How long older secrets stay in force: 86400 by default, and 0 ends them at once"`
 }
 
 // An EndpointRotation may also change how an endpoint signs.
@@ -78,7 +79,10 @@ func (c *Caller) RotateSecret(ctx context.Context, ref EndpointRef, in EndpointR
 		if in.Key, err = signingSecret("key", in.Key, in.SigningAlgorithm); err != nil {
 			return err
 		}
-		return in.apply(&e.Secrets)
+		if err := in.apply(&e.Secrets); err != nil || len(e.Secrets) <= maxEndpointSecrets {
+			return err
+		}
+		return refuse(Conflict, "%d secrets are in force already; wait for one to expire, or rotate with a grace period of 0", maxEndpointSecrets)
 	})
 	return err
 }
@@ -94,9 +98,6 @@ func (r Rotation) apply(secrets *model.Secrets) error {
 		if old.ExpiresAt = model.Earliest(old.ExpiresAt, now.Add(grace)); old.ExpiresAt.After(now) && old.Value != r.Key {
 			rotated = append(rotated, old)
 		}
-	}
-	if len(rotated) > maxSecrets {
-		return refuse(Conflict, "%d secrets are in force already; wait for one to expire, or rotate with a grace period of 0", maxSecrets)
 	}
 	*secrets = rotated
 	return nil

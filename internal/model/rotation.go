@@ -11,18 +11,14 @@ import (
 const MaxRemovedSecrets = 64
 
 // Removed reports whether s is only the trace of a secret that its source has
-// dropped. A trace has the secret's ID negated, so that no message names it, a
-// digest for its value, and an expiry long past. Traces come last in a list.
-func (s Secret) Removed() bool { return s.ID < 0 }
-
-// KnownAs returns the ID of the secret that s is, or is the trace of.
-func (s Secret) KnownAs() ID { return max(s.ID, -s.ID) }
+// dropped. Traces come last in a list.
+func (s Secret) Removed() bool { return s.Digest != "" }
 
 func (s Secret) trace() Secret {
 	if s.Removed() {
 		return s
 	}
-	return Secret{ID: -s.ID, Value: secretDigest(s.Value), ExpiresAt: time.Unix(1, 0).UTC(), RevokedAt: s.RevokedAt}
+	return Secret{ID: s.ID, Digest: secretDigest(s.Value)}
 }
 
 func secretDigest(value string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(value))) }
@@ -37,7 +33,7 @@ func (s Secrets) Replacing(stored Secrets) Secrets {
 	secrets := slices.Clone(s)
 	for i := range secrets {
 		if at := stored.index(secrets[i].Value); at >= 0 {
-			secrets[i].ID, secrets[i].RevokedAt = stored[at].KnownAs(), stored[at].RevokedAt
+			secrets[i].ID, secrets[i].RevokedAt, secrets[i].HoldBelow = stored[at].ID, stored[at].RevokedAt, stored[at].HoldBelow
 		}
 	}
 	// A value listed twice would admit under two IDs, and a hold would miss half.
@@ -53,7 +49,7 @@ func (s Secrets) Replacing(stored Secrets) Secrets {
 	room := MaxRemovedSecrets
 	for _, old := range stored {
 		switch {
-		case slices.ContainsFunc(distinct, func(s Secret) bool { return s.ID == old.KnownAs() }):
+		case slices.ContainsFunc(distinct, func(s Secret) bool { return s.ID == old.ID }):
 		case old.Revoked() && !old.Removed():
 			distinct = append(distinct, old)
 		case old.Revoked():
@@ -69,7 +65,7 @@ func (s Secrets) index(value string) int {
 	digest := secretDigest(value)
 	return slices.IndexFunc(s, func(secret Secret) bool {
 		if secret.Removed() {
-			return secret.Value == digest
+			return secret.Digest == digest
 		}
 		return secret.Value == value
 	})
@@ -87,6 +83,12 @@ type SecretUse struct {
 	ExpiresAt, RevokedAt time.Time
 	LastUsed             time.Time // zero if it has verified no event
 	Removed              bool      // the source no longer lists it
+	Holding              bool      // its revocation has yet to hold some of what it admitted
+}
+
+// Use describes s, but for its last use.
+func (s Secret) Use() SecretUse {
+	return SecretUse{ID: s.ID, ExpiresAt: s.ExpiresAt, RevokedAt: s.RevokedAt, Removed: s.Removed(), Holding: s.HoldBelow != 0}
 }
 
 // Status returns active, expired, revoked or removed.

@@ -6,14 +6,19 @@ import "time"
 type Secret struct {
 	// ID names a source's secret in its messages. The store gives it.
 	ID        ID        `json:"id,omitempty"`
-	Value     string    `json:"value"`
+	Value     string    `json:"value,omitempty"`
 	ExpiresAt time.Time `json:"expires_at,omitzero"` // zero is never
 	RevokedAt time.Time `json:"revoked_at,omitzero"` // only a source's can be
+	// Digest stands in the place of Value once a source has dropped the secret.
+	Digest string `json:"digest,omitempty"`
+	// HoldBelow is how far a revocation's hold has come, from the newest message
+	// down: those with lower IDs are yet to be looked at. It is zero at the end.
+	HoldBelow ID `json:"hold_below,omitempty"`
 }
 
-// InForce reports whether the secret has neither expired nor been revoked.
+// InForce reports whether the secret has not expired, nor been revoked or removed.
 func (s Secret) InForce(now time.Time) bool {
-	return !s.Revoked() && (s.ExpiresAt.IsZero() || s.ExpiresAt.After(now))
+	return !s.Revoked() && !s.Removed() && (s.ExpiresAt.IsZero() || s.ExpiresAt.After(now))
 }
 
 // Secrets lists the current secret first.

@@ -46,7 +46,7 @@ func (s session) SecretUses(ctx context.Context, app *model.Application) ([]mode
 	}, `SELECT secret_id, used_at FROM belay.secret_uses WHERE app_id = $1 ORDER BY secret_id DESC`, app.ID)
 	var uses []model.SecretUse
 	for _, secret := range app.Source.Secrets {
-		use := model.SecretUse{ID: secret.ID, ExpiresAt: secret.ExpiresAt, RevokedAt: secret.RevokedAt}
+		use := secret.Use()
 		if i := slices.IndexFunc(stored, func(u model.SecretUse) bool { return u.ID == secret.ID }); i >= 0 {
 			use.LastUsed = stored[i].LastUsed
 			stored = slices.Delete(stored, i, i+1)

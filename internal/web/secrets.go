@@ -55,7 +55,7 @@ func (v *visit) rotateSourceSecret() error {
 	}
 	return v.ask(form{
 		Title: "Rotate the secret", Submit: "Rotate secret", Danger: true, Cancel: v.home(),
-		Intro:  "While the old secret is in force, requests signed with either are accepted.",
+		Intro:  "While the old secret is in force, requests signed with either are accepted. If the old one has leaked, revoke it too, which holds what it admitted.",
 		Fields: []field{{Name: "key", Label: "The provider’s new secret", Kind: secretField, Required: true}, graceField()},
 	}, func(in *input) error {
 		rotation := manage.Rotation{Key: in.text("key"), GracePeriodSeconds: in.number("gracePeriodSeconds")}
@@ -70,9 +70,18 @@ func (v *visit) revokeSourceSecret() error {
 	if v.app.Source == nil {
 		return v.notFound()
 	}
-	return v.confirm("Revoke this secret?", "Requests signed with it are refused at once, whatever belay.yaml goes on saying. This cannot be undone.",
-		"Revoke secret", v.home(), func() error {
-			_, err := v.RevokeSourceSecret(v.ctx, manage.SecretRef{Source: v.app.Source.Name, Secret: v.r.PathValue("secret")})
-			return v.finish(v.home(), revoked, err)
-		})
+	return v.ask(form{
+		Title: "Revoke this secret?", Submit: "Revoke secret", Danger: true, Cancel: v.home(),
+		Intro: "Requests signed with it are refused at once, whatever belay.yaml goes on saying. This cannot be undone.",
+		Fields: []field{{Name: "hold", Label: "What it admitted that is not yet delivered", Kind: radioField, Required: true, Choices: choose("true",
+			choice{Value: "true", Text: "Hold it", Hint: "Some may be forged. You then release or discard each message."},
+			choice{Value: "false", Text: "Let it go out", Hint: "Only if nobody else has had the secret."})}},
+	}, func(in *input) error {
+		hold, next := in.text("hold") != "false", v.home()
+		if hold {
+			next += "held"
+		}
+		_, err := v.RevokeSourceSecret(v.ctx, manage.SecretRef{Source: v.app.Source.Name, Secret: v.r.PathValue("secret")}, manage.Revocation{Hold: given(hold)})
+		return v.finish(next, revoked, err)
+	})
 }

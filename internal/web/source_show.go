@@ -13,7 +13,7 @@ import (
 type sourceView struct {
 	URL, Provider string
 	Secrets       []secretRow
-	Rotate        action
+	Rotate, Held  action
 	Refusals      []model.Refusal
 	Reconcile     *reconcileView // nil if the provider has no log to compare with
 }
@@ -38,6 +38,13 @@ func (v *visit) source() (view *sourceView, err error) {
 	if source.Origin == model.Managed && len(source.Secrets) > 0 {
 		view.Rotate = v.offer(manage.Administer, action{Text: "Rotate secret", Href: v.home() + "rotate"})
 	}
+	held, err := v.ListHeld(v.ctx, source.Name, model.Page{Limit: 1})
+	if err != nil {
+		return nil, err
+	}
+	if len(held.Items) > 0 || v.app.AwaitsHold(0) {
+		view.Held = action{Text: "Review held messages", Href: v.home() + "held", Tone: primary}
+	}
 	if view.Reconcile, err = v.reconciliation(); err != nil {
 		return nil, err
 	}
@@ -48,7 +55,8 @@ func (v *visit) source() (view *sourceView, err error) {
 
 func (v *visit) sourceSecrets() (rows []secretRow, _ error) {
 	uses, err := v.SourceSecrets(v.ctx, v.app.Source.Name)
-	for i, use := range slices.DeleteFunc(uses, func(use model.SecretUse) bool { return use.Removed }) {
+	// One that has been removed matters only for what it admitted.
+	for i, use := range slices.DeleteFunc(uses, func(use model.SecretUse) bool { return use.Removed && use.LastUsed.IsZero() }) {
 		status := use.Status(time.Now())
 		row := secretRow{
 			Name: "Secret " + strconv.Itoa(i+1), Badge: badge{capital(status), plain},
@@ -56,6 +64,8 @@ func (v *visit) sourceSecrets() (rows []secretRow, _ error) {
 		}
 		if status == "active" {
 			row.Badge.Tone = good
+		}
+		if status != "revoked" {
 			row.Revoke = v.offer(manage.Administer, action{Text: "Revoke", Href: v.home() + "revoke/" + model.SecretPrefix.Format(use.ID), Tone: bad})
 		}
 		rows = append(rows, row)

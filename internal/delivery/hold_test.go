@@ -1,0 +1,39 @@
+package delivery_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/schemes"
+	"github.com/belay/belay/internal/store"
+)
+
+func TestNothingGoesOutThatARevocationHasYetToLookAt(t *testing.T) {
+	eachRig(t, func(r *rig) {
+		scheme, _ := schemes.Lookup("token")
+		app := &model.Application{Source: &model.Source{Scheme: scheme, Secrets: model.NewSecrets("leaked")}}
+		mark := func(below model.ID) {
+			app.Source.Secrets[0].HoldBelow = below
+			r.change(func(c *store.Change) error { return c.PutApplication(r.Context(), app) })
+			time.Sleep(time.Minute)
+		}
+		mark(0)
+		push := r.endpoint(app, model.EndpointSettings{URL: "push", Paused: true})
+		pull := r.endpoint(app, model.EndpointSettings{Pull: true})
+		r.send(push, "below", model.MessageOptions{})
+		mark(r.send(push, "above", model.MessageOptions{}).ID)
+		push.Paused = false
+		r.put(push)
+		time.Sleep(time.Minute)
+		r.crash()
+		time.Sleep(time.Minute)
+		equal(r, "pushed", strings.Join(r.delivered("push"), " "), "above")
+		equal(r, "leases", len(r.pull(pull, 0)), 0)
+
+		mark(0)
+		equal(r, "pushed once the mark is gone", strings.Join(r.delivered("push"), " "), "above below")
+		equal(r, "leases once the mark is gone", len(r.pull(pull, 0)), 1)
+	})
+}

@@ -1,0 +1,101 @@
+package manage
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+)
+
+// A revocation's hold may be too large for one commit. So the revocation stores
+// only a mark, model.Secret.HoldBelow, under which no message goes out, and each
+// later commit holds some messages and lowers the mark. A crash loses nothing.
+
+// holdTime is about how long one commit takes. Traffic then has as long again.
+const holdTime = 50 * time.Millisecond
+
+// A Revocation says what becomes of the messages that a secret admitted.
+type Revocation struct {
+	Hold Optional[bool] `json:"hold,omitzero" doc:"Holds those that are not yet delivered, unless this is false"`
+}
+
+// RevokeSourceSecret ends a secret at once and for good, whatever the configuration
+// goes on saying. What is left of its hold after a few seconds, or inside a
+// change, [FinishHolds] does.
+func (c *Caller) RevokeSourceSecret(ctx context.Context, ref SecretRef, in Revocation) (model.SecretUse, error) {
+	hold, detail := in.Hold != Optional[bool]{Given: true}, "without a hold"
+	if hold {
+		detail = "with a hold"
+	}
+	use, err := c.editSourceSecret(ctx, "secret.revoke", detail, ref, func(_ *model.Application, secret *model.Secret) error {
+		// A call that is repeated must not hold again what has been released.
+		if hold && !secret.Revoked() {
+			secret.HoldBelow = math.MaxInt64
+		}
+		secret.RevokedAt = model.Earliest(secret.RevokedAt, time.Now().UTC())
+		return nil
+	})
+	if err != nil || !use.Holding || c.tx != nil {
+		return use, err
+	}
+	app, err := c.source(ctx, Administer, ref.Source)
+	if err == nil {
+		err = holdRevoked(ctx, c.manager.store, app)
+	}
+	if err == nil {
+		_, use, err = c.sourceSecret(ctx, Administer, ref)
+	}
+	return use, err
+}
+
+// FinishHolds goes on with the holds that revocations have begun.
+func FinishHolds(ctx context.Context, s *store.Store) error {
+	sources, err := s.Sources(ctx)
+	for _, app := range sources {
+		if app.AwaitsHold(0) {
+			err = errors.Join(err, holdRevoked(ctx, s, app))
+		}
+	}
+	return err
+}
+
+// holdRevoked lowers each of a source's marks until it is gone, or time is up.
+func holdRevoked(ctx context.Context, s *store.Store, app *model.Application) error {
+	// A commit that checked a secret just before its revocation may still be under way.
+	err := s.AwaitWriters(ctx)
+	began := time.Now()
+	for _, secret := range app.Source.Secrets {
+		for more := secret.HoldBelow != 0; more && err == nil && time.Since(began) < sweepTime; {
+			err = s.Change(ctx, func(c *store.Change) (err error) {
+				more, err = lowerMark(ctx, c, app.PublicID(), secret.ID)
+				return err
+			})
+			if more {
+				time.Sleep(holdTime)
+			}
+		}
+	}
+	return err
+}
+
+// lowerMark takes the newest messages first, since those are the ones that wait.
+func lowerMark(ctx context.Context, c *store.Change, ref string, id model.ID) (more bool, _ error) {
+	app, err := c.Application(ctx, ref)
+	if errors.Is(err, store.ErrNotFound) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	// A revoked secret never leaves the list.
+	secret := &app.Source.Secrets[slices.IndexFunc(app.Source.Secrets, func(s model.Secret) bool { return s.ID == id })]
+	for began := time.Now(); secret.HoldBelow != 0 && time.Since(began) < holdTime; {
+		if secret.HoldBelow, err = c.HoldBelow(ctx, app.ID, id, secret.HoldBelow); err != nil {
+			return false, err
+		}
+	}
+	return secret.HoldBelow != 0, c.PutApplication(ctx, app)
+}
