@@ -119,7 +119,7 @@ END $$;
 CREATE TABLE belay.dedupe_keys (
     message_id BIGINT NOT NULL,
     expires_id BIGINT NOT NULL, -- the first message id that may take the key again
-    kind       SMALLINT NOT NULL,
+    kind       BIGINT NOT NULL,
     hash       BYTEA PRIMARY KEY
 );
 
