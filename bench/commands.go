@@ -34,7 +34,7 @@ func commands(ctx context.Context, s *survey) ([]probe, error) {
 		"sign" + github + "event.json",
 		fmt.Sprintf("verify%s--body event.json -H X-Hub-Signature-256:sha256=%x", github, mac.Sum(nil)),
 		"trigger" + github + "push " + receiver.URL,
-		"send idle " + sentType + " --file event.json",
+		"send idle " + sentType + " --body event.json",
 		"messages show " + eventID(0),
 		"messages show " + eventID(0) + " --body",
 		"messages list",

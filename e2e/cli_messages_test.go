@@ -24,7 +24,7 @@ func TestSendAndShowKeepEveryByte(t *testing.T) {
 			args                     []string
 		}{
 			{"", fragile, "application/json", []string{fragile}},
-			{"", fragile, "application/json", []string{"--file", "payload", "--tag", "a,b", "--event-id", "mine"}},
+			{"", fragile, "application/json", []string{"--body", "payload", "--tag", "a,b", "--event-id", "mine"}},
 			{fragile, fragile, "application/json", nil},
 			{binary, binary, "image/png", []string{"-", "--content-type", "image/png"}},
 		} {
@@ -143,7 +143,7 @@ func TestTheReplayCommandTakesOneMessageDeadLettersOrARange(t *testing.T) {
 		replay("app: 1 would be replayed", "", "a", "--dry-run")
 		replay("app: 3 would be replayed", "", "--source", "github", "--dry-run")
 		replay("app: 1 replayed", "a", "a")
-		replay(`"messages":1`, "ok", "ok", "--to", "app", "--json")
+		replay(`"messages":1`, "ok", "ok", "--endpoint", "app", "--json")
 		replay("app: 1 replayed", "c", "--source", "github", "--type", "issues")
 		replay("app: 1 replayed", "b", "--source", "github")
 		replay(`"status":"finished","messages":4`, "a b c ok", "--source", "github", "--all", "--since", "1h", "--json")
@@ -151,7 +151,7 @@ func TestTheReplayCommandTakesOneMessageDeadLettersOrARange(t *testing.T) {
 
 		n.belay(1, "replay", "nosuch")
 		n.belay(2, "replay", "--source", "github", "--all").want(t, 2, "need --since")
-		n.belay(2, "replay", "--source", "github", "--to", "nosuch").want(t, 2, "no endpoint")
+		n.belay(2, "replay", "--source", "github", "--endpoint", "nosuch").want(t, 2, "no endpoint")
 		n.belay(2, "replay", "a", "--since", "1h").want(t, 2, "--since is for many")
 	})
 }

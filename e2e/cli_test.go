@@ -117,10 +117,12 @@ func TestCompletionKnowsCommandsValuesAndTheServersNames(t *testing.T) {
 	n := start(t, setup{config: githubConfig("http://127.0.0.1:1")})
 	for line, want := range map[string]string{
 		"messages t": "tail\t", "messages list --state ": "failed\n", "token create x --scope ": "pull\n",
-		"listen ": "github\n", "replay --source github --to ": "app\n",
+		"listen ": "github\n", "replay --source github --endpoint ": "app\n",
 	} {
 		n.remote().run(t, strings.Split("__complete "+line, " ")...).want(t, 0, want)
 	}
+	declared := offline{files: map[string]string{"belay.yaml": "sources: {mine: {provider: github, secrets: [s]}}"}}
+	declared.run(t, "__complete", "verify", "--source", "").want(t, 0, "mine\n")
 	n.stop()
 	equal(t, "with no server", n.remote().run(t, "__complete", "listen", "").want(t, 0).out, ":4\n")
 }

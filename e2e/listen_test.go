@@ -127,6 +127,24 @@ func TestListenSignsWithTheSourcesSecretOrALocalOne(t *testing.T) {
 	n.belay(2, "listen", "github", "--name", "ann", "--remove")
 }
 
+func TestAListenersEventsChangeOnlyWhenItIsToldToForwardOthers(t *testing.T) {
+	t.Parallel()
+	rc := newReceiver(t, nil)
+	n := start(t, setup{config: githubConfig(rc.url) + "\tstandard: {provider: standard-webhooks, secrets: [" + providerSecret + "]}\n"})
+	events := func() string {
+		return gjson.Get(n.api(http.MethodGet, "/api/v1/source/github/destination/listen.ann", "").body, "eventTypes.0").Str
+	}
+	n.belay(0, "listen", "github", "--name", "ann", "--print-secret", "--events", "push")
+	n.belay(0, "listen", "github", "--name", "ann", "--print-secret")
+	equal(t, "after its secret was shown again", events(), "push")
+	listen(t, n.remote().env, "github", rc.url, "--name", "ann").stop()
+	equal(t, "after it ran without --events", events(), "")
+
+	unsuitable := offline{env: append(n.remote().env, "LOCAL=not base64")}
+	unsuitable.run(t, "listen", "standard", "--forward", rc.url, "--secret-env", "LOCAL").want(t, 2, "does not suit")
+	equal(t, "listeners left behind", gjson.Get(n.api(http.MethodGet, "/api/v1/source/standard/destination", "").body, "data.#").Int(), 0)
+}
+
 func TestListenKeepsEventsForAHandlerThatIsDown(t *testing.T) {
 	t.Parallel()
 	n := start(t, setup{config: githubConfig(newReceiver(t, nil).url)})
@@ -185,7 +203,7 @@ func TestAListenerHarmsNobodyAndExpiresWhenAbandoned(t *testing.T) {
 		l := listen(t, n.remote().env, "github", newReceiver(t, nil).url, "--name", "ann")
 		n.belay(0, "listen", "github", "--name", "ann", "--remove")
 		l.awaitOutput("has been made anew")
-		n.belay(0, "replay", "--source", "github", "--to", "listen.ann", "--missing", "--since", "1h").want(t, 0, "8 replayed")
+		n.belay(0, "replay", "--source", "github", "--endpoint", "listen.ann", "--missing", "--since", "1h").want(t, 0, "8 replayed")
 		l.awaitLines(8)
 	})
 }

@@ -43,9 +43,9 @@ func TestEveryProvidersSampleIsAcceptedByAServerUnderItsTypeAndID(t *testing.T) 
 			sent := gjson.Parse(offline{}.run(t, "trigger", "--config", n.path("belay.yaml"), "--source", name, "--json", n.url+"/in/"+name).want(t, 0).out)
 			stored := gjson.Get(n.api(http.MethodGet, "/api/v1/app/source."+name+"/msg", "").body, "data")
 			equal(t, "messages", len(stored.Array()), 1)
-			equal(t, "id", stored.Get("0.eventId").Str, sent.Get("id").Str)
+			equal(t, "id", stored.Get("0.eventId").Str, sent.Get("eventId").Str)
 			scheme, _ := schemes.Lookup(name)
-			if scheme.ID != "" && sent.Get("id").Str == "" {
+			if scheme.ID != "" && sent.Get("eventId").Str == "" {
 				t.Error("the sample has no id")
 			}
 			if len(samples) > 0 && name != "twilio" {
@@ -106,7 +106,7 @@ func TestTriggerSendsTheUsersOwnBytesAndReportsTheAnswer(t *testing.T) {
 	trigger := func(args ...string) offlineResult {
 		return offline{stdin: awkwardJSON}.run(t, append([]string{"trigger", "--secret", githubSecret, "--provider", "github"}, args...)...)
 	}
-	trigger("--body", "-", "--id", "mine", "-H", "Host: shop.example.com", "star", app.url+"/?a=%7e").want(t, 0, "Sent star mine: 200")
+	trigger("--body", "-", "--event-id", "mine", "-H", "Host: shop.example.com", "star", app.url+"/?a=%7e").want(t, 0, "Sent star mine: 200")
 	got := app.wait(1)[0]
 	equal(t, "body", got.body, awkwardJSON)
 	equal(t, "signature", got.Header.Get("X-Hub-Signature-256"), githubEvent("", "", awkwardJSON).header.Get("X-Hub-Signature-256"))
@@ -116,7 +116,8 @@ func TestTriggerSendsTheUsersOwnBytesAndReportsTheAnswer(t *testing.T) {
 	trigger(app.url+"/moved").want(t, 1, "follow no redirect")
 	lacks(t, "the error", trigger("--timeout", "50ms", app.url+"/hang?token=hush").want(t, 1, "no answer within 50ms").errors, "hush")
 	trigger("--body", "-", app.url).want(t, 2, "give the body's type")
-	trigger("localhost:3000").want(t, 2, "http://")
+	trigger(strings.TrimPrefix(app.url, "http://")).want(t, 0)
+	trigger("invoice.paid").want(t, 2, "http://")
 	trigger("pushh", app.url).want(t, 0, "no sample of pushh")
 }
 

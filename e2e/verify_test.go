@@ -100,7 +100,7 @@ func TestVerifyGivesEveryVectorItsVerdict(t *testing.T) {
 			}
 			r := offline{files: map[string]string{"request.http": savedRequest(t, v.URL, e)}}.run(t, args...)
 			r.want(t, map[bool]int{true: 0, false: 1}[v.Valid])
-			equal(t, "type", gjson.Get(r.out, "type").Str, v.Type)
+			equal(t, "type", gjson.Get(r.out, "eventType").Str, v.Type)
 			equal(t, "has a reason", gjson.Get(r.out, "reason").Exists(), !v.Valid)
 		})
 	}
@@ -117,7 +117,7 @@ func TestVerifyNamesTheCauseOfAMismatchAndStillSaysInvalid(t *testing.T) {
 	stripeWith := func(body string) event { return event{paid.header, body} }
 	square := offline{stdin: body}.run(t, "sign", "--provider", "square", "--secret", providerSecret, "--url", "http://hooks.example.com/in/x/").want(t, 0)
 	_, squareSignature, _ := strings.Cut(strings.TrimSpace(square.out), ": ")
-	textKeyed := offline{stdin: body}.run(t, "sign", "--secret", providerSecret, "--at", "1800000000", "--id", "1", "--scheme", `{"key":{"prefix":"","encoding":"text"}}`, "--json").want(t, 0)
+	textKeyed := offline{stdin: body}.run(t, "sign", "--secret", providerSecret, "--at", "1800000000", "--event-id", "1", "--scheme", `{"key":{"prefix":"","encoding":"text"}}`, "--json").want(t, 0)
 
 	for _, c := range []struct {
 		cause, words     string

@@ -22,6 +22,8 @@ func TestAListenersOwnTokenMayRenewItAndNothingElse(t *testing.T) {
 		if renewed := ann.want(200, put).has("id", first.raw("id"), "created", "false"); renewed.text("expiresAt") <= first.text("expiresAt") {
 			t.Errorf("a renewal left %s", renewed.body)
 		}
+		ann.want(200, put, `{"eventTypes":[]}`)
+		g.want(200, put)
 		g.want(200, "GET /source/s/destination/listen.ann").has("eventTypes", `["push"]`, "pull", "true")
 		ann.want(403, put, `{"eventTypes":["*"]}`)
 		ann.want(403, put, `{"secret":"whsec_MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY="}`)

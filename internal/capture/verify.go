@@ -22,8 +22,8 @@ import (
 type Verdict struct {
 	Valid bool `json:"valid"`
 
-	ID     string `json:"id,omitempty"`
-	Type   string `json:"type,omitempty"`
+	ID     string `json:"eventId,omitempty"`
+	Type   string `json:"eventType,omitempty"`
 	Action string `json:"action,omitempty"`
 	Secret int    `json:"secret,omitempty"` // which one matched, from 1
 

@@ -103,11 +103,12 @@ func (r *run) post(request schemes.Request) (samples.Answer, error) {
 
 // wantAccepted sends a genuine request. The advice is for its being refused.
 func (r *run) wantAccepted(request schemes.Request, advice string) Result {
+	began := time.Now()
 	answer, err := r.post(request)
+	r.slowest = max(r.slowest, time.Since(began)) // even if no answer came
 	if err != nil {
 		return Result{Outcome: Fail, Detail: err.Error(), Advice: "Check that the receiver is running at this URL, and that it answers every request, before any slow work."}
 	}
-	r.slowest = max(r.slowest, answer.Took)
 	switch {
 	case answer.Accepted():
 		return Result{Outcome: Pass, Detail: fmt.Sprint(accepted, answer.Status)}

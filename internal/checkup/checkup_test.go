@@ -14,6 +14,23 @@ import (
 	"github.com/belay/belay/internal/schemes"
 )
 
+func TestAnAnswerThatNeverCameIsNotInTime(t *testing.T) {
+	scheme, _ := schemes.Lookup("github")
+	keys, _ := schemes.New(scheme, "secret")
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if body, _ := io.ReadAll(r.Body); strings.Contains(string(body), "日本語") {
+			<-r.Context().Done()
+		}
+	}))
+	defer server.Close()
+	to, _ := url.Parse(server.URL)
+	var last checkup.Result
+	subject := checkup.Subject{URL: *to, Scheme: scheme, Keys: keys, MaxTime: 900 * time.Millisecond, Timeout: time.Second}
+	if err := checkup.Run(t.Context(), subject, func(r checkup.Result) { last = r }); err != nil || last.Case != "time" || last.Outcome != checkup.Fail {
+		t.Errorf("the last case is %+v, and the error %v", last, err)
+	}
+}
+
 // Under every scheme, each forgery must really be one, and each genuine event genuine.
 func TestEverySchemePassesARightReceiverAndFailsAnOpenOne(t *testing.T) {
 	const secret = "abcdef0123456789abcdef0123456789"

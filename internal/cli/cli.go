@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
 // Exit codes.
@@ -56,6 +57,10 @@ func rootCommand() *cobra.Command {
 	}
 	root.SetVersionTemplate("{{.Version}}\n")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		// This error would quote the whole of -secret=….
+		if bad, ok := errors.AsType[*pflag.NotExistError](err); ok && bad.GetSpecifiedShortnames() != "" {
+			err = fmt.Errorf("unknown flag: -%s (a long flag takes two dashes)", bad.GetSpecifiedName())
+		}
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
 	addGroup(root, "Run a gateway:", serveCommand(), demoCommand(), configCommand())

@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -39,8 +40,10 @@ type client struct {
 	serverTime time.Time         // of the latest answer, rounded down to the second
 }
 
-// clientFlags adds the flags that say where a server on this machine keeps its settings and data.
+// clientFlags adds the flags that say where a server on this machine keeps its
+// settings and data, and has the command refuse any flag that is empty.
 func clientFlags(cmd *cobra.Command, flags *config.Flags) {
+	cmd.PreRunE = refuseEmptyFlags
 	f := cmd.Flags()
 	f.SortFlags = false
 	f.StringVar(&flags.Config, "config", "", "the server's configuration `file`, if BELAY_URL or BELAY_TOKEN is not set (default ./belay.yaml)")
@@ -62,6 +65,9 @@ func newClient(flags config.Flags) (*client, error) {
 		}
 		c.url, c.token = cmp.Or(c.url, apiURL(cfg)), cmp.Or(c.token, cfg.AdminToken)
 		if dir := datadir.Dir(cfg.DataDir); c.token == "" {
+			if flags.DataDir == "" && !isOwnServer(cfg, c.url) {
+				return nil, errors.New("BELAY_URL names another machine, which is not sent this one's admin token; set BELAY_TOKEN")
+			}
 			if c.token, err = dir.Secret(datadir.AdminToken); errors.Is(err, fs.ErrNotExist) {
 				return nil, fmt.Errorf("there is no token in %s; set BELAY_TOKEN, or give the server's --data-dir", dir.Path(datadir.AdminToken))
 			} else if err != nil {
@@ -86,13 +92,20 @@ func givenToken() (string, error) {
 	} else if token != "" {
 		return "", errors.New("BELAY_TOKEN and BELAY_TOKEN_FILE are both set; unset one")
 	}
-	token, err := secretInFile(path)
-	if token = strings.TrimSpace(token); err != nil {
-		return "", fmt.Errorf("BELAY_TOKEN_FILE, which is read like %w", err)
-	} else if token == "" {
-		return "", errors.New("the file that BELAY_TOKEN_FILE names is empty")
+	token, err := secretInFile("BELAY_TOKEN_FILE", path)
+	return strings.TrimSpace(token), err
+}
+
+// isOwnServer reports whether a URL is on this machine, or on a host that the configuration names.
+func isOwnServer(cfg *config.Config, address string) bool {
+	host := func(text string) string {
+		if u, err := url.Parse(text); err == nil {
+			return strings.ToLower(u.Hostname())
+		}
+		return ""
 	}
-	return token, nil
+	own := []string{host(apiURL(cfg)), host(cfg.PublicURL), host(cfg.AdminURL), ""} // a bad URL has its own error
+	return onThisMachine(host(address)) || slices.Contains(own, host(address))
 }
 
 // apiURL returns a URL by which this machine reaches the server's API.
@@ -160,7 +173,8 @@ func (c *client) exchange(ctx context.Context, timeout time.Duration, method, pa
 	}
 	switch detail := gjson.GetBytes(answer, "detail"); {
 	case status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout:
-		return nil, failure{fmt.Errorf("%w at %s: it answered %d", errUnavailable, c.url, status)}
+		said := strings.TrimSuffix(fmt.Sprintf("%d: %.300s", status, detail.Str), ": ")
+		return nil, failure{fmt.Errorf("%w at %s: it answered %s", errUnavailable, c.url, printable(said, ""))}
 	case status == http.StatusUnauthorized:
 		return nil, refusedCall{status, "the server did not accept the token; set BELAY_TOKEN to one of its own"}
 	case detail.IsArray():

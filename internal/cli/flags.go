@@ -2,10 +2,14 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/model"
@@ -50,6 +54,25 @@ func (f *periodFlag) Set(text string) (err error) {
 }
 
 func wholeSeconds(d time.Duration) int { return int(d / time.Second) }
+
+// refuseEmptyFlags keeps a script's unset variable from passing for an absent
+// flag, which would widen a replay or drop an idempotency key.
+func refuseEmptyFlags(cmd *cobra.Command, _ []string) (err error) {
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		if list, ok := f.Value.(pflag.SliceValue); f.Value.String() == "" || ok && len(list.GetSlice()) == 0 {
+			err = fmt.Errorf("--%s is empty; give it a value, or leave it out", f.Name)
+		}
+	})
+	return err
+}
+
+// checkExactTypes refuses a pattern, which would silently match nothing.
+func checkExactTypes(types ...string) error {
+	if strings.Contains(strings.Join(types, ""), "*") {
+		return errors.New("--type takes an event type's whole name, and no pattern")
+	}
+	return nil
+}
 
 // A mailbox is a source or an application, as flags name it.
 type mailbox struct{ source, app string }

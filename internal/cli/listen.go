@@ -48,10 +48,20 @@ own, so that the handler needs no production secret.`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			ctx := cmd.Context()
 			l.source, l.out, l.log = args[0], cmd.OutOrStdout(), cmd.ErrOrStderr()
-			if forward != "" || l.name == "" || !printSecret && !remove {
+			switch {
+			case l.expiry.Duration > model.MaxListenerLife:
+				return errors.New("--expiry can be 30d at most")
+			case forward != "":
 				if l.handler, err = newLocalHandler(forward, l.timeout.Duration); err != nil {
 					return err
 				}
+			case !printSecret && !remove:
+				return errors.New("give your handler's URL with --forward, like localhost:3000/hooks")
+			case l.name == "":
+				return errors.New("say which listener, with the --name or the --forward that it runs with")
+			}
+			if l.events == nil && !printSecret {
+				l.events = []string{} // all, whereas nil keeps what the listener has
 			}
 			if l.name == "" {
 				l.name = defaultListenerName(l.handler.url)
@@ -76,6 +86,9 @@ own, so that the handler needs no production secret.`,
 			}
 			if secret != "" {
 				if err := l.handler.signWith(state.Scheme, secret); err != nil {
+					if state.Created { // it would gather events for nobody; if this fails, it expires
+						_, _ = l.client.call(ctx, http.MethodDelete, l.destinationPath(), nil)
+					}
 					return err
 				}
 			}
@@ -105,24 +118,19 @@ type localSecret struct{ flag, variable, file string }
 func (s *localSecret) flags(cmd *cobra.Command, flag, what string) {
 	s.flag = flag
 	cmd.Flags().StringVar(&s.variable, flag+"-env", "", "the environment `variable` that holds "+what)
-	cmd.Flags().StringVar(&s.file, flag+"-file", "", "the `file` that holds it")
+	cmd.Flags().StringVar(&s.file, flag+"-file", "", "a `file` that holds that secret")
 	cmd.MarkFlagsMutuallyExclusive(flag+"-env", flag+"-file")
 }
 
 // read returns "" if neither flag was given.
-func (s *localSecret) read() (secret string, err error) {
+func (s *localSecret) read() (string, error) {
 	switch {
 	case s.variable != "":
-		secret, err = secretInVariable(s.variable)
+		return secretInVariable("--"+s.flag+"-env", s.variable)
 	case s.file != "":
-		if secret, err = secretInFile(s.file); err == nil && secret == "" {
-			return "", fmt.Errorf("the file that --%s-file names is empty", s.flag)
-		}
+		return secretInFile("--"+s.flag+"-file", s.file)
 	}
-	if err != nil && s.flag != "secret" {
-		err = fmt.Errorf("the %s, which is read like %w", s.flag, err)
-	}
-	return secret, err
+	return "", nil
 }
 
 // defaultListenerName is the same for the same command, and differs between two

@@ -12,7 +12,6 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/belay/belay/internal/model"
@@ -30,16 +29,11 @@ type localHandler struct {
 }
 
 func newLocalHandler(address string, timeout time.Duration) (*localHandler, error) {
-	if !strings.Contains(address, "://") {
-		address = "http://" + address
-	}
-	u, err := parseWebURL("--forward", address)
+	u, err := parseReceiverURL("--forward", address)
 	if err != nil {
 		return nil, err
 	} else if u.User != nil {
 		return nil, errors.New("--forward takes no user or password")
-	} else if _, err := strconv.Atoi(u.Hostname()); err == nil {
-		return nil, errors.New("--forward needs a host as well as a port, such as localhost:3000/hooks")
 	} else if timeout > time.Hour {
 		return nil, errors.New("--timeout can be 1h at most")
 	}

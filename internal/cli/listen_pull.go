@@ -48,7 +48,7 @@ func (l *listener) run(ctx context.Context) error {
 		case ctx.Err() != nil:
 		case errors.Is(err, errHandlerDown):
 			handler.wait(ctx, err)
-		case errors.Is(err, errUnavailable), errors.Is(err, errNotBelay): // as a hotel's network answers
+		case mayPass(err):
 			l.batch = 1
 			server.wait(ctx, err)
 		case refusedWith(http.StatusNotFound, err) && !l.renewedAt.IsZero():
@@ -80,7 +80,7 @@ func (l *listener) round(ctx context.Context, handlerWasDown bool) (bool, error)
 		if state, err := l.renew(ctx); err != nil {
 			return false, err
 		} else if state.Created {
-			fmt.Fprintf(l.log, "The destination had expired or was deleted, and has been made anew. To fetch what it has missed:\n  belay replay --source %s --to %s --missing --since TIME\n", l.source, l.uid())
+			fmt.Fprintf(l.log, "The destination had expired or was deleted, and has been made anew. To fetch what it has missed:\n  belay replay --source %s --endpoint %s --missing --since TIME\n", l.source, l.uid())
 		}
 	}
 	// Leasing for a handler that is down would only fill the history with attempts.

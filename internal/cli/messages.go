@@ -74,7 +74,7 @@ func messagesListCommand() *cobra.Command {
 				return errors.New("--state must be one of " + strings.Join(states, ", "))
 			}
 			c, err := newClient(flags)
-			if err != nil {
+			if err := cmp.Or(checkExactTypes(filter.eventType), err); err != nil {
 				return err
 			}
 			var printed uint

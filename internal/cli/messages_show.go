@@ -10,13 +10,11 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/belay/belay/internal/config"
 )
@@ -134,13 +132,7 @@ func printBody(ctx context.Context, c *client, box mailbox, id string) error {
 	if err != nil {
 		return err
 	}
-	if term.IsTerminal(int(os.Stdout.Fd())) {
-		body = []byte(strings.TrimSuffix(printable(string(body), "\n\t"), "\n") + "\n")
-	}
-	if _, err := os.Stdout.Write(body); err != nil {
-		return failure{err}
-	}
-	return nil
+	return writeExact(body)
 }
 
 func tellStory(ctx context.Context, c *client, out io.Writer, told shown[story], asJSON bool) error {

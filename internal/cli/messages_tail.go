@@ -1,8 +1,8 @@
 package cli
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -32,7 +32,7 @@ away the command waits, and then catches up.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
 			c, err := newClient(flags)
-			if err != nil {
+			if err := cmp.Or(checkExactTypes(filter.eventType), err); err != nil {
 				return err
 			}
 			// This tries the token and the filter, and learns the server's time.
@@ -82,7 +82,7 @@ func (t *tail) follow(ctx context.Context, c *client, away *outage, emit func(sh
 		switch err := t.advance(c.serverTime, emit); {
 		case ctx.Err() != nil:
 			return nil
-		case errors.Is(err, errUnavailable):
+		case mayPass(err):
 			away.wait(ctx, err)
 		case err != nil:
 			return err

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +20,7 @@ import (
 // A replay is what the command was asked for.
 type replay struct {
 	mailbox
-	to, types                     []string
+	endpoints, types              []string
 	since, until                  timeFlag
 	all, missing, includeWithheld bool
 	dryRun, noWait, asJSON        bool
@@ -39,7 +40,7 @@ of time. The command waits until the last message is owed again, which may be be
 has arrived. Interrupting the command does not stop the replay.`,
 		Example: `  belay replay evt_3PqK8d2eZvKYlo2C
   belay replay --source stripe --dry-run
-  belay replay --source stripe --to billing --all --since 6h --type invoice.paid`,
+  belay replay --source stripe --endpoint billing --all --since 6h --type invoice.paid`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -55,7 +56,7 @@ has arrived. Interrupting the command does not stop the replay.`,
 				return errors.New("--all and --missing need --since")
 			}
 			c, err := newClient(flags)
-			if err != nil {
+			if err := cmp.Or(checkExactTypes(r.types...), err); err != nil {
 				return err
 			} else if len(args) == 1 {
 				return r.one(cmd.Context(), c, cmd.OutOrStdout(), args[0])
@@ -65,7 +66,7 @@ has arrived. Interrupting the command does not stop the replay.`,
 	}
 	mailboxFlags(cmd, &r.mailbox, &flags)
 	f := cmd.Flags()
-	f.StringSliceVar(&r.to, "to", nil, "only to these `endpoints` or destinations (default all but those of 'belay listen')")
+	f.StringSliceVar(&r.endpoints, "endpoint", nil, "only to these `endpoints` or destinations (default all but those of 'belay listen')")
 	f.BoolVar(&r.all, "all", false, "take what was delivered too, and not only dead letters")
 	f.BoolVar(&r.missing, "missing", false, "take what the endpoint skipped or was never owed, in place of dead letters")
 	f.Var(&r.since, "since", "take messages accepted from this time on: 6h, 2030-01-31 or 2030-01-31T12:00:00Z")
@@ -76,7 +77,7 @@ has arrived. Interrupting the command does not stop the replay.`,
 	f.BoolVar(&r.noWait, "no-wait", false, "print the tasks' ids, and leave them running")
 	cmd.MarkFlagsMutuallyExclusive("all", "missing")
 	cmd.MarkFlagsMutuallyExclusive("type", "missing")
-	completeFlag(cmd, "to", endpointNames(&flags, &r.mailbox))
+	completeFlag(cmd, "endpoint", endpointNames(&flags, &r.mailbox))
 	jsonFlag(cmd, &r.asJSON)
 	clientFlags(cmd, &flags)
 	return cmd
@@ -118,7 +119,7 @@ func (r *replay) report(out io.Writer, reports []replayReport) error {
 	return nil
 }
 
-// chooseEndpoints returns those that --to names or, without it, the usual ones.
+// chooseEndpoints returns those that --endpoint names or, without it, the usual ones.
 func chooseEndpoints[T any](all []T, to []string, endpoint func(T) listed, usual func(T) bool) ([]T, error) {
 	is := func(name string) func(T) bool {
 		return func(item T) bool { return name != "" && (endpoint(item).ID == name || endpoint(item).UID == name) }
@@ -135,7 +136,7 @@ func chooseEndpoints[T any](all []T, to []string, endpoint func(T) listed, usual
 		return !slices.ContainsFunc(to, func(name string) bool { return is(name)(item) })
 	})
 	if len(all) == 0 {
-		return nil, errors.New("there is no endpoint to replay to; name one with --to")
+		return nil, errors.New("there is no endpoint to replay to; name one with --endpoint")
 	}
 	return all, nil
 }
@@ -146,7 +147,7 @@ func (r *replay) one(ctx context.Context, c *client, out io.Writer, id string) e
 		return err
 	}
 	present := slices.DeleteFunc(s.Endpoints, func(f fate) bool { return !f.DeletedAt.IsZero() })
-	fates, err := chooseEndpoints(present, r.to, func(f fate) listed { return f.Endpoint }, func(f fate) bool {
+	fates, err := chooseEndpoints(present, r.endpoints, func(f fate) listed { return f.Endpoint }, func(f fate) bool {
 		return slices.Contains([]string{"pending", "succeeded", "failed"}, f.State) && !strings.HasPrefix(f.Endpoint.UID, model.ListenerUIDPrefix)
 	})
 	if err != nil {

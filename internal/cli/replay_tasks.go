@@ -48,7 +48,7 @@ func (r *replay) many(ctx context.Context, c *client, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	endpoints, err = chooseEndpoints(endpoints, r.to, func(e endpoint) listed { return e.listed },
+	endpoints, err = chooseEndpoints(endpoints, r.endpoints, func(e endpoint) listed { return e.listed },
 		func(e endpoint) bool { return e.Origin != model.Retired && e.ExpiresAt.IsZero() })
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -20,7 +21,8 @@ import (
 // maxRequestFile is four times what a source takes by default.
 const maxRequestFile = 128 << 20
 
-// readAtMost returns a file's bytes as they are. The path "-" is standard input.
+// readAtMost returns a file's bytes as they are. The path "-" is standard input,
+// which can be read once.
 func readAtMost(path string, limit int64) ([]byte, error) {
 	file := os.Stdin
 	if path != "-" {
@@ -28,10 +30,12 @@ func readAtMost(path string, limit int64) ([]byte, error) {
 		if file, err = os.Open(path); err != nil {
 			return nil, err
 		}
-		defer file.Close()
 	}
+	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, limit+1))
-	if err == nil && int64(len(data)) > limit {
+	if errors.Is(err, os.ErrClosed) {
+		err = errors.New("standard input cannot give two things; name a file for one of them")
+	} else if err == nil && int64(len(data)) > limit {
 		err = fmt.Errorf("%s is over the limit of %d bytes", inputName(path), limit)
 	}
 	return data, err
@@ -96,6 +100,22 @@ func parseWebURL(what, text string) (url.URL, error) {
 	return *u, nil
 }
 
+// parseReceiverURL also takes a host and port, or localhost, without http://.
+// Any other bare name is not sent plain HTTP on a guess.
+func parseReceiverURL(what, text string) (url.URL, error) {
+	host, _, _ := strings.Cut(text, "/")
+	if _, err := strconv.Atoi(strings.TrimPrefix(host, ":")); err == nil {
+		return url.URL{}, fmt.Errorf("%s needs a host as well as a port, such as localhost:3000/hooks", what)
+	} else if u, err := url.Parse("http://" + text); err == nil && (u.Port() != "" || onThisMachine(u.Hostname())) {
+		text = "http://" + text
+	}
+	return parseWebURL(what, text)
+}
+
+func onThisMachine(host string) bool {
+	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
+}
+
 // checkURLFlag lets the flag be absent.
 func checkURLFlag(name, text string) (err error) {
 	if text != "" {
@@ -121,8 +141,10 @@ func (r *receiverFlags) resolve(g signing, target string) (to url.URL, signed st
 	if r.timeout <= 0 {
 		return to, "", errors.New("--timeout must be above zero, such as 15s")
 	}
-	if to, err = parseWebURL("the receiver's URL", target); err != nil {
+	if to, err = parseReceiverURL("the receiver's URL", target); err != nil {
 		return to, "", err
+	} else if !strings.HasPrefix(strings.ToLower(target), to.Scheme+"://") {
+		target = "http://" + target // and not to.String(), since the spelling is signed
 	}
 	return to, g.signedURL(r.publicURL, target), checkURLFlag("--public-url", r.publicURL)
 }

@@ -1,13 +1,11 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
 	"strings"
 	"time"
 
@@ -18,8 +16,6 @@ import (
 	"github.com/belay/belay/internal/samples"
 	"github.com/belay/belay/internal/schemes"
 )
-
-const maxSecretFile = 64 << 10
 
 // schemeFlags say how requests are signed, and with what.
 type schemeFlags struct {
@@ -50,13 +46,13 @@ func (s *schemeFlags) register(cmd *cobra.Command, fallback string) {
 	f.SortFlags = false
 	f.StringVar(&s.provider, "provider", "", usage)
 	// A secret is read later, since the errors of flags quote their values.
-	secretFlag := func(name, usage string, read func(string) (string, error)) {
+	secretFlag := func(name, usage string, read func(flag, value string) (string, error)) {
 		f.Func(name, usage, func(value string) error {
-			s.secrets = append(s.secrets, func() (string, error) { return read(value) })
+			s.secrets = append(s.secrets, func() (string, error) { return read("--"+name, value) })
 			return nil
 		})
 	}
-	secretFlag("secret", "the `secret`, or a public key where the scheme has one; these three flags may be repeated", func(text string) (string, error) { return text, nil })
+	secretFlag("secret", "the `secret`, or a public key where the scheme has one; ps shows it, so prefer the next two. All three may be repeated", func(_, text string) (string, error) { return text, nil })
 	secretFlag("secret-env", "the `name` of an environment variable that holds a secret", secretInVariable)
 	secretFlag("secret-file", "a `file` that holds a secret", secretInFile)
 	f.StringVar(&s.source, "source", "", "take the provider, scheme and secrets from the source of this `name` in belay.yaml")
@@ -64,29 +60,17 @@ func (s *schemeFlags) register(cmd *cobra.Command, fallback string) {
 	f.StringVar(&s.overrides, "scheme", "", "`JSON` to lay over the provider's scheme, as under scheme: in belay.yaml")
 	f.StringVar(&s.endpointID, "endpoint-id", "", "the `id` that Standard Webhooks v2a signatures are bound to")
 	cmd.MarkFlagsMutuallyExclusive("provider", "source")
-	_ = cmd.RegisterFlagCompletionFunc("provider", cobra.FixedCompletions(schemes.Providers(), cobra.ShellCompDirectiveNoFileComp))
+	completeFlag(cmd, "provider", oneOf(schemes.Providers()...))
+	completeFlag(cmd, "source", s.declaredSources)
 }
 
-func secretInVariable(name string) (string, error) {
-	if secret := os.Getenv(name); secret != "" {
-		return secret, nil
+func (s *schemeFlags) declaredSources(*cobra.Command, []string, string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
+	if cfg, err := config.Load(s.config, os.LookupEnv); err == nil {
+		for _, d := range cfg.Sources {
+			names = append(names, d.Source.Name)
+		}
 	}
-	// What looks like no name may be the secret itself.
-	if plain, _ := regexp.MatchString(`^[A-Z_][A-Z0-9_]{0,47}$`, name); !plain {
-		return "", errors.New("--secret-env names no variable that is set; give the name without $, and export the variable")
-	}
-	return "", fmt.Errorf("--secret-env: %s is not set, or is empty; export it", name)
-}
-
-// secretInFile drops only what an editor adds: a byte order mark and final line ends.
-func secretInFile(path string) (string, error) {
-	text, err := readAtMost(path, maxSecretFile)
-	if err != nil {
-		return "", fmt.Errorf("--secret-file: %w", err)
-	} else if bytes.IndexByte(text, 0) >= 0 {
-		return "", fmt.Errorf("--secret-file: %s is in UTF-16, or is not text; save it as UTF-8", path)
-	}
-	return strings.Trim(strings.TrimPrefix(string(text), "\ufeff"), "\r\n"), nil
+	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
 // load returns a sound scheme, and secrets that are yet to be tried with it.

@@ -34,7 +34,7 @@ func sendCommand() *cobra.Command {
 The payload is the last argument, a file, or else standard input. It is delivered byte
 for byte, and must be JSON unless --content-type says what it is.`,
 		Example: `  belay send acme invoice.paid '{"id": "in_1"}'
-  belay send acme invoice.paid --file invoice.json --event-id in_1-paid
+  belay send acme invoice.paid --body invoice.json --event-id in_1-paid
   report | belay send acme report.ready --content-type text/csv`,
 		Args:              cobra.RangeArgs(2, 3),
 		ValidArgsFunction: firstArgument(applicationNames(&flags)),
@@ -70,7 +70,7 @@ for byte, and must be JSON unless --content-type says what it is.`,
 		},
 	}
 	f := cmd.Flags()
-	f.StringVar(&file, "file", "", "read the payload from this `file`")
+	f.StringVar(&file, "body", "", "a `file` with the payload, or - for standard input")
 	f.StringVar(&contentType, "content-type", "", "the payload's media `type` (default application/json)")
 	f.StringVar(&eventID, "event-id", "", "your own `id` for it; a second message with that id is refused")
 	f.StringVar(&key, "idempotency-key", "", "for 24 hours, a repeat with this `key` sends nothing and prints the first id")
@@ -86,11 +86,11 @@ for byte, and must be JSON unless --content-type says what it is.`,
 func payloadToSend(args []string, path string) ([]byte, error) {
 	switch {
 	case len(args) > 0 && path != "":
-		return nil, errors.New("give the payload either as an argument or with --file")
+		return nil, errors.New("give the payload either as an argument or with --body")
 	case len(args) > 0 && args[0] != "-":
 		return []byte(args[0]), nil
 	case len(args) == 0 && path == "" && term.IsTerminal(int(os.Stdin.Fd())):
-		return nil, errors.New("there is no payload; give it as an argument, with --file, or through a pipe")
+		return nil, errors.New("there is no payload; give it as an argument, with --body, or through a pipe")
 	}
 	return readAtMost(cmp.Or(path, "-"), maxSent)
 }

@@ -31,7 +31,7 @@ file or from standard input. An id that the scheme signs is made up unless you g
 
 Exit 0: signed. 2: the arguments are unusable.`,
 		Example: `  belay sign --provider stripe --secret-env STRIPE_WEBHOOK_SECRET event.json
-  belay sign --secret-file secret.txt --id msg_1 event.json > headers.txt
+  belay sign --secret-file secret.txt --event-id msg_1 event.json > headers.txt
   curl -H @headers.txt -H 'Content-Type: application/json' --data-binary @event.json localhost:3000/hooks`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error { return runSign(cmd, args, &flags) },
@@ -40,7 +40,7 @@ Exit 0: signed. 2: the arguments are unusable.`,
 	f := cmd.Flags()
 	f.StringVar(&flags.at, "at", "", "sign as of this `time`, in Unix seconds or RFC 3339 (default now)")
 	f.StringVar(&flags.url, "url", "", "the public `URL`, where the scheme signs one")
-	f.StringVar(&flags.id, "id", "", "the event's `id`, where the scheme has it in a header")
+	f.StringVar(&flags.id, "event-id", "", "the event's `id`, where the scheme has it in a header")
 	headerFlag(cmd, &flags.headers)
 	jsonFlag(cmd, &flags.asJSON)
 	return cmd

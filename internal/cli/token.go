@@ -85,6 +85,9 @@ func tokenCreateCommand() *cobra.Command {
 	completeFlag(cmd, "scope", oneOf("admin", "send", "read", "pull", "metrics"))
 	completeFlag(cmd, "endpoint", endpointNames(&access.flags, &box))
 	return access.runs(cmd, func(ctx context.Context, c *client, args []string) error {
+		if strings.EqualFold(scope, "pull") && (box.ref() == "" || endpoint == "") {
+			return errors.New("--scope pull needs --endpoint, and its --source or --app")
+		}
 		t, err := decoded[shown[tokenRow]](c.call(ctx, http.MethodPost, "/token", encoded(struct {
 			Name     string `json:"name"`
 			Scope    string `json:"scope"`

@@ -8,14 +8,12 @@ import (
 	"io"
 	"maps"
 	"net/url"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/belay/belay/internal/samples"
 	"github.com/belay/belay/internal/schemes"
@@ -61,7 +59,7 @@ Exit 0: the answer was 2xx. 1: it was not, or none came. 2: the arguments are un
 	f := cmd.Flags()
 	f.BoolVar(&flags.list, "list", false, "list the samples, of one provider or of all; the first of each is its default")
 	f.StringVar(&flags.body, "body", "", "a `file` to send in place of a sample, or - for standard input")
-	f.StringVar(&flags.id, "id", "", "the event's `id`; give the same twice to send a duplicate (default a fresh one)")
+	f.StringVar(&flags.id, "event-id", "", "the event's `id`; give the same twice to send a duplicate (default a fresh one)")
 	headerFlag(cmd, &flags.headers)
 	flags.receiver.register(cmd)
 	f.BoolVar(&flags.printIt, "print", false, "print the raw request, as belay verify reads it, and send nothing")
@@ -181,24 +179,17 @@ func printRawRequest(to url.URL, r schemes.Request) error {
 	fmt.Fprintf(&raw, "%s %s://%s%s HTTP/1.1\r\n", r.Method, to.Scheme, to.Host, to.RequestURI())
 	writeHeaderLines(&raw, r.Header, "\r\n")
 	fmt.Fprintf(&raw, "\r\n%s", r.Body)
-	text := raw.String()
-	if term.IsTerminal(int(os.Stdout.Fd())) {
-		text = printable(strings.ReplaceAll(text, "\r\n", "\n"), "\n\t") + "\n"
-	}
-	if _, err := os.Stdout.WriteString(text); err != nil {
-		return failure{err}
-	}
-	return nil
+	return writeExact(raw.Bytes())
 }
 
 func reportTrigger(out io.Writer, event samples.Event, answer samples.Answer, asJSON bool) (err error) {
 	if asJSON {
 		err = printJSON(out, struct {
-			ID           string `json:"id,omitempty"`
-			Type         string `json:"type,omitempty"`
-			Status       int    `json:"status"`
-			Milliseconds int64  `json:"milliseconds"`
-			Response     string `json:"response"`
+			ID         string `json:"eventId,omitempty"`
+			Type       string `json:"eventType,omitempty"`
+			Status     int    `json:"status"`
+			DurationMs int64  `json:"durationMs"`
+			Response   string `json:"response"`
 		}{event.ID, event.Type, answer.Status, answer.Took.Milliseconds(), answer.Body})
 	} else {
 		sent := strings.Join(strings.Fields("Sent "+event.Type+" "+event.ID), " ")

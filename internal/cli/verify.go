@@ -121,7 +121,7 @@ func (flags *verifyFlags) readRequest(cmd *cobra.Command, args []string) (*captu
 
 func printVerdict(out io.Writer, v capture.Verdict, secrets int) {
 	if !v.Valid {
-		fmt.Fprintf(out, "invalid (%s): %s\n", v.Reason, v.Message)
+		fmt.Fprintf(out, "invalid (%s): %s\n", v.Reason, printable(v.Message, ""))
 		printHints(out, v)
 		if len(v.Hints) == 0 && v.Reason == schemes.Mismatch {
 			fmt.Fprintln(out, "  None of the usual causes fits. The secret is likely another endpoint's or an old one, or the content was changed.")

@@ -21,7 +21,7 @@ func (c *client) await(ctx context.Context, path string, ended func(json.RawMess
 	for heard := time.Now(); pause(ctx, awaitPoll); {
 		state, err := c.call(ctx, http.MethodGet, path, nil)
 		switch {
-		case ctx.Err() != nil, errors.Is(err, errUnavailable) && time.Since(heard) < restartPatience:
+		case ctx.Err() != nil, mayPass(err) && time.Since(heard) < restartPatience:
 		case err != nil || ended(state):
 			return state, err
 		default:
@@ -40,6 +40,10 @@ func pause(ctx context.Context, d time.Duration) bool {
 		return true
 	}
 }
+
+// mayPass is for a command that has reached the server before. A stranger's
+// answer then comes from something in between, such as a hotel's network.
+func mayPass(err error) bool { return errors.Is(err, errUnavailable) || errors.Is(err, errNotBelay) }
 
 // An outage tells of trouble once, and of its end, for a command that outlasts it.
 type outage struct {

@@ -10,7 +10,7 @@ import (
 	"github.com/belay/belay/internal/store"
 )
 
-const defaultListenerLife, maxListenerLife = 7 * 24 * time.Hour, 30 * 24 * time.Hour
+const defaultListenerLife = 7 * 24 * time.Hour
 
 // listenerSchedule suits a handler that is being worked on. Its last wait repeats.
 var listenerSchedule = model.Schedule{5 * time.Second, 15 * time.Second, time.Minute, 5 * time.Minute, 15 * time.Minute}
@@ -18,7 +18,7 @@ var listenerSchedule = model.Schedule{5 * time.Second, 15 * time.Second, time.Mi
 // ListenerInput makes or renews a listener.
 type ListenerInput struct {
 	Expiry     Optional[int] `json:"expiry,omitzero" doc:"Seconds until it is deleted unless it is renewed, up to 30 days; 7 days by default"`
-	EventTypes []string      `json:"eventTypes,omitzero" doc:"Patterns; none means all"`
+	EventTypes []string      `json:"eventTypes,omitzero" doc:"Patterns; an empty list means all, and none leaves them as they are"`
 	Secret     string        `json:"secret,omitzero" doc:"The whsec_ secret of its Standard Webhooks signature; made once if absent"`
 }
 
@@ -32,7 +32,7 @@ type Listener struct {
 // PutListener makes a listener or renews it. Even a declared source can have
 // one. The listener's own pull token may renew it, and change nothing else.
 func (c *Caller) PutListener(ctx context.Context, source, name string, in ListenerInput) (Listener, error) {
-	life, badLife := duration("expiry", in.Expiry, time.Second, maxListenerLife, defaultListenerLife)
+	life, badLife := duration("expiry", in.Expiry, time.Second, model.MaxListenerLife, defaultListenerLife)
 	ref := EndpointRef{model.SourceUIDPrefix + source, model.ListenerUIDPrefix + name}
 	return changed(ctx, c, func(c *Caller) (l Listener, err error) {
 		if !c.Can(EditEndpoints) {
@@ -96,7 +96,8 @@ func (c *Caller) applyListener(e *model.Endpoint, in ListenerInput) error {
 			e.Secrets = model.NewSecrets(secret)
 		}
 	}
-	if slices.Equal(in.EventTypes, e.EventTypes) || in.EventTypes == nil && !c.Can(EditEndpoints) {
+	// To its own pull token, all means all that it has been given.
+	if in.EventTypes == nil || slices.Equal(in.EventTypes, e.EventTypes) || len(in.EventTypes) == 0 && !c.Can(EditEndpoints) {
 		return nil
 	}
 	e.EventTypes = in.EventTypes
