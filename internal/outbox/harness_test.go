@@ -22,7 +22,7 @@ func TestMain(m *testing.M) { os.Exit(storetest.Main(m)) }
 
 const maxPayload = 1 << 20
 
-// A rig is a relay between a real outbox and a real store, which has the application acme.
+// A rig is a relay between a real outbox and a real store, which has the applications acme and other.
 type rig struct {
 	*Relay
 	t         testing.TB
@@ -73,7 +73,7 @@ func rigOn(t testing.TB, url string) *rig {
 		r.committer.Close()
 		must(t, s.Close())
 	})
-	for _, app := range []*model.Application{{UID: "acme"}, {UID: "source.stripe", Source: &model.Source{Name: "stripe"}}} {
+	for _, app := range []*model.Application{{UID: "acme"}, {UID: "other"}, {UID: "source.stripe", Source: &model.Source{Name: "stripe"}}} {
 		must(t, s.Change(ctx, func(c *store.Change) error { return c.PutApplication(ctx, app) }))
 	}
 	r.Relay, err = New(manage.NewRowSender(intake.New(s, r.committer), maxPayload).Send, log, Options{DatabaseURL: url, MaxPayload: maxPayload})

@@ -101,7 +101,7 @@ func (r *Relay) round(ctx context.Context, t *table) (settled int64, err error) 
 		return 0, errors.Join(trouble, fmt.Errorf("clear rows from the outbox: %w", err))
 	}
 	for _, bad := range setAside {
-		r.log.Warn("a row of the outbox is set aside; mend it and set its error to NULL", "table", r.table, "id", bad.ID, "reason", bad.Reason)
+		r.log.Warn("a row of the outbox is set aside, and any with its ordering key wait; mend it and set its error to NULL, or delete it", "table", r.table, "id", bad.ID, "reason", bad.Reason)
 	}
 	if settled = deleted + int64(len(setAside)) + r.full.note(rows, r.log); settled == 0 && trouble == nil {
 		r.log.Warn("rows of the outbox cannot be cleared; look for a transaction that locks them, or a policy or trigger that forbids it", "table", r.table, "first", rows[0].id)

@@ -60,7 +60,7 @@ func TestRowBecomesAMessageByteForByte(t *testing.T) {
 		string(model.ContentType("application/json")), string(model.ContentType("image/png")))
 }
 
-func TestBadRowIsSetAsideWithItsReasonAndBlocksNothing(t *testing.T) {
+func TestBadRowIsSetAsideWithItsReasonAndBlocksNoOtherKey(t *testing.T) {
 	r := newRig(t)
 	cases := []struct{ set, reason string }{
 		{`application = 'nobody'`, `there is no application "nobody"`},
@@ -86,8 +86,8 @@ func TestBadRowIsSetAsideWithItsReasonAndBlocksNothing(t *testing.T) {
 		{`nonce = '` + noNonce + `'`, "nonce: must be random"},
 	}
 	r.exec(insert("first", "") + `UPDATE belay_outbox SET event_id = 'used'`)
-	for _, c := range cases {
-		r.exec(insert("bad", "k") + `UPDATE belay_outbox SET ` + c.set + ` WHERE id = lastval()`)
+	for i, c := range cases {
+		r.exec(insert("bad", fmt.Sprint(i)) + `UPDATE belay_outbox SET ` + c.set + ` WHERE id = lastval()`)
 	}
 	r.exec(insert("last", "k"))
 	want(t, r.drain(), "first", "last")
@@ -279,4 +279,26 @@ func BenchmarkBacklog(b *testing.B) {
 	b.ResetTimer()
 	r.drain()
 	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "rows/s")
+}
+
+func TestRowsWaitBehindOneOfTheirKeyThatIsSetAside(t *testing.T) {
+	for name, fault := range map[string]string{"refused": `event_type = 'a b'`, "never fetched": `tags = ARRAY[repeat('x', 1 << 20)]`} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			to := func(application string) string {
+				return `UPDATE belay_outbox SET application = '` + application + `' WHERE id = lastval();`
+			}
+			r.exec(insert("first", "k") + insert("bad", "k") + `UPDATE belay_outbox SET ` + fault + ` WHERE id = lastval();` +
+				insert("behind", "k") + insert("elsewhere", "k") + to("other"))
+			want(t, r.drain(), "first", "elsewhere")
+
+			r.exec(insert("by id", "k") + to(model.ApplicationPrefix.Format(r.accepted.messages[0].AppID)) +
+				insertMany(maxRoundRows, "'many'", "'k'") + ";" + insert("another key", "l"))
+			want(t, r.drain(), "first", "elsewhere", "another key")
+
+			r.exec(`DELETE FROM belay_outbox WHERE raw_payload = 'many';
+				UPDATE belay_outbox SET event_type = 'e', tags = NULL, error = NULL`)
+			want(t, r.drain()[3:], "bad", "behind", "by id")
+		})
+	}
 }

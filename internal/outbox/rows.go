@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -26,11 +27,19 @@ const (
 // selectOldest starts from the front each time, so it finds a row however late
 // that commits. PostgreSQL knows a body's length without reading it, and sends
 // nothing of a row that is too large but its identity. No value can fail to scan.
+//
+// A row waits behind one that was set aside with its ordering key, unless they
+// are sure to be of two applications: an id and a uid may name the same one.
+// OFFSET 0 keeps that test a look-up for each row, whatever the statistics say.
 const selectOldest = `
 	WITH oldest AS (
 		SELECT *, coalesce(octet_length(payload), 0)::bigint + coalesce(octet_length(raw_payload), 0) AS belay_body,
 			octet_length(concat(application, event_type, content_type, event_id, ordering_key, channels, tags)) AS belay_fields
-		FROM %s WHERE error IS NULL AND (application::text = ANY($5::text[])) IS NOT TRUE ORDER BY id LIMIT $1
+		FROM %[1]s o WHERE error IS NULL AND (application::text = ANY($5::text[])) IS NOT TRUE
+			AND (coalesce(ordering_key, '') = '' OR NOT EXISTS (SELECT FROM %[1]s aside
+				WHERE aside.error IS NOT NULL AND aside.ordering_key = o.ordering_key AND aside.id < o.id
+				AND (aside.application = o.application OR (aside.application LIKE $6) <> (o.application LIKE $6)) IS NOT FALSE OFFSET 0))
+		ORDER BY id LIMIT $1
 	), measured AS (
 		SELECT *, sum(belay_body + belay_fields) OVER (ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS belay_before
 		FROM oldest
@@ -39,19 +48,23 @@ const selectOldest = `
 		coalesce(fit.application, ''), coalesce(fit.event_type, ''), fit.payload, fit.raw_payload, fit.content_type, fit.event_id,
 		ARRAY(SELECT coalesce(word, '') FROM unnest(fit.channels::text[]) word),
 		ARRAY(SELECT coalesce(word, '') FROM unnest(fit.tags::text[]) word),
-		deliver_at, coalesce(fit.ordering_key, '')
+		deliver_at, coalesce(fit.ordering_key, left(measured.ordering_key, 1024), '')
 	FROM measured LEFT JOIN LATERAL (
 		SELECT application, event_type, payload, raw_payload, content_type, event_id, channels, tags, ordering_key
 		WHERE belay_body <= $3 AND belay_fields <= $4
 	) fit ON true
 	WHERE coalesce(belay_before, 0) < $2::bigint ORDER BY id`
 
+// likeAnID is a pattern for LIKE that matches an application's id.
+var likeAnID = strings.ReplaceAll(string(model.ApplicationPrefix), "_", `\_`) +
+	strings.Repeat("_", len(model.ApplicationPrefix.Format(0))-len(model.ApplicationPrefix))
+
 // oldest returns the next round's rows, in their order of insertion, passing
 // over those of some applications.
 func (t *table) oldest(ctx context.Context, maxPayload int64, except ...string) (rows []*row, err error) {
 	t.hinted = false
 	err = t.transact(ctx, func(batch *pgx.Batch) {
-		batch.Queue(fmt.Sprintf(selectOldest, t.name), maxRoundRows, maxRoundBytes, maxPayload, maxFields, except).Query(func(found pgx.Rows) (err error) {
+		batch.Queue(fmt.Sprintf(selectOldest, t.name), maxRoundRows, maxRoundBytes, maxPayload, maxFields, except, likeAnID).Query(func(found pgx.Rows) (err error) {
 			rows, err = pgx.CollectRows(found, func(from pgx.CollectableRow) (*row, error) { return scanRow(from, maxPayload) })
 			return err
 		})

@@ -43,9 +43,6 @@ func sendAll(ctx context.Context, send SendFunc, rows []*row) error {
 	var sends errgroup.Group
 	last := map[line]*row{}
 	for _, r := range rows {
-		if r.fault != "" {
-			continue
-		}
 		var ahead []*row
 		for _, l := range r.lines() {
 			if last[l] != nil {
@@ -61,8 +58,12 @@ func sendAll(ctx context.Context, send SendFunc, rows []*row) error {
 
 func (r *row) sendAfter(ctx context.Context, send SendFunc, ahead []*row) error {
 	defer close(r.done)
+	if r.fault != "" {
+		return nil
+	}
 	for _, other := range ahead {
-		if <-other.done; !other.stored && other.fault == "" {
+		// Behind a bad row too: the next round's query says whether this one must go on waiting.
+		if <-other.done; !other.stored {
 			return nil
 		}
 	}
@@ -70,7 +71,7 @@ func (r *row) sendAfter(ctx context.Context, send SendFunc, ahead []*row) error 
 		return err
 	}
 	err := send(ctx, &r.Row)
-	if refusal, ok := errors.AsType[*manage.Refusal](err); ok {
+	if refusal, ok := errors.AsType[*manage.Error](err); ok {
 		r.fault = refusal.Error()
 		return nil
 	}
