@@ -58,6 +58,7 @@ func TestDefaultLogsHoldOnlyTroubleAndAreLimitedInRate(t *testing.T) {
 	n.accept("github", push("succeeds"))
 	n.accept("github", push("fails"))
 	app.wait(2)
+	eventually(t, "the dead letter's line", func() bool { return strings.Contains(n.output.String(), "dead letter") })
 	n.stop()
 
 	logs := n.output.String()

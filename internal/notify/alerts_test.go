@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -36,7 +37,7 @@ func TestANearlyFullDiskStopsNoNotice(t *testing.T) {
 func TestAFailedResendOfWhatStillWaitsIsNoDeadLetter(t *testing.T) {
 	eachRig(t, func(r *rig) {
 		r.answer(customerURL, http.StatusInternalServerError)
-		e := r.endpoint(r.source(model.Alerts{DeadLetters: true}), model.EndpointSettings{URL: customerURL})
+		e := r.endpoint(r.source(model.Alerts{}), model.EndpointSettings{URL: customerURL})
 		r.listen(string(model.NoticeAlertRaised))
 		m := r.send(e)
 		r.tick()
@@ -45,5 +46,38 @@ func TestAFailedResendOfWhatStillWaitsIsNoDeadLetter(t *testing.T) {
 		equal(r, "alerts while it waits", r.story(), "")
 		r.pass(10*day, day)
 		equal(r, "alerts once its retries are spent", r.story(), "raised")
+	})
+}
+
+func TestEveryDeadLetterIsLoggedAndAlertsUnasked(t *testing.T) {
+	eachRig(t, func(r *rig) {
+		var log strings.Builder
+		r.announcer = notify.NewAnnouncer(r.store, r.intake, slog.New(slog.NewTextHandler(&log, nil)), notify.Audience{})
+		r.answer(customerURL, http.StatusInternalServerError)
+		app := r.source(model.Alerts{})
+		tried := r.endpoint(app, model.EndpointSettings{URL: customerURL, Retry: noRetries})
+		filtered := r.endpoint(app, model.EndpointSettings{URL: customerURL, Filter: `body[body.card] == 1`})
+		r.listen(string(model.NoticeAlertRaised))
+		m := r.send(tried)
+		r.pass(2*time.Minute, time.Minute)
+		equal(r, "alerts", r.story(), "raised")
+		equal(r, "errors", strings.Count(log.String(), "level=ERROR"), 2)
+		for _, e := range []*model.Endpoint{tried, filtered} {
+			line := `dead letter" app=source.shop endpoint=` + e.Label() + " message=" + m.PublicID()
+			equal(r, line+" in "+log.String(), strings.Count(log.String(), line), 1)
+		}
+		equal(r, "the body is in "+log.String(), strings.Contains(log.String(), "secret"), false)
+	})
+}
+
+func TestWhatWaitsForAListenerRaisesNoAlert(t *testing.T) {
+	eachRig(t, func(r *rig) {
+		app := r.source(model.Alerts{BacklogAge: time.Hour})
+		r.listen()
+		e := r.endpoint(app, model.EndpointSettings{Pull: true, ExpiresAt: time.Now().Add(7 * day)})
+		r.pass(3*time.Hour, time.Hour, e)
+		equal(r, "webhooks of a listener", r.story(), "")
+		r.pass(3*time.Hour, time.Hour, r.endpoint(app, model.EndpointSettings{Pull: true}))
+		equal(r, "webhooks of a worker", r.story(), "created raised")
 	})
 }

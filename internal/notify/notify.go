@@ -76,6 +76,9 @@ func (a *Announcer) batch(ctx context.Context) (more bool, _ error) {
 	if err != nil {
 		return false, err
 	}
+	if err := a.logDeadLetters(ctx, notices); err != nil {
+		return false, err
+	}
 	listeners, err := a.listeners(ctx, notices)
 	if err != nil {
 		return false, err

@@ -48,7 +48,7 @@ func TestAFloodOfDeadLettersIsCutShortCountedAndCheap(t *testing.T) {
 				r.Fatalf("made %d reads, and left %v", reads, left)
 			}
 		}
-		flood(20)
+		flood(25) // a few for each batch of a thousand, and none for each notice
 		r.listen()
 		flood(500)
 		r.restart()
