@@ -40,7 +40,7 @@ func (g *Gateway) call(ctx context.Context, onConflict error, do func(*manage.Ca
 	if err == nil {
 		return nil
 	}
-	r, refused := errors.AsType[*manage.Refusal](err)
+	r, refused := errors.AsType[*manage.Error](err)
 	if !refused {
 		return fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
@@ -53,7 +53,7 @@ func (g *Gateway) call(ctx context.Context, onConflict error, do func(*manage.Ca
 	case manage.Conflict:
 		kind = onConflict
 	}
-	return fmt.Errorf("%w: %w", kind, &manage.Refusal{Field: fieldName(r.Field), Text: r.Text})
+	return fmt.Errorf("%w: %w", kind, &manage.Error{Field: fieldName(r.Field), Text: r.Text})
 }
 
 // fieldName turns the API's name for a field into ours.

@@ -97,7 +97,7 @@ func (g *Gateway) registerMetrics(mux *http.ServeMux) {
 func (g *Gateway) admitMonitor(r *http.Request) error {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
-		return &manage.Refusal{Kind: manage.Unauthenticated, Text: "send a token of the scope metrics, in the header Authorization: Bearer <token>"}
+		return &manage.Error{Kind: manage.Unauthenticated, Text: "send a token of the scope metrics, in the header Authorization: Bearer <token>"}
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), tokenWait)
 	defer cancel()

@@ -2,6 +2,7 @@ package belay
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"github.com/belay/belay/internal/host"
@@ -36,7 +37,7 @@ func (g *Gateway) summarize(ctx context.Context, summary *host.Summary) error {
 		for _, e := range endpoints {
 			d := host.Destination{Name: e.Label(), URL: e.URL, Retired: e.Origin == model.Retired}
 			if d.Retired {
-				if d.Waiting, err = g.store.CountPending(ctx, e.ID); err != nil {
+				if d.Waiting, err = g.store.CountWaiting(ctx, []model.ID{e.ID}, math.MaxInt); err != nil {
 					return err
 				}
 			}

@@ -36,7 +36,7 @@ func (g target) emitKeyed(names ...string) {
 	}
 }
 
-func TestADeadLetterHoldsItsKeyByExpression(t *testing.T) {
+func TestADeadLetterBlocksItsKeyByExpression(t *testing.T) {
 	onEachTarget(t, func(t *testing.T, newTarget maker) {
 		testBlockedKey(t, target.emit, func(url string) target {
 			return newTarget(url, bothWays{"order_by: body.key, retry: [0s]", `"orderBy":"body.key","retrySchedule":[0]`})
@@ -44,7 +44,7 @@ func TestADeadLetterHoldsItsKeyByExpression(t *testing.T) {
 	})
 }
 
-func TestADeadLetterHoldsItsKeyByOrderingKey(t *testing.T) {
+func TestADeadLetterBlocksItsKeyByOrderingKey(t *testing.T) {
 	onEachStore(t, func(t *testing.T, database string) {
 		testBlockedKey(t, target.emitKeyed, func(url string) target {
 			return customerTarget(start(t, setup{database: database, config: loopbackEgress}), "acme", url, `"retrySchedule":[0]`)
@@ -91,7 +91,7 @@ func testBlockedKey(t *testing.T, emit func(target, ...string), newTarget func(u
 	equal(t, "the whole key", namesOf(app.all(), "a"), "a0 a1 a1 a1 a2 a3 a3 a4")
 }
 
-func TestAFailingOrderExpressionMakesADeadLetterThatHoldsNothing(t *testing.T) {
+func TestAFailingOrderExpressionMakesADeadLetterThatBlocksNothing(t *testing.T) {
 	onEachTarget(t, func(t *testing.T, newTarget maker) {
 		app := newReceiver(t, nil)
 		g := newTarget(app.url, bothWays{"order_by: body.key", `"orderBy":"body.key"`})
@@ -100,6 +100,26 @@ func TestAFailingOrderExpressionMakesADeadLetterThatHoldsNothing(t *testing.T) {
 		contains(t, g.awaitStanding("odd", "fail").Get("reason").Str, `order_by failed: no field "key"`)
 		g.awaitStanding("a", "success")
 		equal(t, "requests", namesOf(app.all(), ""), "a")
+	})
+}
+
+func TestAFailingFilterMakesADeadLetterInItsTurnThatBlocksItsKey(t *testing.T) {
+	onEachTarget(t, func(t *testing.T, newTarget maker) {
+		app := newReceiver(t, nil)
+		g := newTarget(app.url, bothWays{"order_by: body.key, filter: body.wanted", `"orderBy":"body.key","filter":"body.wanted"`})
+		g.pause()
+		for i, more := range []string{`,"wanted":true`, "", "", `,"wanted":true`} {
+			g.emitBody(fmt.Sprint("a", i), fmt.Sprintf(`{"name":"a%d","key":"a"%s}`, i, more))
+		}
+		g.resume()
+		for i, dead := range []string{"a1", "a2"} {
+			g.awaitField(g.endpoint+"/blocked-keys", "data.#.[eventId,waiting]", fmt.Sprintf(`[[%q,%d]]`, dead, 2-i))
+			equal(t, "the code", g.awaitStanding(dead, "fail").Get("reasonCode").Str, "filter_failed")
+			equal(t, "requests", namesOf(app.all(), ""), "a0")
+			contains(t, g.want(http.StatusOK, "POST "+g.endpoint+"/dead-letter/retry", `{"msgIds":["`+dead+`"]}`).Raw, "the filter failed")
+			g.want(http.StatusNoContent, "POST "+g.app+"/msg/"+dead+"/endpoint/app/discard", "")
+		}
+		equal(t, "requests", namesOf(app.wait(2), ""), "a0 a3")
 	})
 }
 

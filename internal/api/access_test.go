@@ -180,8 +180,7 @@ func TestEveryRouteAnswersEveryKindOfTokenAsTheTableSays(t *testing.T) {
 				route = strings.NewReplacer("{msg_id}", "{dead_letter}", "{endpoint_id}", "broken").Replace(route)
 			}
 			for _, holder := range slices.Collect(maps.Keys(tokens)) {
-				a, who := g.as(tokens[holder]).call(w.fill(route), w.body(op, g.receiver)), access[op]
-				want := 403
+				who, want := access[op], 403
 				switch {
 				case who == "*":
 					want = 200
@@ -189,6 +188,15 @@ func TestEveryRouteAnswersEveryKindOfTokenAsTheTableSays(t *testing.T) {
 					want = 401
 				case holder == admin && !strings.Contains(who, "-"), strings.ContainsAny(who, holder):
 					want = 200
+				}
+				primed, before, audited := w, "", want == 200 && mustBeAudited(op, route)
+				if audited {
+					primed = g.prime(op, w)
+					before = g.newestAuditEntry()
+				}
+				a := g.as(tokens[holder]).call(primed.fill(route), primed.body(op, g.receiver))
+				if audited && g.newestAuditEntry() == before {
+					t.Errorf("%s by %q left no entry in the audit log", op, holder)
 				}
 				if a.status != want && (want != 200 || a.status/100 != 2) {
 					t.Errorf("%s by %q: got %d %s, want %d", op, holder, a.status, a.body, want)

@@ -1,12 +1,66 @@
 package api_test
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"testing"
 )
 
 func init() { access["audit.list"] = "" }
+
+// mustBeAudited reports whether a call reads a secret, or changes anything but traffic.
+func mustBeAudited(op, route string) bool {
+	_, verb, _ := strings.Cut(op, ".")
+	switch {
+	case strings.HasPrefix(route, "GET"):
+		return verb == "get-secret"
+	case op == "restore.resume": // it changes nothing unless there has been a restore
+		return false
+	}
+	return !strings.HasPrefix(op, "message.create") && !slices.Contains([]string{"pull", "ack", "nack", "extend"}, verb)
+}
+
+func (g *gateway) newestAuditEntry() string { return g.want(200, "GET /audit?limit=1").raw("data.0") }
+
+// prime returns a copy of a world in which an operation has something to change.
+func (g *gateway) prime(op string, w world) world {
+	w = maps.Clone(w)
+	const endpoints, destinations = "/app/{app_id}/endpoint", "/source/{source_name}/destination"
+	all, one := endpoints, "{endpoint_id}"
+	noun, verb, _ := strings.Cut(op, ".")
+	if noun != "endpoint" && noun != "background-task" {
+		all, one = destinations, "{destination}"
+	}
+	switch verb {
+	case "pause":
+		g.want(200, w.fill("POST "+all+"/"+one+"/resume"))
+	case "resume":
+		g.want(200, w.fill("POST "+all+"/"+one+"/pause"))
+	case "cancel":
+		w[one] = g.want(201, w.fill("POST "+all), `{"url":%q}`, g.receiver).text("id")
+		g.want(200, w.fill("POST "+all+"/"+one+"/pause"))
+		w["{task_id}"] = g.want(202, w.fill("POST "+all+"/"+one+"/replay-missing"), always, "").text("id")
+	case "retry-dead-letters", "hold", "release-held", "discard-held":
+		if all == destinations {
+			w["{source_name}"] += "-" + verb
+			g.want(201, "POST /source", `{"name":%q,"provider":"token","secrets":["the-secret"]}`, w["{source_name}"])
+			w["{secret_id}"] = g.want(200, w.fill("GET /source/{source_name}/secret")).text("data.0.id")
+		}
+		w[one] = g.want(201, w.fill("POST "+all), `{"url":%q,"filter":"body.missing"}`, g.receiver).text("id")
+		if all == destinations {
+			g.as("the-secret").want(200, w.fill("POST /in/{source_name}"), "{}")
+		} else {
+			g.send("/app/"+w["{app_id}"], "")
+		}
+		w["{msg_id}"] = g.want(200, w.fill("GET "+all+"/"+one+"/dead-letter")).text("data.0.msg.id")
+		g.want(200, w.fill("PATCH "+all+"/"+one), `{"filter":"true"}`)
+		if strings.HasSuffix(verb, "-held") {
+			g.want(200, w.fill("POST /source/{source_name}/secret/{secret_id}/hold"))
+		}
+	}
+	return w
+}
 
 func TestTheAuditLogSaysWhoDidWhatAndHoldsNoSecret(t *testing.T) {
 	each(t, func(t *testing.T, g *gateway) {

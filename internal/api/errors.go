@@ -64,7 +64,7 @@ func classify(err error) (status int, body error) {
 	if p, ok := errors.AsType[*problem](err); ok {
 		return p.Status, p
 	}
-	switch r, ok := errors.AsType[*manage.Refusal](err); {
+	switch r, ok := errors.AsType[*manage.Error](err); {
 	case !ok:
 		return classify(&problem{http.StatusServiceUnavailable, "unavailable", "the server cannot take this call now; repeat it later, with the same idempotency key"})
 	case r.Field == "iterator":

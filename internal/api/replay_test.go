@@ -23,7 +23,7 @@ func init() {
 		"background-task.list": "rp", "background-task.get": "rp", "background-task.cancel": "A",
 	})
 	for verb, body := range map[string]string{
-		"recover": fmt.Sprintf(always, ""), "replay-missing": fmt.Sprintf(always, dryRun), "bulk-replay": fmt.Sprintf(always, dryRun),
+		"recover": fmt.Sprintf(always, ""), "replay-missing": fmt.Sprintf(always, ""), "bulk-replay": fmt.Sprintf(always, ""),
 		"retry-dead-letters": `{"msgIds":["{msg_id}"]}`, "discard-dead-letters": `{"msgIds":["{msg_id}"]}`,
 	} {
 		access["endpoint."+verb], access["destination."+verb] = "A", ""

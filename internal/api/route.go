@@ -97,7 +97,7 @@ func (h *Handler) admit(r *http.Request, action manage.Action) (*call, error) {
 	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
-		return nil, &manage.Refusal{Kind: manage.Unauthenticated, Text: "send a token, in the header Authorization: Bearer <token>"}
+		return nil, &manage.Error{Kind: manage.Unauthenticated, Text: "send a token, in the header Authorization: Bearer <token>"}
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), storeWait)
 	defer cancel()

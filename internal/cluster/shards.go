@@ -25,7 +25,7 @@ const (
 
 // A holding is a shard that this node's dispatcher has.
 type holding struct {
-	model.Lease
+	model.ShardLease
 	handing  bool
 	putOff   int // moves that ran out of patience
 	stayTill time.Time
@@ -95,7 +95,7 @@ func (n *Node) rebalance(ctx context.Context, view postgres.View) (unsettled boo
 	return unsettled || !n.db.CanListen(), nil
 }
 
-func (n *Node) own(lease model.Lease) {
+func (n *Node) own(lease model.ShardLease) {
 	h := &holding{Lease: lease}
 	n.held[lease.Shard] = h
 	n.dispatcher.Own(lease)

@@ -91,7 +91,7 @@ func New(s *store.Store, c *store.Committer, client Client, log *slog.Logger, op
 // has the store to itself.
 func (d *Dispatcher) OwnAll(ctx context.Context) error {
 	for shard := range model.Shard(model.Shards) {
-		d.Own(model.Lease{Shard: shard})
+		d.Own(model.ShardLease{Shard: shard})
 	}
 	return d.Scan(ctx)
 }
@@ -166,7 +166,7 @@ func (d *Dispatcher) Recorded(outcomes []store.Outcome) {
 	for i := range outcomes {
 		o := &outcomes[i]
 		t := d.tenures[o.Lease.Shard]
-		if t == nil || t.Lease != o.Lease {
+		if t == nil || t.ShardLease != o.Lease {
 			continue
 		}
 		t.done()

@@ -233,7 +233,7 @@ func (l *lane) send(snapshot *model.Snapshot, endpoint *model.Endpoint, j *job) 
 
 // record hands the outcome of a held delivery to the committer.
 func (l *lane) record(o store.Outcome) {
-	o.Lease, o.Health = l.app.tenure.Lease, l.breaker.unsaved()
+	o.Lease, o.Health = l.app.tenure.ShardLease, l.breaker.unsaved()
 	l.app.tenure.busy++
 	l.d.committer.Record(o)
 }

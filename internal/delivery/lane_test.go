@@ -219,7 +219,7 @@ func TestAQuickLaneGoesOnWhileItsShardWaitsForAHangingOne(t *testing.T) {
 		time.Sleep(time.Second)
 
 		released := make(chan bool)
-		go func() { released <- r.dispatcher.Release(r.Context(), model.Lease{Shard: model.ShardOf(app.ID)}) }()
+		go func() { released <- r.dispatcher.Release(r.Context(), model.ShardLease{Shard: model.ShardOf(app.ID)}) }()
 		for range 20 {
 			time.Sleep(time.Second)
 			r.send(e, "x", options{})

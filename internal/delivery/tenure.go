@@ -11,7 +11,7 @@ const windingPoll = 20 * time.Millisecond
 
 // A tenure is this node's ownership of one shard. Lanes exist only within one.
 type tenure struct {
-	model.Lease
+	model.ShardLease
 	firstID model.ID // made when it began
 	apps    map[model.ID]*application
 	ctx     context.Context // ends the tenure's attempts and reads
@@ -54,11 +54,11 @@ func (t *tenure) eachLane(do func(*lane)) {
 }
 
 // Own takes a shard. Delivery for it begins with the next Scan.
-func (d *Dispatcher) Own(lease model.Lease) {
+func (d *Dispatcher) Own(lease model.ShardLease) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.drop(d.tenures[lease.Shard])
-	t := &tenure{Lease: lease, firstID: d.store.NewID(), apps: map[model.ID]*application{}}
+	t := &tenure{ShardLease: lease, firstID: d.store.NewID(), apps: map[model.ID]*application{}}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	d.tenures[lease.Shard] = t
 }
@@ -113,11 +113,11 @@ func (d *Dispatcher) lapsed(now time.Time) bool { return !d.until.IsZero() && no
 // Release gives up a shard once its attempts have ended and are on record, so
 // that the next owner repeats none. If ctx ends first, it reports false and the
 // shard's lanes go on.
-func (d *Dispatcher) Release(ctx context.Context, lease model.Lease) bool {
+func (d *Dispatcher) Release(ctx context.Context, lease model.ShardLease) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	t := d.tenures[lease.Shard]
-	if t == nil || t.Lease != lease {
+	if t == nil || t.ShardLease != lease {
 		return true
 	}
 	// Slow lanes stop first, so that quick ones need not wait for their attempts to end.
@@ -178,7 +178,7 @@ func (d *Dispatcher) Stop(ctx context.Context) {
 	tenures := d.tenures
 	d.mu.Unlock()
 	for _, t := range tenures {
-		if t != nil && !d.Release(ctx, t.Lease) {
+		if t != nil && !d.Release(ctx, t.ShardLease) {
 			d.Drop(t.Shard)
 		}
 	}

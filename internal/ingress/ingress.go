@@ -60,7 +60,7 @@ type visit struct {
 	source  *model.Source   // nil until the door is passed
 	signed  schemes.Request // as it was judged, with no Body until that is read
 	event   schemes.Event
-	receipt intake.Receipt
+	receipt intake.Acceptance
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {

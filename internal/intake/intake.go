@@ -61,8 +61,8 @@ func (d *Draft) keys() []model.Key {
 	return append([]model.Key{bound, *d.Bind}, d.Keys...)
 }
 
-// A Receipt says that a message is on disk.
-type Receipt struct {
+// An Acceptance says that a message is on disk.
+type Acceptance struct {
 	// Message is nil for a repeat.
 	Message    *model.Message
 	Deliveries int
@@ -81,38 +81,38 @@ func (in *Intake) Snapshot(ctx context.Context, app string) (*model.Snapshot, er
 // its keys and deliveries, and returns once all of it is on disk. If the
 // application changes meanwhile, draft is called again with the new snapshot.
 // While there is no room, the error is [ErrDiskFull] or [ErrBacklog].
-func (in *Intake) Accept(ctx context.Context, app string, draft func(*model.Snapshot) (Draft, error)) (receipt Receipt, err error) {
+func (in *Intake) Accept(ctx context.Context, app string, draft func(*model.Snapshot) (Draft, error)) (receipt Acceptance, err error) {
 	span := in.tracer.Intake()
 	defer func() { span.End(receipt.Message, receipt.Deliveries, err) }()
 	for routings := 1; ; routings++ {
 		snapshot, err := in.store.Snapshot(ctx, app)
 		if err != nil {
-			return Receipt{}, err
+			return Acceptance{}, err
 		}
 		d, err := draft(snapshot)
 		if err != nil {
-			return Receipt{}, err
+			return Acceptance{}, err
 		}
 		door := doorOf(snapshot, &d)
 		span.Admit(ctx, door.String(), snapshot, d.Message)
 		if err := in.checkRoom(ctx, snapshot); err != nil {
-			return Receipt{}, err
+			return Acceptance{}, err
 		}
 		d.Message.AppID = snapshot.ID
 		arrival := &store.Arrival{Snapshot: snapshot, Message: d.Message, Keys: d.keys(), Deliveries: route(snapshot, d.Message, time.Now())}
 		switch err := in.committer.Submit(arrival); {
 		case errors.Is(err, store.ErrStale) && routings < maxRoutings:
 		case err != nil:
-			return Receipt{}, err
+			return Acceptance{}, err
 		case arrival.Repeat != nil && arrival.Repeat.Kind == model.NonceKey:
-			return Receipt{}, ErrBoundElsewhere
+			return Acceptance{}, ErrBoundElsewhere
 		case arrival.Repeat != nil:
 			in.metrics.Duplicate(door)
-			return Receipt{Original: arrival.Repeat.Original, Key: arrival.Repeat.Kind}, nil
+			return Acceptance{Original: arrival.Repeat.Original, Key: arrival.Repeat.Kind}, nil
 		default:
 			in.tookRoom(arrival)
 			in.metrics.Accepted(door)
-			return Receipt{Message: d.Message, Deliveries: len(arrival.Deliveries)}, nil
+			return Acceptance{Message: d.Message, Deliveries: len(arrival.Deliveries)}, nil
 		}
 	}
 }

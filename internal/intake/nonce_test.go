@@ -48,7 +48,7 @@ func (d nonceDoor) must(err error) {
 	}
 }
 
-func (d nonceDoor) send(id, nonce, body string) (Receipt, error) {
+func (d nonceDoor) send(id, nonce, body string) (Acceptance, error) {
 	return d.Accept(d.Context(), d.app.UID, func(snapshot *model.Snapshot) (Draft, error) {
 		keys, err := snapshot.SourceKeys(time.Now())
 		d.must(err)
@@ -88,7 +88,7 @@ func TestANonceOutlastsItsSignatureAndPruning(t *testing.T) {
 func TestARepeatOfAForgedEventIsAcceptedOnceThatIsDiscarded(t *testing.T) {
 	scheme, _ := schemes.Lookup("mailgun")
 	d := newNonceDoor(t, scheme)
-	accepts := func(want bool, id, nonce, body string) Receipt {
+	accepts := func(want bool, id, nonce, body string) Acceptance {
 		t.Helper()
 		receipt, err := d.send(id, nonce, body)
 		if err != nil || (receipt.Message != nil) != want {

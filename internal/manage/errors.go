@@ -3,6 +3,7 @@ package manage
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/store"
@@ -11,7 +12,7 @@ import (
 // A Kind says why a call was refused.
 type Kind int
 
-// The kinds of Refusal.
+// The kinds of Error.
 const (
 	Invalid Kind = iota
 	Unauthenticated
@@ -22,15 +23,15 @@ const (
 	TooLarge
 )
 
-// A Refusal is an error that is the caller's to mend, in words fit to show them.
+// An Error is an error that is the caller's to mend, in words fit to show them.
 // Any other error from this package is trouble with the store.
-type Refusal struct {
+type Error struct {
 	Kind  Kind
 	Field string // if Invalid: the path of the input at fault, such as "tls.key"
 	Text  string
 }
 
-func (r *Refusal) Error() string {
+func (r *Error) Error() string {
 	if r.Field != "" {
 		return r.Field + ": " + r.Text
 	}
@@ -38,11 +39,11 @@ func (r *Refusal) Error() string {
 }
 
 func refuse(kind Kind, format string, args ...any) error {
-	return &Refusal{Kind: kind, Text: fmt.Sprintf(format, args...)}
+	return &Error{Kind: kind, Text: fmt.Sprintf(format, args...)}
 }
 
 func invalid(field, format string, args ...any) error {
-	return &Refusal{Kind: Invalid, Field: field, Text: fmt.Sprintf(format, args...)}
+	return &Error{Kind: Invalid, Field: field, Text: fmt.Sprintf(format, args...)}
 }
 
 // blame lays err, if there is one, on a field.
@@ -55,19 +56,22 @@ func blame(field string, err error) error {
 
 // within puts a refused field inside its parent.
 func within(parent string, err error) error {
-	if r, ok := errors.AsType[*Refusal](err); ok && r.Kind == Invalid {
+	if r, ok := errors.AsType[*Error](err); ok && r.Kind == Invalid {
 		return invalid(parent+"."+r.Field, "%s", r.Text)
 	}
 	return err
 }
 
 func is(kind Kind, err error) bool {
-	r, ok := errors.AsType[*Refusal](err)
+	r, ok := errors.AsType[*Error](err)
 	return ok && r.Kind == kind
 }
 
-// missing turns the store's "not found" into a Refusal that says what was sought.
+// missing turns the store's "not found" into an Error that says what was sought.
 func missing(noun, ref string, err error) error {
+	if name, ok := strings.CutPrefix(ref, model.SourceUIDPrefix); ok && noun == "application" {
+		noun, ref = "source", name
+	}
 	if errors.Is(err, store.ErrNotFound) {
 		return refuse(NotFound, "there is no %s %.256q", noun, ref)
 	}

@@ -45,7 +45,7 @@ func (m *Monitors) Admit(ctx context.Context, text string) error {
 	defer m.mu.Unlock()
 	maps.DeleteFunc(m.seen, forgotten)
 	last, known := m.seen[hash]
-	_, refused := errors.AsType[*Refusal](err)
+	_, refused := errors.AsType[*Error](err)
 	switch {
 	case err == nil:
 		m.seen[hash] = sighting{caller.token, now}

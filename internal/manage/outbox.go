@@ -47,7 +47,7 @@ func (e *BacklogError) Error() string { return e.cause.Error() }
 func (e *BacklogError) Unwrap() error { return e.cause }
 
 // Send returns nil once the row's message is on disk, by this call or an earlier
-// one. Only a [Refusal] is the row's fault, and it names the outbox's columns.
+// one. Only an [Error] is the row's fault, and it names the outbox's columns.
 func (s RowSender) Send(ctx context.Context, row *Row) error {
 	m, err := row.message(s.maxPayload)
 	if err != nil {
@@ -105,7 +105,7 @@ var columnOf = map[string]string{
 }
 
 func inColumns(err error) error {
-	if r, ok := errors.AsType[*Refusal](err); ok && columnOf[r.Field] != "" {
+	if r, ok := errors.AsType[*Error](err); ok && columnOf[r.Field] != "" {
 		return invalid(columnOf[r.Field], "%s", r.Text)
 	}
 	return err

@@ -42,7 +42,7 @@ func (h Headers) All() iter.Seq2[string, string] {
 // connection.
 func ReservedHeader(name string) bool {
 	switch name {
-	case "Webhook-Id", "Webhook-Timestamp", "Webhook-Signature", "Svix-Id", "Svix-Timestamp", "Svix-Signature",
+	case "Webhook-Id", "Webhook-Timestamp", "Webhook-Signature", "Webhook-Challenge", "Svix-Id", "Svix-Timestamp", "Svix-Signature",
 		"Host", "Content-Length", "Transfer-Encoding", "Connection", "Keep-Alive", "Upgrade", "Te", "Trailer",
 		"Expect", "Http2-Settings":
 		return true

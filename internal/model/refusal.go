@@ -1,5 +1,10 @@
 package model
 
+import "time"
+
+// RefusalWindow is the time over which a source's refusals are counted for its alert, and so all kept.
+const RefusalWindow = 5 * time.Minute
+
 // A Refusal records a request that a source turned away. It holds nothing of
 // the request but its address.
 type Refusal struct {

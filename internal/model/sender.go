@@ -1,10 +1,94 @@
 package model
 
 import (
+	"crypto/x509"
+	"errors"
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 )
+
+// Why a contract refuses a sender. The texts are fit to send back.
+var (
+	ErrAddress     = errors.New("the sender's address is not one that the source's contract allows")
+	ErrCertificate = errors.New("the source's contract asks for a client certificate")
+)
+
+// ParseRange reads a range of addresses, or one address.
+func ParseRange(text string) (netip.Prefix, error) {
+	if addr, err := netip.ParseAddr(text); err == nil {
+		addr = addr.Unmap()
+		return netip.PrefixFrom(addr, addr.BitLen()), nil
+	}
+	prefix, err := netip.ParsePrefix(text)
+	switch {
+	case err != nil, prefix.Addr().Is4In6():
+		return prefix, errors.New("is not a range or an address; write it like 10.2.0.0/16 or 10.2.0.7 (host names cannot be listed)")
+	case prefix != prefix.Masked():
+		return prefix, fmt.Errorf("%s is ambiguous; write %s for the range, or %s for the one address", prefix, prefix.Masked(), prefix.Addr())
+	}
+	return prefix, nil
+}
+
+// InRanges reports whether one of the ranges holds addr.
+func InRanges(ranges []netip.Prefix, addr netip.Addr) bool {
+	return slices.ContainsFunc(ranges, func(r netip.Prefix) bool { return r.Contains(addr) })
+}
+
+// CheckSender reports whether the source's contract lets in a sender at this
+// address, who has proved that it holds the key of the chain's first certificate.
+func (s *Snapshot) CheckSender(from netip.Addr, chain []*x509.Certificate, now time.Time) error {
+	c := &s.Source.Contract
+	switch {
+	case c.Addresses != nil && !InRanges(c.Addresses, from):
+		return ErrAddress
+	case c.ClientCertificate == nil:
+		return nil
+	case len(chain) == 0:
+		return fmt.Errorf("%w, and none was presented", ErrCertificate)
+	}
+	options := x509.VerifyOptions{
+		Roots: s.clientCAs(), Intermediates: x509.NewCertPool(), CurrentTime: now, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	}
+	for _, intermediate := range chain[1:] {
+		options.Intermediates.AddCert(intermediate)
+	}
+	leaf := chain[0]
+	if _, err := leaf.Verify(options); err != nil {
+		return fmt.Errorf("%w, and this one %s", ErrCertificate, certificateFault(err))
+	}
+	names := slices.Concat(leaf.DNSNames, leaf.EmailAddresses, []string{leaf.Subject.CommonName})
+	for _, uri := range leaf.URIs {
+		names = append(names, uri.String())
+	}
+	if want := c.ClientCertificate.Names; want != nil && !slices.ContainsFunc(names, func(name string) bool { return containsFold(want, name) }) {
+		return fmt.Errorf("%w, and this one has none of its names", ErrCertificate)
+	}
+	return nil
+}
+
+// certificateFault stands in for x509's words, which quote the sender's.
+func certificateFault(err error) string {
+	switch invalid, ok := errors.AsType[x509.CertificateInvalidError](err); {
+	case ok && invalid.Reason == x509.Expired:
+		return "has expired or is not yet valid"
+	case ok && invalid.Reason == x509.IncompatibleUsage:
+		return "is not for client authentication"
+	}
+	return "is not signed by its CA"
+}
+
+func (s *Snapshot) clientCAs() *x509.CertPool {
+	pool := s.caPool.Load()
+	if pool == nil {
+		pool = x509.NewCertPool()
+		pool.AppendCertsFromPEM([]byte(s.Source.Contract.ClientCertificate.CA))
+		s.caPool.Store(pool)
+	}
+	return pool
+}
 
 // SenderAddress returns the nearest hop that is not a trusted proxy. What lies
 // beyond it in X-Forwarded-For is that hop's own word. If a proxy's entry cannot

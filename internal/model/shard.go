@@ -23,8 +23,8 @@ func (s Shard) Owner(nodes []int64) (owner int64) {
 	return owner
 }
 
-// A Lease is one node's tenure of a shard.
-type Lease struct {
+// A ShardLease is one node's tenure of a shard.
+type ShardLease struct {
 	Shard Shard
 	// Fence grows with each tenure, so the store can refuse what an earlier owner
 	// writes. It is zero where there is only one process.

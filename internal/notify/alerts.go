@@ -4,12 +4,9 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/belay/belay/internal/model"
 )
-
-const refusalWindow = 5 * time.Minute
 
 // A check says what is wrong with a source, or "" if nothing is.
 type check func(context.Context, *model.Application) (string, error)
@@ -64,7 +61,7 @@ func (r *review) alert(ctx context.Context, app *model.Application, kind model.A
 }
 
 func (r *review) refusals(ctx context.Context, app *model.Application) (string, error) {
-	n, err := r.store.CountRefusals(ctx, app.ID, r.now.Add(-refusalWindow))
+	n, err := r.store.CountRefusals(ctx, app.ID, r.now.Add(-model.RefusalWindow))
 	if n < app.Source.Alerts.Refusals {
 		return "", err
 	}

@@ -227,7 +227,7 @@ func TestAnIdempotentSendMakesNoSecondMessageOnceItsFirstIsPruned(t *testing.T) 
 		r.sweepAt(0)
 		r.sweepAt(23 * time.Hour)
 		_, err = r.admin.Send(r.Context(), "acme", in, nil, "key")
-		if refusal, ok := errors.AsType[*manage.Refusal](err); !ok || refusal.Kind != manage.Conflict {
+		if refusal, ok := errors.AsType[*manage.Error](err); !ok || refusal.Kind != manage.Conflict {
 			r.Errorf("the repeat got %v, want a conflict", err)
 		}
 		r.has(0, "messages")

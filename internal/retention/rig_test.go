@@ -115,7 +115,7 @@ func (r *rig) application(uid string, endpoints int) (made []*model.Endpoint) {
 	return made
 }
 
-func (r *rig) try(app string, m *model.Message) (intake.Receipt, error) {
+func (r *rig) try(app string, m *model.Message) (intake.Acceptance, error) {
 	if m.Payload == nil {
 		m.Payload = &model.Payload{Body: []byte("{}")}
 	}

@@ -15,7 +15,7 @@ func (s *Store) Backfill(ctx context.Context, arrivals []*Arrival, attempts []mo
 	// Of an outcome under a lease that is not held, only the attempt is written.
 	outcomes := make([]Outcome, len(attempts))
 	for i := range attempts {
-		outcomes[i] = Outcome{Delivery: model.Delivery{AppID: attempts[i].AppID}, Attempt: &attempts[i], Lease: model.Lease{Fence: -1}}
+		outcomes[i] = Outcome{Delivery: model.Delivery{AppID: attempts[i].AppID}, Attempt: &attempts[i], Lease: model.ShardLease{Fence: -1}}
 	}
 	s.tally.count(arrivals, outcomes, arrivals[0].Message.ID.Time())
 

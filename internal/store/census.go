@@ -31,15 +31,38 @@ func (s *Store) Census(ctx context.Context) (c model.Census, _ error) {
 	}
 	const (
 		operators = ` IN (SELECT id FROM belay.applications WHERE source IS NOT NULL UNION ALL SELECT $1)`
-		dead      = `SELECT count(*) FROM belay.deliveries WHERE state = 2 AND dead_id > 0`
-		open      = `SELECT count(*) FROM belay.health h WHERE opened_at <> 0`
+		dead      = `SELECT count(*) FROM belay.deliveries d WHERE state = 2 AND dead_id > 0 AND ` + stillDead
 	)
-	err = s.row(ctx, `SELECT (`+dead+`), (`+dead+` AND app_id`+operators+`), (`+open+`),
-		(`+open+` AND (SELECT app_id FROM belay.endpoints WHERE id = h.endpoint_id)`+operators+`)`, model.OperationalID).
-		Scan(&c.Customer.DeadLetters, &c.Operator.DeadLetters, &c.Customer.OpenBreakers, &c.Operator.OpenBreakers)
+	err = s.row(ctx, `SELECT (`+dead+`), (`+dead+` AND app_id`+operators+`)`, model.OperationalID).
+		Scan(&c.Customer.DeadLetters, &c.Operator.DeadLetters)
+	if err != nil {
+		return c, err
+	}
 	c.Customer.DeadLetters -= c.Operator.DeadLetters
-	c.Customer.OpenBreakers -= c.Operator.OpenBreakers
+	_, err = collect(ctx, s.session, func(row scanner) (struct{}, error) { return struct{}{}, addBreaker(&c, row, restore) },
+		`SELECT (SELECT settings FROM belay.endpoints WHERE id = h.endpoint_id),
+			(SELECT app_id`+operators+` FROM belay.endpoints WHERE id = h.endpoint_id)
+		FROM belay.health h WHERE opened_at <> 0 AND (SELECT deleted FROM belay.endpoints WHERE id = h.endpoint_id) = 0`, model.OperationalID)
 	return c, err
+}
+
+// addBreaker leaves out an endpoint that is sent no probes, since nothing could close its breaker.
+func addBreaker(c *model.Census, row scanner, restore model.Restore) error {
+	var settings []byte
+	var operators bool
+	var e model.Endpoint
+	if err := row.Scan(&settings, &operators); err != nil {
+		return err
+	}
+	if err := readSettings(&e, settings, micros(restore.ResumedAt)); err != nil || e.Stopped() {
+		return err
+	}
+	if operators {
+		c.Operator.OpenBreakers++
+	} else {
+		c.Customer.OpenBreakers++
+	}
+	return nil
 }
 
 // addQueue adds what one endpoint is owed.

@@ -7,9 +7,15 @@ import (
 	"github.com/belay/belay/internal/model"
 )
 
+// stillDead is the condition that the failed delivery d is a dead letter. It is
+// none while the message is owed there again, as after a resend, nor once its
+// endpoint is deleted, as nothing can be done about it then. Every list and
+// count of dead letters goes by this.
+const stillDead = `(SELECT deleted FROM belay.endpoints WHERE id = d.endpoint_id) = 0
+	AND (SELECT 1 FROM belay.pending WHERE endpoint_id = d.endpoint_id AND message_id = d.message_id LIMIT 1) IS NULL`
+
 // ListDeadLetters returns a page of dead letters, by the time they failed: those
-// of an endpoint, or else of an application, or with neither all. A deleted
-// endpoint's are left out, as nothing can be done about them.
+// of an endpoint, or else of an application, or with neither all.
 func (s *Store) ListDeadLetters(ctx context.Context, app, endpoint model.ID, f model.Filter, p model.Page) (model.List[*model.DeadLetter], error) {
 	scope, args := "", []any(nil)
 	if endpoint != 0 {
@@ -17,15 +23,16 @@ func (s *Store) ListDeadLetters(ctx context.Context, app, endpoint model.ID, f m
 	} else if app != 0 {
 		scope, args = `d.app_id = $4 AND `, []any{app}
 	}
-	list, err := listing[*model.DeadLetter, model.ID]{
-		query: `SELECT ` + entryColumns + `, d.dead_id, d.endpoint_id, d.reason,
-				(SELECT deleted FROM belay.endpoints WHERE id = d.endpoint_id) +
-				(SELECT count(*) FROM belay.pending WHERE endpoint_id = d.endpoint_id AND message_id = d.message_id)
-			FROM belay.deliveries d JOIN belay.messages m ON m.id = d.message_id WHERE d.state = 2 AND d.dead_id > 0 AND ` + scope + `{d.dead_id}`,
-		args: args, keys: idRange(model.DeadLetterPrefix, p), scan: scanDeadLetter,
+	const failed = ` WHERE d.state = 2 AND d.dead_id > 0 AND `
+	sieve := newSieve(model.DeadLetterPrefix, args, `SELECT d.dead_id FROM belay.deliveries d`+failed+scope+`{d.dead_id}`)
+	list, err := sifted(ctx, s.session, listing[*model.DeadLetter, model.ID]{
+		query: `SELECT ` + entryColumns + `, d.dead_id, d.endpoint_id, d.reason
+			FROM belay.deliveries d JOIN belay.messages m ON m.id = d.message_id` + failed +
+			sieve.condition(stillDead) + sieve.message(f, "d.message_id") + scope + `{d.dead_id}`,
+		keys: idRange(model.DeadLetterPrefix, p), scan: scanDeadLetter,
 		iterator: func(l *model.DeadLetter) string { return model.DeadLetterPrefix.Format(l.ID) },
-		keep:     func(l *model.DeadLetter) bool { return l.Delivery != nil && f.Selects(&l.Entry) },
-	}.page(ctx, s.session, p)
+		keep:     func(l *model.DeadLetter) bool { return f.Selects(&l.Entry) },
+	}, sieve, p)
 	if err != nil {
 		return list, err
 	}
@@ -52,17 +59,14 @@ func (s *Store) ListDeadLetters(ctx context.Context, app, endpoint model.ID, f m
 	return list, nil
 }
 
-// scanDeadLetter leaves Delivery nil if it is owed again, or its endpoint is gone.
 func scanDeadLetter(row scanner) (*model.DeadLetter, error) {
 	l, d := new(model.DeadLetter), &model.Delivery{State: model.Failed}
-	var overruled int
-	entry, err := scanEntry(wider{row, []any{&l.ID, &d.EndpointID, &d.Reason, &overruled}})
+	entry, err := scanEntry(wider{row, []any{&l.ID, &d.EndpointID, &d.Reason}})
 	if err != nil {
 		return nil, err
 	}
-	if l.Entry = *entry; overruled == 0 {
-		d.MessageID, d.AppID, l.Delivery = l.Message.ID, l.Message.AppID, d
-	}
+	l.Entry = *entry
+	d.MessageID, d.AppID, l.Delivery = l.Message.ID, l.Message.AppID, d
 	return l, nil
 }
 
@@ -75,4 +79,30 @@ func (s session) LastAttempt(ctx context.Context, message, endpoint model.ID) (*
 		return nil, err
 	}
 	return entry.Attempt, nil
+}
+
+// HasDeadLetter reports whether an endpoint has a dead letter.
+func (s session) HasDeadLetter(ctx context.Context, endpoint model.ID) (bool, error) {
+	return scanValue[bool](s.row(ctx,
+		`SELECT EXISTS (SELECT 1 FROM belay.deliveries d WHERE endpoint_id = $1 AND state <> 1 AND state = 2 AND `+stillDead+`)`, endpoint))
+}
+
+// Discard cancels a dead letter, which frees any ordering key that it blocks. If
+// the delivery is not a dead letter, the error is ErrNotFound.
+func (c *Change) Discard(ctx context.Context, e *model.Endpoint, message model.ID) error {
+	const delivery = ` WHERE endpoint_id = $1 AND message_id = $2`
+	_, err := scanValue[int](c.row(ctx, `UPDATE belay.deliveries SET state = $4, reason = $5`+delivery+
+		` AND state = $3 AND NOT EXISTS (SELECT 1 FROM belay.pending`+delivery+`) RETURNING state`,
+		e.ID, message, int64(model.Failed), int64(model.Canceled), string(model.ReasonDiscarded)))
+	if err != nil {
+		return err
+	}
+	key, err := c.unblock(ctx, e.ID, message)
+	if err != nil || key == 0 {
+		return err
+	}
+	if err := c.passTurn(ctx, e.ID, key); err != nil {
+		return err
+	}
+	return c.wake(ctx, e)
 }

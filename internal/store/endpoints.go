@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	"github.com/belay/belay/internal/model"
 )
@@ -131,4 +132,20 @@ func (c *Change) deleteEndpoints(ctx context.Context, which string, args ...any)
 		SET deleted = 1, uid = NULL, credentials = NULL, updated_at = belay.clock() WHERE `+which+` RETURNING app_id, id, updated_at`, args...)
 	c.owed = append(c.owed, deleted...)
 	return err
+}
+
+// pageOfEndpoints takes the application as $4.
+var pageOfEndpoints = strings.Replace(selectEndpoints, "$1", "$4", 1) + ` AND {id}`
+
+// ListEndpoints returns a page of an application's endpoints.
+func (s session) ListEndpoints(ctx context.Context, app model.ID, p model.Page) (model.List[*model.Endpoint], error) {
+	return listing[*model.Endpoint, model.ID]{
+		query: pageOfEndpoints, args: []any{app},
+		keys: idRange(model.EndpointPrefix, p), scan: s.scanEndpoint, iterator: (*model.Endpoint).PublicID,
+	}.page(ctx, s, p)
+}
+
+// CountEndpoints returns how many endpoints an application has.
+func (s session) CountEndpoints(ctx context.Context, app model.ID) (int, error) {
+	return scanValue[int](s.row(ctx, `SELECT count(*) FROM belay.endpoints WHERE app_id = $1 AND deleted = 0`, app))
 }

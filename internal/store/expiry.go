@@ -56,11 +56,9 @@ var (
 		with: []string{`DELETE FROM belay.secret_uses WHERE app_id = $1`},
 	}
 
-	// A key past its lifetime still finds its message, unless it is an idempotency
-	// key, which is told by the length of that lifetime.
+	// An event's key still finds its message after its lifetime.
 	expiredKeys = Expiry{table: "dedupe_keys", key: "hash", among: `hash < $4`, over: fmt.Sprintf(
-		`expires_id <= $2 AND (expires_id - message_id + message_id %% %d = %d OR %s)`,
-		model.Nodes, model.FirstID(time.Unix(0, 0).Add(model.IdempotencyKey.Lifetime())), noMessage("dedupe_keys"))}
+		`expires_id <= $2 AND (kind <> %d OR %s)`, model.EventKey, noMessage("dedupe_keys"))}
 )
 
 // Table returns the name of the table that e deletes from.

@@ -24,4 +24,4 @@ func lockFences(b Batch, outcomes []Outcome) fences {
 }
 
 // hold reports whether nobody has taken the shard since lease began.
-func (f fences) hold(lease model.Lease) bool { return f[lease.Shard] == lease.Fence }
+func (f fences) hold(lease model.ShardLease) bool { return f[lease.Shard] == lease.Fence }

@@ -42,13 +42,13 @@ func (s session) scanAttempt(row scanner) (*model.Entry, error) {
 func messageIterator(e *model.Entry) string { return e.Message.PublicID() }
 
 // history pages a list of entries, and loads their payloads if the filter asks.
-func (s session) history(ctx context.Context, l listing[*model.Entry, model.ID], f model.Filter, p model.Page) (model.List[*model.Entry], error) {
+func (s session) history(ctx context.Context, l listing[*model.Entry, model.ID], v *sieve, f model.Filter, p model.Page) (model.List[*model.Entry], error) {
 	l.keep = f.Selects
 	if !f.WithPayload {
-		return l.page(ctx, s, p)
+		return sifted(ctx, s, l, v, p)
 	}
 	l.size = func(e *model.Entry) int64 { return e.Size }
-	list, err := l.page(ctx, s, p)
+	list, err := sifted(ctx, s, l, v, p)
 	if err != nil {
 		return list, err
 	}
@@ -59,27 +59,15 @@ func (s session) history(ctx context.Context, l listing[*model.Entry, model.ID],
 	return list, s.LoadPayloads(ctx, messages...)
 }
 
-// LoadPayloads gives each message its payload, unless that has been erased.
-func (s session) LoadPayloads(ctx context.Context, messages ...*model.Message) error {
-	ids := make([]model.ID, len(messages))
-	for i, m := range messages {
-		ids[i] = m.ID
-	}
-	whole, err := s.WholeMessages(ctx, ids)
-	for _, m := range messages {
-		if found := whole[m.ID]; found != nil {
-			m.Payload = found.Payload
-		}
-	}
-	return err
-}
+const messagesOfApp = `SELECT id FROM belay.messages WHERE app_id = $4 AND {id}`
 
 // ListMessages returns a page of an application's messages.
 func (s session) ListMessages(ctx context.Context, app model.ID, f model.Filter, p model.Page) (model.List[*model.Entry], error) {
+	sieve := newSieve(model.MessagePrefix, []any{app}, messagesOfApp)
 	return s.history(ctx, listing[*model.Entry, model.ID]{
-		query: `SELECT ` + entryColumns + ` FROM belay.messages m WHERE m.app_id = $4 AND {m.id}`, args: []any{app},
-		keys: idRange(model.MessagePrefix, p), scan: scanEntry, iterator: messageIterator,
-	}, f, p)
+		query: `SELECT ` + entryColumns + ` FROM belay.messages m WHERE m.app_id = $4 AND ` + sieve.on(f) + `{m.id}`,
+		keys:  idRange(model.MessagePrefix, p), scan: scanEntry, iterator: messageIterator,
+	}, sieve, f, p)
 }
 
 // ListMessageAttempts returns a page of the attempts at a message.
@@ -93,11 +81,12 @@ func (s session) ListEndpointAttempts(ctx context.Context, endpoint model.ID, f 
 }
 
 func (s session) listAttempts(ctx context.Context, column string, id model.ID, f model.Filter, p model.Page) (model.List[*model.Entry], error) {
+	sieve := newSieve(model.AttemptPrefix, []any{id}, `SELECT a.id FROM belay.attempts a WHERE `+column+` = $4 AND {a.id}`)
 	return s.history(ctx, listing[*model.Entry, model.ID]{
-		query: selectAttempts + column + ` = $4 AND {a.id}`, args: []any{id},
-		keys: idRange(model.AttemptPrefix, p), scan: s.scanAttempt,
+		query: selectAttempts + column + ` = $4 AND ` + sieve.attempt(f) + `{a.id}`,
+		keys:  idRange(model.AttemptPrefix, p), scan: s.scanAttempt,
 		iterator: func(e *model.Entry) string { return model.AttemptPrefix.Format(e.Attempt.ID) },
-	}, f, p)
+	}, sieve, f, p)
 }
 
 // Attempt finds one of a message's attempts by its public id.
@@ -148,17 +137,20 @@ func (st *standing) delivery(endpoint model.ID, m *model.Message) *model.Deliver
 
 // ListEndpointDeliveries returns a page of the messages that an endpoint was owed.
 func (s session) ListEndpointDeliveries(ctx context.Context, endpoint model.ID, f model.Filter, p model.Page) (model.List[*model.Entry], error) {
+	sieve := newSieve(model.MessagePrefix, []any{endpoint})
+	conditions := sieve.message(f, "message_id") + sieve.delivery(f)
 	var candidates []string
 	for _, from := range placesOf(f.Status) {
-		candidates = append(candidates, `SELECT * FROM (SELECT DISTINCT message_id FROM `+from+` endpoint_id = $4 AND {message_id}) c`)
+		from += ` endpoint_id = $4 AND `
+		sieve.indexes = append(sieve.indexes, `SELECT message_id FROM `+from+`{message_id}`)
+		candidates = append(candidates, `SELECT * FROM (SELECT DISTINCT message_id FROM `+from+conditions+`{message_id}) c`)
 	}
 	return s.history(ctx, listing[*model.Entry, model.ID]{
 		query: `SELECT ` + entryColumns + `, ` + standingColumns("$4", "m.id") + `
 			FROM belay.messages m WHERE m.id IN (` + strings.Join(candidates, ` UNION ALL `) + `) AND {m.id}`,
-		args: []any{endpoint},
 		keys: idRange(model.MessagePrefix, p),
 		scan: scanDeliveryTo(endpoint), iterator: messageIterator,
-	}, f, p)
+	}, sieve, f, p)
 }
 
 // scanDeliveryTo reads entryColumns and then standingColumns.

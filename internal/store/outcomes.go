@@ -5,9 +5,9 @@ import "github.com/belay/belay/internal/model"
 // An Outcome is a delivery as it now stands, with the attempt that left it so.
 type Outcome struct {
 	model.Delivery
-	Attempt *model.Attempt // nil if it ended without one
-	Lease   model.Lease    // under which it came about
-	Health  *model.Health  // the endpoint's, if it has changed
+	Attempt *model.Attempt   // nil if it ended without one
+	Lease   model.ShardLease // under which it came about
+	Health  *model.Health    // the endpoint's, if it has changed
 }
 
 // endsTurn reports whether the delivery has been first for its ordering key, and no longer is.

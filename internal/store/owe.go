@@ -100,10 +100,3 @@ func (s *Store) writeAfresh(b Batch, deliveries []model.Delivery) {
 	b.Exec(`UPDATE belay.order_keys SET blocked_by = 0 WHERE endpoint_id = $1 AND blocked_by <> 0 AND blocked_by = $2`, &freeing, nil)
 	turns.pass(b)
 }
-
-// CountDue returns how many of an endpoint's deliveries are due, up to limit.
-// Those being attempted are among them.
-func (s session) CountDue(ctx context.Context, endpoint model.ID, now time.Time, limit int) (int, error) {
-	return scanValue[int](s.row(ctx, `SELECT count(*) FROM
-		(SELECT 1 FROM belay.pending WHERE endpoint_id = $1 AND due_at <= $2 LIMIT $3) due`, endpoint, micros(now), limit))
-}

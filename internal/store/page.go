@@ -35,6 +35,8 @@ type listing[T any, K cmp.Ordered] struct {
 	iterator func(T) string
 	keep     func(T) bool  // optional: the filters that no index serves
 	size     func(T) int64 // optional: the bytes that an item will take
+	// narrow is set if query drops rows itself; see [sieve].
+	narrow func(ctx context.Context, s session, keys *keyRange[K], descending bool) (next string, _ error)
 }
 
 // A keyRange lies between low and high, and includes neither.
@@ -65,6 +67,15 @@ func (r *keyRange[K]) pass(iterator string, descending bool) bool {
 
 var keyColumn = regexp.MustCompile(`\{(\S+)\}`)
 
+// ordered fills in the {column} of a listing's query.
+func ordered(query string, descending bool) string {
+	order := "ASC"
+	if descending {
+		order = "DESC"
+	}
+	return keyColumn.ReplaceAllString(query, `${1} > $$1 AND ${1} < $$2 ORDER BY ${1} `+order+` LIMIT $$3`)
+}
+
 // page reads one page. An iterator that begins with "-" asks for the page before.
 func (l listing[T, K]) page(ctx context.Context, s session, p model.Page) (model.List[T], error) {
 	from, backward := strings.CutPrefix(p.Iterator, "-")
@@ -85,12 +96,14 @@ func (l listing[T, K]) page(ctx context.Context, s session, p model.Page) (model
 
 // walk gathers items until one more would not fit, the list ends, or it has
 // looked at enough rows.
-func (l listing[T, K]) walk(ctx context.Context, s session, limit int, descending bool) (list model.List[T], _ error) {
-	order := "ASC"
-	if descending {
-		order = "DESC"
+func (l listing[T, K]) walk(ctx context.Context, s session, limit int, descending bool) (list model.List[T], err error) {
+	var beyond string
+	if l.narrow != nil {
+		if beyond, err = l.narrow(ctx, s, &l.keys, descending); err != nil {
+			return list, err
+		}
 	}
-	query := keyColumn.ReplaceAllString(l.query, `${1} > $$1 AND ${1} < $$2 ORDER BY ${1} `+order+` LIMIT $$3`)
+	query := ordered(l.query, descending)
 
 	var bytes int64
 	for scanned, step := 0, limit+1; ; step = min(4*step, scanStep) {
@@ -111,7 +124,8 @@ func (l listing[T, K]) walk(ctx context.Context, s session, limit int, descendin
 			list.Items, list.Next = append(list.Items, item), l.iterator(item)
 			list.Previous = cmp.Or(list.Previous, list.Next)
 		}
-		if list.Done = len(rows) < step; list.Done {
+		if len(rows) < step {
+			list.Next, list.Done = cmp.Or(beyond, list.Next), beyond == ""
 			return list, nil
 		}
 		last := l.iterator(rows[step-1])

@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"path/filepath"
@@ -88,12 +89,49 @@ func TestAFilterScansABoundedStretchAndGoesOnFromThere(t *testing.T) {
 	})
 }
 
+func TestEveryFilteredListFindsItsFewRowsInBothDirections(t *testing.T) {
+	const rare = `CASE WHEN i IN (7, 10000, 10001, 20001) THEN %s ELSE %s END`
+	storetest.Each(t, func(t *testing.T, databaseURL string) {
+		s, _ := openFilled(t, databaseURL, 20_007,
+			insertMessages+`SELECT i, 1, 0, b, b, b, `+fmt.Sprintf(rare, `'{"channels":["a_b"],"tags":["x\u003cé"]}'`, `'{"channels":["a_bc","A-B"]}'`)+`, 0 FROM n`,
+			`deliveries (endpoint_id, message_id, app_id, state, reason) SELECT 1, i, 1, `+fmt.Sprintf(rare, "1", "3")+`, '' FROM n`,
+			`pending (endpoint_id, message_id, resend_id, app_id, due_at, attempts, size) SELECT 1, i, 0, 1, 0, 0, 0 FROM n WHERE i > 20001`,
+			`attempts (message_id, id, endpoint_id, app_id, manual, status, duration, url_id, response)
+				SELECT i, i, 1, 1, 0, `+fmt.Sprintf(rare, "204", "500")+`, 0, 0, b FROM n`)
+		byType, success := model.Filter{EventTypes: []string{"7", "10000", "10001", "20001", "none"}}, model.Filter{Status: new(model.StatusSuccess)}
+		for i, c := range []struct {
+			list   func(context.Context, model.ID, model.Filter, model.Page) (model.List[*model.Entry], error)
+			filter model.Filter
+		}{
+			{s.ListMessages, model.Filter{Channel: "a_b"}}, {s.ListMessages, model.Filter{Tag: "x<é"}},
+			{s.ListEndpointDeliveries, byType}, {s.ListEndpointDeliveries, success},
+			{s.ListEndpointAttempts, byType}, {s.ListEndpointAttempts, success}, {s.ListEndpointAttempts, model.Filter{CodeClass: new(200)}},
+		} {
+			for descending, want := range map[bool]string{false: "[7 10000 10001 20001]", true: "[20001 10001 10000 7]"} {
+				var got []string
+				for page, done := (model.Page{Limit: 1, Descending: descending}), false; !done; {
+					list, err := c.list(t.Context(), 1, c.filter, page)
+					noError(t, err)
+					for _, e := range list.Items {
+						got = append(got, e.Message.EventType)
+					}
+					page.Iterator, done = list.Next, list.Done
+				}
+				if fmt.Sprint(got) != want {
+					t.Errorf("list %d has %v, want %s", i, got, want)
+				}
+			}
+		}
+	})
+}
+
 func TestEveryListIsServedByItsIndex(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, databaseURL string) {
 		s, backend := openFilled(t, databaseURL, 20_000,
 			`applications (id, revision, updated_at, deleted, settings, source) SELECT i, 0, 0, 1, '{}', NULL FROM n`,
 			`endpoints (id, app_id, updated_at, disabled, settings) SELECT i, i % 50, 0, 0, '{}' FROM n`,
 			insertMessages+`SELECT i, i % 50, 0, b, b, b, '', 0 FROM n`,
+			`urls (id, endpoint_id, url) SELECT i, i, b FROM n`,
 			`payloads (message_id, headers, query, body) SELECT i, b, b, b FROM n`,
 			`pending (endpoint_id, message_id, resend_id, app_id, due_at, attempts, size) SELECT i % 50, i, 0, 0, 0, 0, 0 FROM n`,
 			`deliveries (endpoint_id, message_id, app_id, state, reason) SELECT i % 50, i, 0, CASE WHEN i % 97 = 0 THEN 2 ELSE 1 END, '' FROM n`,
@@ -189,7 +227,9 @@ func planOf(t *testing.T, b *watchedBackend, databaseURL string) (plan string) {
 			columns = []any{new(int), new(int), new(int), &line}
 		}
 		noError(t, rows.Scan(columns...))
-		plan += line + "\n"
+		if !strings.Contains(line, "installation") { // it has one row
+			plan += line + "\n"
+		}
 	}
 	noError(t, rows.Err())
 	return plan

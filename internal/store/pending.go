@@ -102,8 +102,3 @@ func (s *Store) BringForward(ctx context.Context, endpoint model.ID, since, now 
 			endpoint, micros(since), micros(now), gap.Microseconds(), micros(model.Never))
 	})
 }
-
-// CountPending returns how many deliveries an endpoint is owed.
-func (s session) CountPending(ctx context.Context, endpoint model.ID) (int, error) {
-	return scanValue[int](s.row(ctx, `SELECT count(*) FROM belay.pending WHERE endpoint_id = $1`, endpoint))
-}

@@ -11,15 +11,12 @@ import (
 )
 
 // A source keeps its latest refusals, and beyond those the ones that CountRefusals needs.
-const (
-	keptRefusals  = 1000
-	refusalWindow = 5 * time.Minute
-)
+const keptRefusals = 1000
 
 // AddRefusals stores refusals by application, and drops those that they displace.
 func (s *Store) AddRefusals(ctx context.Context, refusals map[model.ID][]model.Refusal) error {
 	var added, apps Rows
-	old := model.FirstID(time.Now().Add(-refusalWindow))
+	old := model.FirstID(time.Now().Add(-model.RefusalWindow))
 	for _, app := range slices.Sorted(maps.Keys(refusals)) {
 		for _, r := range refusals[app] {
 			added.Add().Int(int64(app)).Int(int64(r.ID)).Int(int64(r.Count)).Int(int64(r.Status)).Text(r.Address).Text(r.Reason).Text(r.Hint)

@@ -140,3 +140,6 @@ func flag(b bool) int64 {
 	}
 	return 0
 }
+
+// Disk measures the disk that holds the database.
+func (s *Store) Disk(ctx context.Context) (Disk, error) { return s.backend.Disk(ctx) }

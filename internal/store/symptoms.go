@@ -27,11 +27,3 @@ func (s session) NewestMessage(ctx context.Context, app model.ID) (model.ID, err
 func (s session) OldestOwed(ctx context.Context, endpoint model.ID) (model.ID, error) {
 	return scanValue[model.ID](s.row(ctx, `SELECT coalesce(min(message_id), 0) FROM belay.pending WHERE endpoint_id = $1`, endpoint))
 }
-
-// HasDeadLetter reports whether an endpoint has a dead letter. A delivery that
-// still waits is none, though a resend of it has failed.
-func (s session) HasDeadLetter(ctx context.Context, endpoint model.ID) (bool, error) {
-	return scanValue[bool](s.row(ctx,
-		`SELECT EXISTS (SELECT 1 FROM belay.deliveries d WHERE endpoint_id = $1 AND state <> 1 AND state = 2
-			AND NOT EXISTS (SELECT 1 FROM belay.pending WHERE endpoint_id = $1 AND message_id = d.message_id))`, endpoint))
-}

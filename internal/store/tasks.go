@@ -113,8 +113,10 @@ func (s *Store) Advance(ctx context.Context, t *model.Task, step Step) (int, err
 // ListMessagesFor returns a page of an application's messages, each with its
 // delivery to an endpoint if it has one.
 func (s session) ListMessagesFor(ctx context.Context, e *model.Endpoint, f model.Filter, p model.Page) (model.List[*model.Entry], error) {
+	sieve := newSieve(model.MessagePrefix, []any{e.AppID}, messagesOfApp)
 	return s.history(ctx, listing[*model.Entry, model.ID]{
-		query: `SELECT ` + entryColumns + `, ` + standingColumns("$4", "m.id") + ` FROM belay.messages m WHERE m.app_id = $5 AND {m.id}`,
-		args:  []any{e.ID, e.AppID}, keys: idRange(model.MessagePrefix, p), scan: scanDeliveryTo(e.ID), iterator: messageIterator,
-	}, f, p)
+		query: `SELECT ` + entryColumns + `, ` + standingColumns(sieve.param(e.ID), "m.id") + `
+			FROM belay.messages m WHERE m.app_id = $4 AND ` + sieve.on(f) + `{m.id}`,
+		keys: idRange(model.MessagePrefix, p), scan: scanDeliveryTo(e.ID), iterator: messageIterator,
+	}, sieve, f, p)
 }

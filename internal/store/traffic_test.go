@@ -129,7 +129,7 @@ func (t *traffic) together(arrivals ...*store.Arrival) []error {
 
 func (t *traffic) wantPending(want int) {
 	t.Helper()
-	if got, err := t.CountPending(t.Context(), t.endpoint.ID); err != nil || got != want {
+	if got, err := t.CountWaiting(t.Context(), []model.ID{t.endpoint.ID}, want+1); err != nil || got != want {
 		t.Fatalf("%d deliveries wait (%v), want %d", got, err, want)
 	}
 }

@@ -39,12 +39,12 @@ var errorTitles = map[int]string{
 }
 
 func refused(kind manage.Kind, err error) bool {
-	r, ok := errors.AsType[*manage.Refusal](err)
+	r, ok := errors.AsType[*manage.Error](err)
 	return ok && r.Kind == kind
 }
 
 func mistake(field, text string) error {
-	return &manage.Refusal{Kind: manage.Invalid, Field: field, Text: text}
+	return &manage.Error{Kind: manage.Invalid, Field: field, Text: text}
 }
 
 // explain turns an error into a status and words. Whatever is not the visitor's fault is logged.
@@ -52,7 +52,7 @@ func (v *visit) explain(err error) *problem {
 	if p, ok := errors.AsType[*problem](err); ok {
 		return p
 	}
-	switch r, ok := errors.AsType[*manage.Refusal](err); {
+	switch r, ok := errors.AsType[*manage.Error](err); {
 	case ok && r.Field == "iterator":
 		return &problem{http.StatusBadRequest, "This link is not to a page of this list."}
 	case ok:

@@ -94,7 +94,7 @@ func (v *visit) confirm(title, consequence, submit, cancel string, do func() err
 func (f *form) refuse(v *visit, err error) (status int) {
 	p := v.explain(err)
 	f.Error = p.text
-	if refusal, ok := errors.AsType[*manage.Refusal](err); ok {
+	if refusal, ok := errors.AsType[*manage.Error](err); ok {
 		name, _, nested := strings.Cut(refusal.Field, ".")
 		if i := slices.IndexFunc(f.Fields, func(f field) bool { return f.Name == name }); i >= 0 {
 			if f.Error, f.Fields[i].Error = "", sentence(refusal.Text); nested {

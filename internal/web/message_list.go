@@ -54,7 +54,7 @@ func (v *visit) listMessages() error {
 		view.Filters = slices.Delete(view.Filters, 1, 2)
 	}
 	list, err := v.findMessages()
-	refusal, _ := errors.AsType[*manage.Refusal](err)
+	refusal, _ := errors.AsType[*manage.Error](err)
 	h := heading{Title: "Messages"}
 	for i := range view.Filters {
 		f := &view.Filters[i]

@@ -50,9 +50,9 @@ func (b *Backend) queueLeave(batch *pgx.Batch) {
 
 // A View is the cluster as one node saw it on renewing its lease.
 type View struct {
-	Nodes []int64       // that are alive and staying
-	Mine  []model.Lease // that name this node
-	Free  []model.Shard // that name no living node
+	Nodes []int64            // that are alive and staying
+	Mine  []model.ShardLease // that name this node
+	Free  []model.Shard      // that name no living node
 }
 
 // Renew extends this node's lease by the database's clock, removes the nodes
@@ -91,7 +91,7 @@ func (b *Backend) Renew(ctx context.Context, lease time.Duration, leaving bool) 
 const unowned = `NOT EXISTS (SELECT FROM belay.nodes WHERE id = s.node_id)`
 
 // Acquire takes those of the shards that are still free.
-func (b *Backend) Acquire(ctx context.Context, shards []model.Shard) (leases []model.Lease, err error) {
+func (b *Backend) Acquire(ctx context.Context, shards []model.Shard) (leases []model.ShardLease, err error) {
 	// Comparing the fence makes a shard that another node takes meanwhile drop out.
 	// The test of ownership cannot, as it may not see a node that has just joined.
 	err = b.inControl(ctx, func(batch *pgx.Batch) {
@@ -110,9 +110,9 @@ func (b *Backend) Release(ctx context.Context, shards []model.Shard) error {
 	})
 }
 
-func collectLeases(into *[]model.Lease) func(pgx.Rows) error {
+func collectLeases(into *[]model.ShardLease) func(pgx.Rows) error {
 	return func(rows pgx.Rows) (err error) {
-		*into, err = pgx.CollectRows(rows, pgx.RowToStructByPos[model.Lease])
+		*into, err = pgx.CollectRows(rows, pgx.RowToStructByPos[model.ShardLease])
 		return err
 	}
 }

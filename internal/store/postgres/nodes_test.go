@@ -30,7 +30,7 @@ func renew(t *testing.T, b *Backend) View {
 	return view
 }
 
-func acquire(t *testing.T, b *Backend, shards ...model.Shard) []model.Lease {
+func acquire(t *testing.T, b *Backend, shards ...model.Shard) []model.ShardLease {
 	t.Helper()
 	leases, err := b.Acquire(t.Context(), shards)
 	must(t, err)
@@ -53,7 +53,7 @@ func same[T any](t *testing.T, what string, got, want T) {
 func TestEachNewOwnerOfAShardGetsAHigherFence(t *testing.T) {
 	eachRoute(t, "", func(t *testing.T, url string) {
 		a, b, ctx := join(t, url), join(t, url), t.Context()
-		fence := func(n int64) []model.Lease { return []model.Lease{{Shard: 7, Fence: n}} }
+		fence := func(n int64) []model.ShardLease { return []model.ShardLease{{Shard: 7, Fence: n}} }
 		same(t, "first owner", acquire(t, a, 7), fence(1))
 		must(t, b.Release(ctx, []model.Shard{7}))
 		same(t, "taken from a living node", len(acquire(t, b, 7)), 0)
@@ -104,7 +104,7 @@ func TestShardsSoughtByAllAtOnceGoToOneEach(t *testing.T) {
 	all := renew(t, nodes[0]).Free
 	for range 10 {
 		var taking sync.WaitGroup
-		taken := make([][]model.Lease, len(nodes))
+		taken := make([][]model.ShardLease, len(nodes))
 		errs := make([]error, len(nodes))
 		for i, b := range nodes {
 			taking.Go(func() { taken[i], errs[i] = b.Acquire(t.Context(), all) })

@@ -1,0 +1,57 @@
+package manage
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+)
+
+// Resend owes an endpoint one more attempt at a message, whatever it subscribes
+// to. A dead letter that blocks its ordering key gets a whole new schedule.
+func (c *Caller) Resend(ctx context.Context, ref MessageRef, endpoint string) error {
+	return c.intervene(ctx, "message.resend", ref, endpoint, func(tx *store.Change, m *model.Message, e *model.Endpoint) error {
+		if e.Origin == model.Retired {
+			return editable(e.Origin, e.Label())
+		}
+		if m.Hold != model.NotHeld {
+			return refuse(Conflict, "%s cannot be sent: %s", m.PublicID(), m.Hold.Reason())
+		}
+		switch err := tx.Resend(ctx, e, m.ID); {
+		case errors.Is(err, store.ErrNotFound):
+			return refuse(Conflict, "the content of %s has been erased, so it cannot be sent again", m.PublicID())
+		case errors.Is(err, store.ErrBlocked):
+			return refuse(Conflict, "%s cannot go yet: %s; resend or discard that one first", m.PublicID(), model.WhyBlocked)
+		default:
+			return err
+		}
+	})
+}
+
+// Discard gives up a dead letter, which frees any ordering key that it blocks.
+func (c *Caller) Discard(ctx context.Context, ref MessageRef, endpoint string) error {
+	return c.intervene(ctx, "message.discard-dead-letter", ref, endpoint, func(tx *store.Change, m *model.Message, e *model.Endpoint) error {
+		err := tx.Discard(ctx, e, m.ID)
+		if errors.Is(err, store.ErrNotFound) {
+			return refuse(Conflict, "%s is not a dead letter of %s, and only a dead letter can be discarded", m.PublicID(), e.Label())
+		}
+		return err
+	})
+}
+
+// intervene changes the delivery of a message to an endpoint.
+func (c *Caller) intervene(ctx context.Context, action string, ref MessageRef, endpoint string, do func(*store.Change, *model.Message, *model.Endpoint) error) error {
+	return c.change(ctx, func(c *Caller) error {
+		m, err := c.message(ctx, Redeliver, ref)
+		if err != nil {
+			return err
+		}
+		_, e, err := c.endpoint(ctx, Redeliver, EndpointRef{ref.App, endpoint})
+		if err != nil {
+			return err
+		}
+		return cmp.Or(do(c.tx.Change, m, e), c.did(ctx, action, m.AppID, m.PublicID(), "to "+e.PublicID()))
+	})
+}

@@ -1,0 +1,41 @@
+package store
+
+import (
+	"context"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// cancel ends a message's waiting deliveries, and frees the ordering keys that it blocks.
+func (c *Change) cancel(ctx context.Context, m *model.Message, reason model.Reason) error {
+	const ofApp = ` endpoint_id IN (SELECT id FROM belay.endpoints WHERE app_id = $2)`
+	const waiting = ` FROM belay.pending WHERE message_id = $1 AND` + ofApp
+
+	// This locks the keys that the message waits for, and frees those that it blocks.
+	keys, err := collect(ctx, c.session, func(row scanner) (key turnKey, err error) {
+		err = row.Scan(&key.endpoint, &key.hash)
+		return key, err
+	}, `UPDATE belay.order_keys SET blocked_by = CASE WHEN blocked_by = $1 THEN 0 ELSE blocked_by END
+		WHERE (endpoint_id, order_key) IN (SELECT endpoint_id, order_key`+waiting+`
+			UNION SELECT endpoint_id, order_key FROM belay.order_keys WHERE blocked_by <> 0 AND blocked_by = $1 AND`+ofApp+`)
+		RETURNING endpoint_id, order_key`, m.ID, m.AppID)
+	if err != nil {
+		return err
+	}
+	err = c.exec(ctx, `INSERT INTO belay.deliveries (endpoint_id, message_id, app_id, state, reason, dead_id)
+		SELECT DISTINCT endpoint_id, message_id, app_id, CAST($3 AS BIGINT), CAST($4 AS TEXT), 0`+waiting+keepSuccess,
+		m.ID, m.AppID, int64(model.Canceled), string(reason))
+	if err != nil {
+		return err
+	}
+	if err := c.exec(ctx, `DELETE`+waiting, m.ID, m.AppID); err != nil {
+		return err
+	}
+	for _, key := range keys {
+		if err := c.passTurn(ctx, key.endpoint, key.hash); err != nil {
+			return err
+		}
+		c.owed = append(c.owed, Backlog{AppID: m.AppID, EndpointID: key.endpoint, DueAt: c.now})
+	}
+	return c.touch(ctx, m.AppID) // lanes may hold a copy
+}

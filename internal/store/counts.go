@@ -1,0 +1,50 @@
+package store
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// CountWaiting returns how many deliveries some endpoints are owed together, up to limit.
+func (s session) CountWaiting(ctx context.Context, endpoints []model.ID, limit int) (int, error) {
+	if len(endpoints) == 0 {
+		return 0, nil
+	}
+	list, args := inList(endpoints)
+	return scanValue[int](s.row(ctx, `SELECT count(*) FROM (SELECT 1 FROM belay.pending
+		WHERE endpoint_id IN `+list+` LIMIT $`+strconv.Itoa(len(args)+1)+`) waiting`, append(args, limit)...))
+}
+
+// CountDue returns how many of an endpoint's deliveries are due, up to limit.
+// Those being attempted are among them.
+func (s session) CountDue(ctx context.Context, endpoint model.ID, now time.Time, limit int) (int, error) {
+	return scanValue[int](s.row(ctx, `SELECT count(*) FROM
+		(SELECT 1 FROM belay.pending WHERE endpoint_id = $1 AND due_at <= $2 LIMIT $3) due`, endpoint, micros(now), limit))
+}
+
+// CountBlocked returns how many deliveries wait behind an ordering key, of the
+// latest limit that are owed among the messages that a task has passed. Keys that
+// a dead letter blocks are left out, since the task may be what frees them.
+func (s session) CountBlocked(ctx context.Context, t *model.Task, limit int) (int, error) {
+	return scanValue[int](s.row(ctx, `SELECT count(*) FROM
+		(SELECT due_at, order_key FROM belay.pending WHERE endpoint_id = $1 AND message_id >= $2 AND message_id <= $3
+			ORDER BY message_id DESC LIMIT $4) p
+		WHERE due_at = `+never+` AND (SELECT blocked_by FROM belay.order_keys WHERE endpoint_id = $1 AND order_key = p.order_key) = 0`,
+		t.EndpointID, model.FirstID(t.Since), t.Position, limit))
+}
+
+// Outstanding counts what has yet to reach an endpoint or, if that is zero, any.
+func (s session) Outstanding(ctx context.Context, endpoint model.ID) (o model.Outstanding, _ error) {
+	waiting, dead := `CAST($1 AS BIGINT) = 0`, `state = 2 AND dead_id > 0 ORDER BY dead_id`
+	if endpoint != 0 {
+		// Given state = 2, PostgreSQL may walk the primary key through every success.
+		waiting, dead = `endpoint_id = $1 ORDER BY message_id`, `endpoint_id = $1 AND state <> 1 AND state BETWEEN 2 AND 2 ORDER BY state, message_id`
+	}
+	// With a limit that it cannot see, PostgreSQL reads an index in order and sorts nothing.
+	err := s.row(ctx, `SELECT (SELECT count(*) FROM (SELECT 1 FROM belay.pending WHERE `+waiting+` LIMIT (SELECT CAST($2 AS BIGINT))) waiting),
+		(SELECT count(*) FROM (SELECT 1 FROM belay.deliveries d WHERE `+stillDead+` AND `+dead+` LIMIT (SELECT CAST($2 AS BIGINT))) dead)`, endpoint, model.MaxCount).Scan(&o.Waiting, &o.Dead)
+	return o, err
+}

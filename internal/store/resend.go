@@ -1,0 +1,60 @@
+package store
+
+import (
+	"context"
+	"errors"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// ErrBlocked means that a delivery waits behind an earlier one with its ordering key.
+var ErrBlocked = errors.New("the delivery waits behind an earlier message with its ordering key")
+
+// Resend owes an endpoint one more attempt at a message, now. Any scheduled
+// delivery of it goes on, unless that attempt succeeds. If the payload has been
+// erased, the error is ErrNotFound.
+//
+// A resend keeps to ordering: a dead letter that blocks its key is put back at
+// the head of it with a fresh schedule, and a delivery that is not yet at the
+// head is refused with ErrBlocked.
+func (c *Change) Resend(ctx context.Context, e *model.Endpoint, message model.ID) error {
+	var attempts, size int64
+	err := c.row(ctx, `SELECT length(headers) + length(query) + length(body),
+			(SELECT count(*) FROM belay.attempts WHERE message_id = $1 AND endpoint_id + 0 = $2)
+		FROM belay.payloads WHERE message_id = $1`, message, e.ID).Scan(&size, &attempts)
+	if err != nil {
+		return err
+	}
+	if err := c.wake(ctx, e); err != nil {
+		return err
+	}
+
+	waiting, err := scanPending(c.row(ctx, `SELECT `+pendingColumns+` FROM belay.pending`+wherePending+
+		` AND order_key <> 0`, e.ID, message, 0))
+	switch {
+	case err == nil && waiting.Blocked():
+		return ErrBlocked
+	case err == nil:
+		return c.exec(ctx, `UPDATE belay.pending SET planned_at = due_at, due_at = $4`+wherePending+
+			` AND due_at > $4 AND lease_id = 0 AND planned_at = 0`, e.ID, message, 0, micros(c.now))
+	case !errors.Is(err, ErrNotFound):
+		return err
+	}
+
+	var resend model.ID
+	key, err := c.unblock(ctx, e.ID, message)
+	if err != nil {
+		return err
+	}
+	if key == 0 {
+		resend = c.ids.Next()
+	}
+	return c.exec(ctx, `INSERT INTO belay.pending (endpoint_id, message_id, resend_id, app_id, due_at, attempts, size, order_key)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`, e.ID, message, resend, e.AppID, micros(c.now), attempts, size, key)
+}
+
+// wake has an endpoint's lane look at the store at once, even if its breaker is open.
+func (c *Change) wake(ctx context.Context, e *model.Endpoint) error {
+	c.owed = append(c.owed, Backlog{AppID: e.AppID, EndpointID: e.ID, DueAt: c.now})
+	return c.touch(ctx, e.AppID)
+}

@@ -1,0 +1,139 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// maxSievedTypes bounds the statements that filters by type give rise to.
+const maxSievedTypes = 64
+
+// A sieve has the database drop rows that a filter would not keep, which costs
+// a small part of reading them. Its conditions may let more through than the
+// filter does, and never less. Each ends in AND, or is empty.
+//
+// A limit then no longer bounds the rows that are looked at, so the sieve first
+// finds in the indexes where the page's stretch ends.
+type sieve struct {
+	prefix  model.Prefix
+	indexes []string // each selects the keys of some of the list's rows, as a listing's query does
+	own     int      // how many of args are the listing's
+	args    []any
+	used    bool // some condition has been given out
+}
+
+func newSieve(prefix model.Prefix, args []any, indexes ...string) *sieve {
+	return &sieve{prefix: prefix, indexes: indexes, own: len(args), args: args}
+}
+
+func (v *sieve) param(value any) string {
+	v.args = append(v.args, value)
+	return fmt.Sprint("$", 3+len(v.args))
+}
+
+func (v *sieve) condition(text string) string {
+	v.used = true
+	return text + ` AND `
+}
+
+// on returns the filter's conditions on the message m.
+func (v *sieve) on(f model.Filter) (conditions string) {
+	if n := len(f.EventTypes); n > 0 && n <= maxSievedTypes {
+		_, padded := inList(f.EventTypes)
+		params := make([]string, len(padded))
+		for i := range padded {
+			params[i] = v.param([]byte(f.EventTypes[min(i, n-1)]))
+		}
+		conditions = v.condition(`m.event_type IN (` + strings.Join(params, ", ") + `)`)
+	}
+	for _, name := range [...]string{f.Channel, f.Tag} {
+		if name != "" {
+			conditions += v.condition(`m.options LIKE ` + v.param(mentioning(name)))
+		}
+	}
+	return conditions
+}
+
+// message is on for the message with an id. It is a subquery, as for a join a
+// planner may start from the messages.
+func (v *sieve) message(f model.Filter, id string) string {
+	conditions := v.on(f)
+	if conditions == "" {
+		return ""
+	}
+	return `(SELECT ` + conditions + `TRUE FROM belay.messages m WHERE m.id = ` + id + `) AND `
+}
+
+// attempt returns the filter's conditions on the attempt a.
+func (v *sieve) attempt(f model.Filter) (conditions string) {
+	switch {
+	case f.Status == nil:
+	case *f.Status == model.StatusSuccess:
+		conditions = v.condition(`a.status / 100 = 2`)
+	case *f.Status == model.StatusFail:
+		conditions = v.condition(`a.status / 100 <> 2`)
+	default:
+		conditions = v.condition(`a.status < 0`) // no attempt waits or is canceled
+	}
+	if f.CodeClass != nil {
+		conditions += v.condition(`a.status / 100 * 100 = ` + v.param(int64(*f.CodeClass)))
+	}
+	return conditions + v.message(f, "a.message_id")
+}
+
+// delivery returns what a status asks of the rows in [placesOf], beyond being there.
+func (v *sieve) delivery(f model.Filter) string {
+	switch {
+	case f.Status == nil:
+	case *f.Status == model.StatusSuccess:
+		return v.condition(`state + 0 = 1`)
+	case *f.Status == model.StatusPending:
+		return v.condition(`attempts + 0 = 0`)
+	case *f.Status == model.StatusSending:
+		return v.condition(`attempts + 0 > 0`)
+	}
+	return ""
+}
+
+// mentioning returns a LIKE pattern for JSON in which a string begins as name
+// does, up to the first character that JSON or LIKE would escape.
+func mentioning(name string) string {
+	name = name[:min(len(name), 256)]
+	if i := strings.IndexFunc(name, func(r rune) bool { return r < ' ' || r > '~' || strings.ContainsRune(`"\%<>&`, r) }); i >= 0 {
+		name = name[:i]
+	}
+	return `%"` + name + `%`
+}
+
+// sifted is the page of a listing whose query has the sieve's conditions.
+func sifted[T any](ctx context.Context, s session, l listing[T, model.ID], v *sieve, p model.Page) (model.List[T], error) {
+	if l.args = v.args; v.used {
+		l.narrow = v.narrow
+	}
+	return l.page(ctx, s, p)
+}
+
+// narrow cuts keys down to the stretch that one page may look at. It returns
+// the iterator that goes on from there, or "" if nothing was cut.
+func (v *sieve) narrow(ctx context.Context, s session, keys *keyRange[model.ID], descending bool) (next string, _ error) {
+	for _, index := range v.indexes {
+		last, err := scanValue[model.ID](s.row(ctx, ordered(index, descending)+fmt.Sprint(` OFFSET `, maxScanned-1),
+			append([]any{keys.low, keys.high, 1}, v.args[:v.own]...)...))
+		switch {
+		case errors.Is(err, ErrNotFound):
+			continue
+		case err != nil:
+			return "", err
+		case descending:
+			keys.low = last - 1
+		default:
+			keys.high = last + 1
+		}
+		next = v.prefix.Format(last)
+	}
+	return next, nil
+}
