@@ -69,7 +69,7 @@ func (n *Node) rebalance(ctx context.Context, view postgres.View) (unsettled boo
 	}
 
 	for shard, h := range n.held {
-		if !slices.Contains(view.Mine, h.Lease) {
+		if !slices.Contains(view.Mine, h.ShardLease) {
 			n.forget(shard)
 		} else if !wanted(shard) && time.Now().After(h.stayTill) {
 			n.startHandOver(h)
@@ -96,7 +96,7 @@ func (n *Node) rebalance(ctx context.Context, view postgres.View) (unsettled boo
 }
 
 func (n *Node) own(lease model.ShardLease) {
-	h := &holding{Lease: lease}
+	h := &holding{ShardLease: lease}
 	n.held[lease.Shard] = h
 	n.dispatcher.Own(lease)
 	if lease.Shard != jobShard {
@@ -145,7 +145,7 @@ func (n *Node) startHandOver(h *holding) {
 			ctx, cancel = context.WithTimeout(ctx, patience)
 			defer cancel()
 		}
-		result := handOver{h, n.dispatcher.Release(ctx, h.Lease)}
+		result := handOver{h, n.dispatcher.Release(ctx, h.ShardLease)}
 		select {
 		case n.handOvers <- result:
 		case <-term.ctx.Done():
