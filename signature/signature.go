@@ -40,7 +40,7 @@ func NewSecret() string { return schemes.NewSecret() }
 // key that signs, and a whpk_ key that only verifies.
 func NewKeyPair() (private, public string) { return schemes.NewKeyPair() }
 
-// NoTolerance, as [Options.Tolerance], accepts a signed time however far off it is.
+// NoTolerance is the [Options.Tolerance] that accepts a signed time however far off.
 const NoTolerance time.Duration = -1
 
 // Options are the settings of a [Verifier]. The zero value suits most providers.

@@ -96,13 +96,12 @@ func (d document) lacks(path string) bool {
 	if bytes.Contains(d[max(0, len(d)-documentEdge):], quoted) || bytes.Contains(d, quoted) {
 		return false
 	}
-	for rest, found := []byte(d), true; ; {
-		if _, rest, found = bytes.Cut(rest, []byte(`\u00`)); !found {
-			return true
-		} else if len(rest) > 0 && '4' <= rest[0] && rest[0] <= '7' {
+	for rest := []byte(d); len(rest) > 0; {
+		if _, rest, _ = bytes.Cut(rest, []byte(`\u00`)); len(rest) > 0 && '4' <= rest[0] && rest[0] <= '7' {
 			return false
 		}
 	}
+	return true
 }
 
 func (d document) head() []byte { return d[:min(len(d), documentEdge)] }

@@ -156,6 +156,7 @@ func TestVerifiedBodyIsNeverRefused(t *testing.T) {
 		{"large, cut short", `{"id":"a","x":"` + large, "", ""},
 		{"large, with the type last", `{"id":"a","data":{"x":"` + large + `","type":"c"},"y":"\\\",\"type\":\"d\\","type":"b"}`, "a", "b"},
 		{"large, with the id between", `{"x":"` + large + `","id":"a","y":["` + large + `",{"id":"c"}]}`, "a", ""},
+		{"small, with an escaped key after another escape", `{"x":"\u00e9","\u0069d":"a"}`, "a", ""},
 		{"large, with an escaped key", `{"x":"` + large + `","\u0069d":"a","y":"` + large + `"}`, "a", ""},
 		{"large, with an id across the edge", `{"x":"` + large[:4080] + `","id":123456789,"y":"` + large + `"}`, "123456789", ""},
 		{"wide", `{"data":[` + strings.Repeat("{},", 20000) + `{}],"id":"a"}`, "a", ""},
