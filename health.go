@@ -25,14 +25,15 @@ const (
 // silence is how long a part may leave its heartbeat unanswered.
 type silence struct{ unready, dead time.Duration }
 
-func (g *Gateway) registerHealth(mux *http.ServeMux) {
-	mux.Handle("GET /healthz", g.probe("alive", func(context.Context) string { return g.stall(g.silence.dead) }))
-	mux.Handle("GET /readyz", g.probe("ready", g.unreadiness))
+// registerHealth looks at tokens only forMonitors, so that a public address tells nobody whether one is good.
+func (g *Gateway) registerHealth(mux *http.ServeMux, forMonitors bool) {
+	mux.Handle("GET /healthz", g.probe("alive", func(context.Context) string { return g.stall(g.silence.dead) }, forMonitors))
+	mux.Handle("GET /readyz", g.probe("ready", g.unreadiness, forMonitors))
 }
 
 // probe answers with what trouble returns or, if that is "", with well. Anyone may
 // read that line; how far behind delivery is, only a monitor may.
-func (g *Gateway) probe(well string, trouble func(context.Context) string) http.HandlerFunc {
+func (g *Gateway) probe(well string, trouble func(context.Context) string, forMonitors bool) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
 		if text := trouble(r.Context()); text != "" {
@@ -42,7 +43,7 @@ func (g *Gateway) probe(well string, trouble func(context.Context) string) http.
 		}
 		ctx, cancel := context.WithTimeout(r.Context(), progressWait)
 		defer cancel()
-		if g.admitMonitor(r.WithContext(ctx)) == nil {
+		if forMonitors && g.admitMonitor(r.WithContext(ctx)) == nil {
 			g.showProgress(ctx, w)
 		}
 	}

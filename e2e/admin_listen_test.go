@@ -15,7 +15,7 @@ func TestAdminListenLeavesOnlyWhatStrangersAndCustomersNeed(t *testing.T) {
 	n := start(t, setup{config: githubConfig(app.url), args: []string{"--admin-listen", loopback() + ":0"}})
 	public := n.url
 	admin := regexp.MustCompile(`Admin address: (\S+)`).FindStringSubmatch(n.output.String())[1]
-	contains(t, n.output.String(), "Dashboard:     "+admin+"/ui/sign-in#link=", public+"/in/github")
+	contains(t, n.output.String(), "Dashboard:     "+admin+"/ui/\n", public+"/in/github")
 	ask := func(token, method, url, body string) answer {
 		a, err := call(method, url, event{body: body, header: http.Header{"Authorization": {"Bearer " + token}, "Content-Type": {"application/json"}}})
 		must(t, err)
@@ -31,6 +31,8 @@ func TestAdminListenLeavesOnlyWhatStrangersAndCustomersNeed(t *testing.T) {
 		equal(t, "public "+path, ask(adminToken, "GET", public+path, "").status, status)
 		equal(t, "admin "+path, ask(adminToken, "GET", admin+path, "").status, 200)
 	}
+	equal(t, "public health to an admin", ask(adminToken, "GET", public+"/readyz", "").body, "ready\n")
+	contains(t, ask(adminToken, "GET", admin+"/readyz", "").body, "oldest due delivery")
 	assets := regexp.MustCompile(`(?:href|src)="\./([^"]+\.\w+[^"]*)"`).FindAllStringSubmatch(ask("", "GET", public+"/portal/", "").body, -1)
 	if len(assets) == 0 {
 		t.Error("the portal names no asset")

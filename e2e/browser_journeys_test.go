@@ -27,7 +27,7 @@ func newBrokenReceiver(t *testing.T) (_ *receiver, mend func()) {
 func operatorsJourney(t *testing.T, b *browser) {
 	onEachStore(t, func(t *testing.T, database string) {
 		app, mend := newBrokenReceiver(t)
-		n := start(t, setup{database: database, config: loopbackEgress})
+		n := startOnTerminal(t, setup{database: database, config: loopbackEgress})
 		p := b.open(t, n.url)
 		p.did(chromedp.Call(p.ctx, emulation.SetTimezoneOverride, emulation.SetTimezoneOverrideParams{TimezoneID: "Asia/Kathmandu"}))
 		p.visit(n.url + signInLink.FindString(n.output.String())).sees("Deliver your first event")

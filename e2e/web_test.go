@@ -35,7 +35,7 @@ func sessionOf(a answer) string {
 
 func TestTheLinkPrintedAtAFirstStartSignsInOnce(t *testing.T) {
 	t.Parallel()
-	n := start(t, setup{env: map[string]string{"BELAY_ADMIN_TOKEN": "", "BELAY_LOG_LEVEL": "debug"}})
+	n := startOnTerminal(t, setup{env: map[string]string{"BELAY_ADMIN_TOKEN": "", "BELAY_LOG_LEVEL": "debug"}})
 	link := url.Values{"link": signInLink.FindStringSubmatch(n.output.String())[1:]}
 	session := sessionOf(n.browse("/ui/sign-in", "", link))
 	contains(t, n.browse("/ui/", session, nil).body, "Deliver your first event")
@@ -46,10 +46,10 @@ func TestTheLinkPrintedAtAFirstStartSignsInOnce(t *testing.T) {
 	equal(t, "status of the session", n.browse("/ui/", session, nil).status, http.StatusOK)
 }
 
-func TestTheLogOfAPublicServerHasNoSignInLink(t *testing.T) {
+func TestOutputThatMayBeALogHasNoSignInLink(t *testing.T) {
 	t.Parallel()
-	n := start(t, setup{config: "public_url: https://hooks.example.com"})
-	contains(t, n.output.String(), "https://hooks.example.com/ui/\n")
+	n := start(t, setup{})
+	contains(t, n.output.String(), n.url+"/ui/\n")
 	lacks(t, "the output", n.output.String(), "link=")
 }
 

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"io"
-	"net"
 	"net/url"
 	"os"
 	"time"
@@ -21,10 +20,10 @@ func (s *server) printBanner(out io.Writer, cfg *config.Config, summary host.Sum
 	var b bytes.Buffer
 	addr := s.public.Addr()
 	fmt.Fprintf(&b, "Belay is listening on %s%s\n", urlScheme(cfg), addr)
-	adminURL, adminAddr := cfg.PublicURL, addr
+	adminURL := cfg.PublicURL
 	if s.admin != nil {
-		adminURL, adminAddr = cfg.AdminURL, s.admin.Addr()
-		fmt.Fprintf(&b, "  Admin address: %s%s (the admin API, the dashboard and the metrics are only here)\n", urlScheme(cfg), adminAddr)
+		adminURL = cfg.AdminURL
+		fmt.Fprintf(&b, "  Admin address: %s%s (the admin API, the dashboard and the metrics are only here)\n", urlScheme(cfg), s.admin.Addr())
 	}
 	if cfg.File != "" {
 		fmt.Fprintf(&b, "  Configuration: %s\n", cfg.File)
@@ -41,9 +40,8 @@ func (s *server) printBanner(out io.Writer, cfg *config.Config, summary host.Sum
 	if summary.TokenFile != "" {
 		fmt.Fprintf(&b, "  Admin token:   %s (for the API at /api/v1)\n", summary.TokenFile)
 	}
-	onlyLocal := adminAddr.(*net.TCPAddr).IP.IsLoopback() && adminURL == localURL(cfg, adminAddr)
-	// A sign-in link is kept out of logs that could be read by someone who can reach the dashboard.
-	if file, ok := out.(*os.File); summary.SignIn != "" && (onlyLocal || ok && term.IsTerminal(int(file.Fd()))) {
+	// Anything but a terminal may be a log, and even a loopback address may be behind a proxy.
+	if file, ok := out.(*os.File); summary.SignIn != "" && ok && term.IsTerminal(int(file.Fd())) {
 		fmt.Fprintf(&b, "  Dashboard:     %s%s\n                 (this link signs you in once, within ten minutes)\n", adminURL, summary.SignIn)
 	} else {
 		fmt.Fprintf(&b, "  Dashboard:     %s/ui/\n", adminURL)
