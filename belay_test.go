@@ -158,6 +158,17 @@ func TestAMistakeInTheConfigNamesItsField(t *testing.T) {
 	}
 }
 
+func TestAMissingOrWrongKeyNamesItsField(t *testing.T) {
+	t.Parallel()
+	cfg := newConfig(t, "")
+	must(t, open(t, cfg).Close())
+	for key, text := range map[string]string{"": "set Config.MasterKey", strings.Repeat("A", 43): "wrong master key in Config.MasterKey"} {
+		cfg.MasterKey = key
+		_, err := belay.Open(t.Context(), cfg)
+		fails(t, err, text)
+	}
+}
+
 func TestAGatewayRunsOnceAndCloseStopsIt(t *testing.T) {
 	t.Parallel()
 	storetest.Each(t, func(t *testing.T, database string) {

@@ -58,6 +58,9 @@ func (g *Gateway) apply(ctx context.Context, cfg *config.Config, cert *certifica
 		return nil, err
 	}
 	g.loaded = cfg
+	if names := cfg.NeedPublicURL(); names != nil {
+		g.log.Warn("these providers sign the URL, so their events are refused until public_url is what they were given", "sources", names)
+	}
 	g.certificate.Store(cert)
 	if next != nil {
 		g.client.replace(egress.NewClient(cfg.Egress, egress.WithIdleLimit(idleSockets())))

@@ -1,6 +1,7 @@
 package belay_test
 
 import (
+	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -40,11 +41,25 @@ func TestAReloadChangesSettingsAndSourcesTogetherOrNotAtAll(t *testing.T) {
 
 	cfg.YAML = []byte(changed)
 	must(t, g.Reload(t.Context(), cfg))
-	want(t, 404, h, "POST /in/a", "")
+	want(t, 503, h, "POST /in/a", "")
 	want(t, 200, h, "POST /in/b", "12345")
 	want(t, 413, h, "POST /in/b", "123456")
 	if page := want(t, 200, h, "GET /portal/", ""); !strings.Contains(page, "Northwind") {
 		t.Errorf("the portal is not renamed in %s", page)
+	}
+}
+
+func TestASourceThatCannotWorkWithoutAPublicURLIsNamed(t *testing.T) {
+	t.Parallel()
+	for url, warned := range map[string]bool{"": true, "http://127.0.0.1:8080": true, "https://hooks.example.com": false} {
+		var log strings.Builder
+		cfg := newConfig(t, "")
+		cfg.YAML = []byte("sources: {sms: {provider: twilio, secrets: [s]}, code: {provider: github, secrets: [s]}}")
+		cfg.PublicURL, cfg.Logger = url, slog.New(slog.NewTextHandler(&log, nil))
+		must(t, open(t, cfg).Close())
+		if strings.Contains(log.String(), "sources=[sms]") != warned {
+			t.Errorf("with the URL %q, the log is %q", url, log.String())
+		}
 	}
 }
 

@@ -71,7 +71,7 @@ func TestAKeyFileIsRotatedWhereverTheCommandIsCutShort(t *testing.T) {
 		contains(t, n.output.String(), warning)
 		equal(t, "the secret", acme.get(acme.endpoint+"/secret").Raw, secret)
 		equal(t, "the key", n.secretFile("master.key"), key)
-		lacks(t, "the directory", n.files("belay-data"), "next", "partial")
+		lacks(t, "the directory", n.files("belay-data"), "next", "partial", "rewrite")
 		n.stop()
 	}
 
@@ -91,4 +91,33 @@ func TestAKeyFileIsRotatedWhereverTheCommandIsCutShort(t *testing.T) {
 	contains(t, n.upkeep(1, "restore", "before.db", "--force"), "is not that of before.db")
 	n.upkeep(0, "restore", "before.db", "--force", "--master-key-file", oldFile)
 	opensWith(oldKey, "")
+}
+
+func TestTheNextStartFinishesARewriteThatWasCutShort(t *testing.T) {
+	t.Parallel()
+	n := start(t, setup{env: map[string]string{"BELAY_MASTER_KEY": masterKey, "BELAY_NEW_MASTER_KEY": otherKey}})
+	n.stop()
+	// A rotation leaves its mark before it seals anything, as one that then fails shows.
+	n.alter(`INSERT INTO belay.answers (hash, expires_at, answer) SELECT key_check, 1, CAST('` + strings.Repeat("left behind ", 20000) + `' AS BLOB) FROM belay.installation`)
+	contains(t, n.upkeep(1, "rotate-key"), "damaged")
+	n.alter(`DELETE FROM belay.answers`)
+	if !strings.Contains(n.stored(), "left behind") {
+		t.Fatal("the file holds nothing to clear")
+	}
+	n.start()
+	contains(t, n.output.String(), "rewriting the database")
+	n.restart()
+	lacks(t, "the second start", n.output.String(), "rewriting")
+	lacks(t, "the database", n.stored(), "left behind")
+}
+
+func TestABackupDoesNotNameAKeyThatWouldNotOpenIt(t *testing.T) {
+	t.Parallel()
+	n := start(t, setup{env: map[string]string{"BELAY_NEW_MASTER_KEY": otherKey}})
+	n.stop()
+	contains(t, n.upkeep(0, "backup", "a.db", "--json"), `"keyChecked":true`, `"needsMasterKey":"belay-data/master.key"`)
+	n.env["BELAY_MASTER_KEY"] = n.secretFile("master.key")
+	n.upkeep(0, "rotate-key")
+	n.env["BELAY_MASTER_KEY"] = ""
+	contains(t, n.upkeep(0, "backup", "b.db"), "the key that the server runs with (which is not in belay-data/master.key")
 }

@@ -37,21 +37,24 @@ Exit 0: the backup is on disk. 1: it failed or was refused. 2: the arguments are
 			case args[0] == "-" || args[0] == "":
 				return errors.New("give the name of a file: a backup is checked once it is written, so it cannot go to standard output")
 			}
-			made, err := withProgress("Backing up", true, func(progress installation.Progress) (installation.Contents, error) {
+			made, err := withProgress("Backing up", true, func(progress installation.Progress) (installation.BackedUp, error) {
 				return installation.Backup(cmd.Context(), cfg, args[0], force, progress)
 			})
 			if err != nil {
 				return err
 			}
 			keyOrigin := installation.KeyOrigin(cfg)
+			if !made.KeyChecked {
+				keyOrigin = "the key that the server runs with (which is not in " + keyOrigin + " here)"
+			}
 			if u.asJSON {
 				return printJSON(cmd.OutOrStdout(), struct {
-					installation.Contents
+					installation.BackedUp
 					NeedsMasterKey string `json:"needsMasterKey"`
 				}{made, keyOrigin})
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "Backed up to %s\n\nIt cannot be restored without the master key, which is not in it.\nKeep a copy of %s somewhere else.\n",
-				describeBackup(made), keyOrigin)
+				describeBackup(made.Contents), keyOrigin)
 			return nil
 		},
 	}

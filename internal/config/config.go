@@ -6,6 +6,7 @@ package config
 import (
 	"log/slog"
 	"net/netip"
+	"net/url"
 	"time"
 
 	"github.com/belay/belay/internal/egress"
@@ -14,7 +15,8 @@ import (
 
 // Config is everything that a server is told, at its start or by a reload.
 type Config struct {
-	File string // the file that was read; "" if none
+	File     string // the file that was read; "" if none
+	Embedded bool   // in a program, which gives its keys in fields
 
 	Listen      string
 	AdminListen string // "" if Listen serves everything
@@ -48,6 +50,31 @@ type Config struct {
 	// Sources are in the order of the file, followed by that of the flags.
 	// They and their destinations have the origin [model.Declared].
 	Sources []model.Declaration
+}
+
+// MasterKeyName is where the operator or the program gives the master key.
+func (c *Config) MasterKeyName() string {
+	if c.Embedded {
+		return "Config.MasterKey"
+	}
+	return masterKeyVariable
+}
+
+// NeedPublicURL names the sources whose provider signs the URL, if that is one which no provider could reach.
+func (c *Config) NeedPublicURL() (names []string) {
+	u, err := url.Parse(c.PublicURL)
+	if err != nil {
+		return nil
+	}
+	if ip, _ := netip.ParseAddr(u.Hostname()); c.PublicURL != "" && u.Hostname() != "localhost" && !ip.IsLoopback() && !ip.IsPrivate() {
+		return nil
+	}
+	for _, d := range c.Sources {
+		if d.Source.SignsURL() {
+			names = append(names, d.Source.Name)
+		}
+	}
+	return names
 }
 
 // TLS names the pair with which the server speaks HTTPS. It is zero for plain HTTP.

@@ -32,13 +32,10 @@ func (in Input) Load() (*Config, error) { return in.load(nil) }
 
 func (in Input) load(old *Config) (*Config, error) {
 	l := newLoader(in, old)
+	l.config.Embedded = in.Embedded
 	l.read(l.sources)
 	if !l.keyGiven && l.config.DatabaseURL != "" {
-		name := masterKeyVariable
-		if in.Embedded {
-			name = "Config.MasterKey"
-		}
-		l.failAt(name, errors.New("is required with database_url, so that every node can read the stored secrets; "+makeMasterKey))
+		l.failAt(l.config.MasterKeyName(), errors.New("is required with database_url, so that every node can read the stored secrets; "+makeMasterKey))
 	}
 	if len(l.mistakes) == 0 {
 		l.checkTogether()
@@ -260,7 +257,9 @@ func (l *loader) flagSource(flags Flags) {
 	secrets, err := l.flagSecrets(scheme, flags.SecretEnv)
 	l.failAt("--secret-env", err)
 	l.config.Sources = append(l.config.Sources, model.Declaration{
-		Source:       model.Source{Name: scheme.Name, Scheme: scheme, Secrets: model.NewSecrets(secrets...), Origin: model.Declared},
+		Source: model.Source{
+			Name: scheme.Name, Scheme: scheme, Secrets: model.NewSecrets(secrets...), Contract: model.DefaultContract(&scheme), Origin: model.Declared,
+		},
 		Destinations: destinations,
 	})
 }

@@ -198,7 +198,7 @@ var settings = []setting{
 	},
 	{
 		key: "master_key", doc: "Base64 of 32 bytes, which encrypts stored secrets", envOnly: true,
-		set:   func(c *Config, s string) (err error) { c.MasterKey, err = parseMasterKey(s); return },
+		set:   func(c *Config, s string) (err error) { c.MasterKey, err = ParseMasterKey(s); return },
 		fixed: func(c *Config) string { return string(c.MasterKey) },
 	},
 }

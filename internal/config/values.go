@@ -267,7 +267,8 @@ func checkAdminToken(text string) error {
 	return nil
 }
 
-func parseMasterKey(text string) ([]byte, error) {
+// ParseMasterKey decodes a master key.
+func ParseMasterKey(text string) ([]byte, error) {
 	key, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(text, "="))
 	if err != nil || len(key) != masterKeySize {
 		return nil, fmt.Errorf("is not the base64 of %d bytes; copy it again, or for a new installation %s", masterKeySize, makeMasterKey)

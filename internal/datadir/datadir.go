@@ -20,8 +20,10 @@ const (
 	MasterKey = "master.key"
 	// NextMasterKey is there only while the key is being rotated.
 	NextMasterKey = "master.key.next"
-	AdminToken    = "admin.token"
-	lockFile      = "lock"
+	// RewriteDue is there while the database may hold what a replaced key sealed.
+	RewriteDue = "belay.db-rewrite"
+	AdminToken = "admin.token"
+	lockFile   = "lock"
 )
 
 // ErrInUse means that another process holds the directory.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/datadir"
+	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/store/sqlite"
 )
 
@@ -30,42 +31,50 @@ func contentsOf(file string, s sqlite.Summary) Contents {
 	return Contents{File: file, TakenAt: s.RestoredTo, SchemaVersion: s.Schema, Messages: s.Messages, Waiting: s.Waiting}
 }
 
+// BackedUp reports on a backup.
+type BackedUp struct {
+	Contents
+	// KeyChecked means that the key at [KeyOrigin] is the backup's. The server may have been given another.
+	KeyChecked bool `json:"keyChecked"`
+}
+
 // Backup copies the SQLite installation in cfg.DataDir to file, whether or not it
 // is running. Only with overwrite does it replace a file, and then only once the
 // new one is whole.
-func Backup(ctx context.Context, cfg *config.Config, file string, overwrite bool, progress Progress) (Contents, error) {
+func Backup(ctx context.Context, cfg *config.Config, file string, overwrite bool, progress Progress) (BackedUp, error) {
 	dir := datadir.Dir(cfg.DataDir)
 	if err := needDatabase(dir); err != nil {
-		return Contents{}, err
+		return BackedUp{}, err
 	}
 	errTaken := fmt.Errorf("%s exists: choose another name, or replace it with --force", file)
 	switch info, err := os.Lstat(file); {
 	case dir.Owns(file):
-		return Contents{}, fmt.Errorf("%s is a name that the installation itself uses: choose another", file)
+		return BackedUp{}, fmt.Errorf("%s is a name that the installation itself uses: choose another", file)
 	case err == nil && !info.Mode().IsRegular():
-		return Contents{}, fmt.Errorf("%s is not a plain file: give the name of the file to make", file)
+		return BackedUp{}, fmt.Errorf("%s is not a plain file: give the name of the file to make", file)
 	case err == nil && !overwrite:
-		return Contents{}, errTaken
+		return BackedUp{}, errTaken
 	}
 
 	draft, err := datadir.NewDraft(file)
 	if err != nil {
-		return Contents{}, fmt.Errorf("cannot make a file in %s: %w", filepath.Dir(file), errors.Unwrap(err))
+		return BackedUp{}, fmt.Errorf("cannot make a file in %s: %w", filepath.Dir(file), errors.Unwrap(err))
 	}
 	defer draft.Discard()
 	path := dir.Path(datadir.Database)
 	summary, err := sqlite.Backup(ctx, path, draft.File, progress)
 	if err != nil {
-		return Contents{}, fmt.Errorf("back up %s: %w", path, err)
+		return BackedUp{}, fmt.Errorf("back up %s: %w", path, err)
 	}
 	finish := draft.Create
 	if overwrite {
 		finish = draft.Replace
 	}
 	if err := finish(); errors.Is(err, fs.ErrExist) {
-		return Contents{}, errTaken
+		return BackedUp{}, errTaken
 	} else if err != nil {
-		return Contents{}, fmt.Errorf("write %s: %w", file, err)
+		return BackedUp{}, fmt.Errorf("write %s: %w", file, err)
 	}
-	return contentsOf(file, summary), nil
+	key, err := masterKey(cfg, false)
+	return BackedUp{contentsOf(file, summary), err == nil && store.CheckKey(key, summary.KeyCheck) == nil}, nil
 }

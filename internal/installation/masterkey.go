@@ -27,9 +27,9 @@ func masterKey(cfg *config.Config, isNew bool) ([]byte, error) {
 		key = newKey()
 		return key, saveKey(datadir.Dir(cfg.DataDir), datadir.MasterKey, key)
 	case missing:
-		return nil, fmt.Errorf("the stored secrets need their master key: set BELAY_MASTER_KEY, or put %s back", KeyOrigin(cfg))
+		return nil, fmt.Errorf("the stored secrets need their master key: set %s, or put %s back", cfg.MasterKeyName(), KeyOrigin(cfg))
 	case err != nil:
-		return nil, fmt.Errorf("%w: restore it, or set BELAY_MASTER_KEY", err)
+		return nil, fmt.Errorf("%w: restore it, or set %s", err, cfg.MasterKeyName())
 	}
 	return key, nil
 }
@@ -37,7 +37,7 @@ func masterKey(cfg *config.Config, isNew bool) ([]byte, error) {
 // KeyOrigin names the variable or the file that the master key comes from.
 func KeyOrigin(cfg *config.Config) string {
 	if cfg.MasterKey != nil {
-		return "BELAY_MASTER_KEY"
+		return cfg.MasterKeyName()
 	}
 	return datadir.Dir(cfg.DataDir).Path(datadir.MasterKey)
 }
@@ -53,8 +53,8 @@ func ReadKey(path string) ([]byte, error) {
 
 // ParseKey decodes a master key, whose origin an error names.
 func ParseKey(origin, text string) ([]byte, error) {
-	key, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.TrimSpace(text), "="))
-	if err != nil || len(key) != vault.KeySize {
+	key, err := config.ParseMasterKey(strings.TrimSpace(text))
+	if err != nil {
 		return nil, fmt.Errorf("%s is not a master key, which is %d bytes in base64", origin, vault.KeySize)
 	}
 	return key, nil

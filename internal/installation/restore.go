@@ -68,7 +68,7 @@ func Restore(ctx context.Context, cfg *config.Config, o RestoreOptions) (r Resto
 		}
 		if occupant(dir, key) != "" {
 			r.SetAside = dir.Path(dir.Stamped("replaced-"))
-			err := dir.Preserve(datadir.Dir(r.SetAside), datadir.Database, databaseLog, datadir.MasterKey, datadir.NextMasterKey, datadir.AdminToken)
+			err := dir.Preserve(datadir.Dir(r.SetAside), datadir.Database, databaseLog, datadir.MasterKey, datadir.NextMasterKey, datadir.RewriteDue, datadir.AdminToken)
 			if err != nil {
 				return fmt.Errorf("set the present installation aside: %w", err)
 			}

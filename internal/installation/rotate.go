@@ -49,7 +49,7 @@ func RotateKey(ctx context.Context, cfg *config.Config, key []byte, log *slog.Lo
 		return r, err
 	}
 	if err := scrub(ctx, datadir.Dir(cfg.DataDir)); err != nil {
-		return r, fmt.Errorf("the new key is in force, but what the old one sealed could not be cleared from the file: %w; run this again", err)
+		return r, fmt.Errorf("the new key is in force, but what the old one sealed could not be cleared from the file: %w; the next start tries again", err)
 	}
 	return r, nil
 }
@@ -60,8 +60,13 @@ func (i *Installation) rotate(ctx context.Context, cfg *config.Config, key []byt
 	} else if bytes.Equal(old, key) {
 		return r, errors.New("the new master key is the one in use")
 	}
-	// Both keys are on disk before the commit, so one of them opens what a crash leaves.
 	dir, inFile := datadir.Dir(cfg.DataDir), cfg.MasterKey == nil
+	if i.Postgres == nil {
+		if err := dir.SaveSecret(datadir.RewriteDue, "belay rotate-key has yet to rewrite "+datadir.Database); err != nil {
+			return r, err
+		}
+	}
+	// Both keys are on disk before the commit, so one of them opens what a crash leaves.
 	if inFile {
 		if err := saveKey(dir, datadir.NextMasterKey, key); err != nil {
 			return r, err
@@ -98,7 +103,24 @@ func promoteKey(dir datadir.Dir) (oldFile string, _ error) {
 
 // settleRotation finishes or undoes a rotation that was cut short. The caller holds the lock.
 func settleRotation(ctx context.Context, dir datadir.Dir, log *slog.Logger) error {
-	if !datadir.Exists(dir.Path(datadir.NextMasterKey)) || needDatabase(dir) != nil {
+	if needDatabase(dir) != nil {
+		return nil
+	}
+	if err := settleKeys(ctx, dir, log); err != nil || !datadir.Exists(dir.Path(datadir.RewriteDue)) {
+		return err
+	}
+	if _, err := sqlite.Inspect(ctx, dir.Path(datadir.Database)); err != nil {
+		return err
+	}
+	log.Warn("belay rotate-key did not finish; rewriting the database to clear what an old key sealed")
+	if err := scrub(ctx, dir); err != nil { // lack of room for a copy must not keep events out
+		log.Error("cannot rewrite the database; the next start tries again", "error", err)
+	}
+	return nil
+}
+
+func settleKeys(ctx context.Context, dir datadir.Dir, log *slog.Logger) error {
+	if !datadir.Exists(dir.Path(datadir.NextMasterKey)) {
 		return nil
 	}
 	next, err := ReadKey(dir.Path(datadir.NextMasterKey))
@@ -115,7 +137,7 @@ func settleRotation(ctx context.Context, dir datadir.Dir, log *slog.Logger) erro
 	}
 	oldFile, err := promoteKey(dir)
 	if err == nil {
-		log.Warn("belay rotate-key was cut short with the new master key in force; run it again to clear what the old one sealed", "old_key", oldFile)
+		log.Warn("belay rotate-key was cut short with the new master key in force", "old_key", oldFile)
 	}
 	return err
 }
@@ -130,5 +152,8 @@ func scrub(ctx context.Context, dir datadir.Dir) error {
 	if err := sqlite.Rewrite(ctx, dir.Path(datadir.Database), draft.File); err != nil {
 		return err
 	}
-	return replaceDatabase(dir, draft)
+	if err := replaceDatabase(dir, draft); err != nil {
+		return err
+	}
+	return dir.Remove(datadir.RewriteDue)
 }
