@@ -94,7 +94,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "Dead letters that wait to be replayed or skipped: {{ $value }}"
+          summary: "Dead letters that wait to be replayed or discarded: {{ $value }}"
 
       - alert: BelayDeliveryPaused
         expr: max by (job, reason) (belay_delivery_paused) == 1

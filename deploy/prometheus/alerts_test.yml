@@ -179,7 +179,7 @@ tests:
         eval_time: 13m
         exp_alerts:
           - exp_labels: {job: belay, severity: warning}
-            exp_annotations: {summary: "Dead letters that wait to be replayed or skipped: 2"}
+            exp_annotations: {summary: "Dead letters that wait to be replayed or discarded: 2"}
 
   - name: a restore that nobody has resumed
     interval: 1m
