@@ -46,7 +46,7 @@ func TestEveryUseCaseRefusesACallerWithNoPermission(t *testing.T) {
 	nobody := *open(t)
 	nobody.token = &model.Token{}
 	for method, call := range reflect.ValueOf(&nobody).Methods() {
-		if method.Name == "Can" || method.Name == "Once" {
+		if method.Name == "Can" || method.Name == "From" || method.Name == "Once" {
 			continue
 		}
 		args := []reflect.Value{reflect.ValueOf(t.Context())}

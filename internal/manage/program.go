@@ -38,7 +38,7 @@ func (c *Caller) Publish(ctx context.Context, app string, in MessageInput, body 
 func (c *Caller) EnsureApplication(ctx context.Context, uid, name string) error {
 	return c.change(ctx, func(c *Caller) error {
 		in := ApplicationInput{UID: given(uid), Name: given(cmp.Or(name, uid))}
-		if err := checkUID("uid", in.UID, model.ApplicationPrefix); err != nil {
+		if err := cmp.Or(c.may(Administer), checkUID("uid", in.UID, model.ApplicationPrefix)); err != nil {
 			return err
 		}
 		app, _, err := c.CreateApplication(ctx, in, true)
