@@ -1,29 +1,16 @@
 package e2e
 
 import (
-	"fmt"
 	"io"
-	"os"
 	"os/exec"
-	"strings"
 	"testing"
-
-	"golang.org/x/sys/unix"
 )
 
 // onTerminal runs a command against the node with a new pseudo-terminal as its output, and returns what that was sent.
 func (n *node) onTerminal(args ...string) string {
 	t := n.t
 	t.Helper()
-	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
-	must(t, err)
-	defer screen.Close()
-	must(t, unix.IoctlSetPointerInt(int(screen.Fd()), unix.TIOCSPTLCK, 0))
-	number, err := unix.IoctlGetInt(int(screen.Fd()), unix.TIOCGPTN)
-	must(t, err)
-	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
-	must(t, err)
-
+	screen, terminal := newTerminal(t)
 	path, err := plainBinary()
 	must(t, err)
 	cmd := exec.CommandContext(t.Context(), path, args...)
@@ -32,7 +19,7 @@ func (n *node) onTerminal(args ...string) string {
 	must(t, terminal.Close())
 	text, _ := io.ReadAll(screen) // which ends in EIO
 	must(t, cmd.Wait())
-	return strings.ReplaceAll(string(text), "\r\n", "\n")
+	return string(text)
 }
 
 func TestOnATerminalABodyIsEscapedAndAReplayHasABar(t *testing.T) {
