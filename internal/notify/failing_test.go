@@ -163,7 +163,7 @@ func TestADestinationIsNeverDisabledNorAnythingWhenThatIsOff(t *testing.T) {
 		destination := r.endpoint(r.source(model.Alerts{}), model.EndpointSettings{URL: customerURL, Retry: noRetries})
 		r.pass(7*day, day, destination)
 		equal(r, "destination disabled", r.stored(destination).Disabled, false)
-		equal(r, "mail", r.post.story(operator), "failing")
+		equal(r, "mail", r.post.story(operator), "failing letters")
 
 		r.disableAfter = 0
 		r.restart()
