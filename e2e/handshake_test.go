@@ -151,7 +151,6 @@ func TestRepliesReachRepeatsAndSignaturesReachHandlers(t *testing.T) {
 	}
 	equal(t, "deliveries", len(app.all()), 5)
 	equal(t, "square", got["/square?a=1"].Get(squareHeader), b64(hmacOf("new", squareURL+"{}")))
-	equal(t, "our note of the slash", got["/square?a=1"].Get("Belay-Trailing-Slash"), "")
 	equal(t, "twilio", got["/twilio?To=1"].Get("X-Twilio-Signature"), twilio)
 	for name := range discord.header {
 		equal(t, name, got["/discord"].Get(name), discord.header.Get(name))

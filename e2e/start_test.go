@@ -91,6 +91,16 @@ func TestOnlyItsOwnMasterKeyOpensAnInstallation(t *testing.T) {
 	})
 }
 
+func TestAMissingDatabaseIsPointedOut(t *testing.T) {
+	t.Parallel()
+	n := start(t, setup{})
+	n.stop()
+	lacks(t, "a first start", n.output.String(), "no database")
+	must(t, os.Remove(n.path("belay-data/belay.db")))
+	n.start()
+	contains(t, n.output.String(), "a master key and no database")
+}
+
 func TestADamagedKeyFileIsNamed(t *testing.T) {
 	t.Parallel()
 	n := start(t, setup{})

@@ -42,7 +42,11 @@ Exit 0: the configuration is sound. 2: it is not, or there is no file.`,
 			}
 			if err != nil {
 				return reportFaults(cmd.OutOrStdout(), err, asJSON)
-			} else if asJSON {
+			}
+			for _, name := range cfg.NeedPublicURL() {
+				fmt.Fprintf(cmd.ErrOrStderr(), "warning: the provider of source %s signs the URL, so set public_url to what it was given\n", name)
+			}
+			if asJSON {
 				return printJSON(cmd.OutOrStdout(), summarize(cfg))
 			}
 			summarize(cfg).print(cmd.OutOrStdout())

@@ -82,12 +82,11 @@ func sign(snapshot *model.Snapshot, e *model.Endpoint, m *model.Message, attempt
 	}
 	if provider != nil {
 		query = provider.SignQuery(provider.UnmaskQuery(m.Payload.Query))
-		r.URL = snapshot.Source.SignedURL(options.publicURL, r.Header[model.TrailingSlashHeader] != nil, query)
+		r.URL = snapshot.Source.SignedURL(options.publicURL, m.TrailingSlash, query)
 		if err := signAsProvider(r, provider, now); err != nil {
 			return nil, "", fmt.Errorf("sign as the provider: %w", err)
 		}
 	}
-	delete(r.Header, model.TrailingSlashHeader)
 	if options.svixHeaders || standard {
 		for name, svix := range svixNames {
 			r.Header[svix] = r.Header[name]

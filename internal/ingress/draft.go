@@ -15,11 +15,8 @@ import (
 func (v *visit) draft(snapshot *model.Snapshot, verified schemes.Request) intake.Draft {
 	r, keys := v.request, v.keys
 	payload := &model.Payload{Headers: keptHeaders(r.Header, keys), Query: keys.MaskQuery(keys.StripQuery(r.URL.RawQuery)), Body: verified.Body}
-	if endsInSlash(r) && keys.SignsURL() {
-		payload.Headers += model.TrailingSlashHeader + ":true\n"
-	}
 	d := intake.VerifiedDraft(snapshot, keys, verified, v.event, payload)
-	d.Message.SecretID = keys.SecretID(v.event)
+	d.Message.SecretID, d.Message.TrailingSlash = keys.SecretID(v.event), endsInSlash(r) && keys.SignsURL()
 	return d
 }
 

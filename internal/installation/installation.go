@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/datadir"
@@ -28,7 +29,12 @@ func Open(ctx context.Context, cfg *config.Config, log *slog.Logger) (*Installat
 	i := &Installation{unlock: func() error { return nil }}
 	backend, err := i.openBackend(ctx, cfg, log)
 	if err == nil {
-		i.Store, err = store.Open(ctx, backend, func(isNew bool) ([]byte, error) { return masterKey(cfg, isNew) })
+		i.Store, err = store.Open(ctx, backend, func(isNew bool) ([]byte, error) {
+			if _, err := os.Stat(KeyOrigin(cfg)); isNew && cfg.MasterKey == nil && err == nil {
+				log.Warn("there is a master key and no database, so this is a new, empty installation; if data is missing, see belay restore", "data_dir", cfg.DataDir)
+			}
+			return masterKey(cfg, isNew)
+		})
 	}
 	if err != nil {
 		return nil, errors.Join(explainKey(cfg, err), i.unlock())

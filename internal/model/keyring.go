@@ -58,10 +58,6 @@ func newKeyring(keyring *schemes.Keyring, secrets []string, until time.Time) *Ke
 	return &Keyring{Keyring: keyring, secrets: secrets, headers: keyring.Headers(), until: until}
 }
 
-// TrailingSlashHeader is stored with a message whose provider signed a URL that
-// ends in a slash. It is never sent on, and being reserved, never taken in.
-const TrailingSlashHeader = "Belay-Trailing-Slash"
-
 // SignedURL returns the source's URL as its provider wrote it.
 func (s *Source) SignedURL(publicURL string, trailingSlash bool, query string) string {
 	url := s.URL(publicURL, query)

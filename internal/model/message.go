@@ -56,6 +56,8 @@ type MessageOptions struct {
 	ManyKinds bool           `json:"many_kinds,omitempty"`
 	// OtherKeys has the hashes of those dedupe keys that EventID does not lead to.
 	OtherKeys [][]byte `json:"other_keys,omitempty"`
+	// TrailingSlash is set if its provider signed a URL that ends in one.
+	TrailingSlash bool `json:"trailing_slash,omitempty"`
 	// Trace, if set, is the W3C traceparent of the span in which it was accepted.
 	Trace string `json:"trace,omitempty"`
 }
@@ -63,7 +65,7 @@ type MessageOptions struct {
 // IsZero reports whether no option is set.
 func (o *MessageOptions) IsZero() bool {
 	return len(o.Channels) == 0 && len(o.Tags) == 0 && o.DeliverAt.IsZero() && o.OrderingKey == "" &&
-		o.Only == 0 && o.Withheld == "" && !o.Recovered && len(o.Kinds) == 0 && !o.ManyKinds && len(o.OtherKeys) == 0 && o.Trace == ""
+		o.Only == 0 && o.Withheld == "" && !o.Recovered && len(o.Kinds) == 0 && !o.ManyKinds && len(o.OtherKeys) == 0 && !o.TrailingSlash && o.Trace == ""
 }
 
 // PublicID returns the id that users and receivers see.

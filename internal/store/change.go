@@ -84,15 +84,26 @@ func (s *Store) Refresh(ctx context.Context) error {
 		app      model.ID
 		revision int64
 	}
+	// The row without an application says where the database stands.
 	changes, err := collect(ctx, s.session, func(row scanner) (c change, err error) {
 		err = row.Scan(&c.app, &c.revision)
 		return c, err
-	}, `SELECT id, revision FROM belay.applications WHERE revision > $1 ORDER BY revision`, s.refreshed)
+	}, `SELECT id, revision FROM belay.applications WHERE revision > $1
+		UNION ALL SELECT 0, revision FROM belay.installation`, s.refreshed)
 	if err != nil {
 		return fmt.Errorf("look for changes: %w", err)
 	}
 	for _, c := range changes {
-		s.forget(c.app)
+		if c.app != 0 {
+			s.forget(c.app)
+			continue
+		}
+		// A standby that lagged has taken over, so this node knows of changes that are lost.
+		if c.revision < s.refreshed {
+			for _, app := range s.snapshots.applications() {
+				s.forget(app)
+			}
+		}
 		s.refreshed = c.revision
 	}
 	return nil

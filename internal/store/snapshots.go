@@ -66,7 +66,7 @@ func (s *Store) snapshotAfter(ctx context.Context, app model.ID, read func(Batch
 	}
 	ref := model.ApplicationPrefix.Format(app)
 	snapshot, err := s.Snapshot(ctx, ref)
-	if err != nil || snapshot.Revision >= revision {
+	if err != nil || snapshot.Revision == revision {
 		return snapshot, err
 	}
 	s.snapshots.drop(app)
@@ -108,6 +108,17 @@ func (c *snapshotCache) put(s *model.Snapshot, epoch int64) {
 	}
 	c.byRef[s.PublicID()], c.byRef[s.Label()] = s, s
 	c.size += 1 + len(s.Endpoints)
+}
+
+func (c *snapshotCache) applications() (apps []model.ID) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for ref, s := range c.byRef {
+		if ref == s.PublicID() {
+			apps = append(apps, s.ID)
+		}
+	}
+	return apps
 }
 
 func (c *snapshotCache) drop(app model.ID) {

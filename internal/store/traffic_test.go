@@ -227,6 +227,31 @@ func TestAMessageRoutedBeforeAChangeIsNotStored(t *testing.T) {
 	})
 }
 
+func TestChangesThatAFailoverLostAreForgottenAndLaterOnesSeen(t *testing.T) {
+	eachTraffic(t, func(t *traffic) {
+		ref := model.ApplicationPrefix.Format(t.endpoint.AppID)
+		refreshed := func(statements ...string) string {
+			tx, err := t.backend.Begin(t.Context())
+			t.check(err)
+			for _, statement := range statements {
+				_, err = tx.ExecContext(t.Context(), t.backend.Rewrite(statement))
+				t.check(err)
+			}
+			t.check(errors.Join(tx.Commit(), t.Refresh(t.Context())))
+			snapshot, err := t.Snapshot(t.Context(), ref)
+			t.check(err)
+			return snapshot.Name
+		}
+		for _, step := range [][2]string{{"100", "lost"}, {"50", "on the standby"}, {"51", "changed since"}} {
+			revision, name := step[0], step[1]
+			if got := refreshed(`UPDATE belay.installation SET revision = `+revision,
+				`UPDATE belay.applications SET settings = '{"name":"`+name+`"}', revision = `+revision); got != name {
+				t.Errorf("at revision %s the application is %q, want %q", revision, got, name)
+			}
+		}
+	})
+}
+
 func TestAFullQueueRefusesAtOnce(t *testing.T) {
 	eachTraffic(t, func(t *traffic) {
 		// They repeat a key, so that none of this is written.
