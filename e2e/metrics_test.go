@@ -165,6 +165,8 @@ func TestMetricsTellOfADatabaseThatIsAway(t *testing.T) {
 	n := start(t, setup{database: server.Database(t), config: githubConfig(newReceiver(t, nil).url)})
 	token := n.tokenOf("metrics")
 	n.scrape(token)
+	n.accept("github", push("first"))
+	n.drain() // so it has the shards, and with them the jobs
 	server.Crash()
 
 	equal(t, "status", n.send("github", push("refused")).status, http.StatusServiceUnavailable)

@@ -308,7 +308,7 @@ func TestDeletingWithABacklogLeavesEveryDeliveryFinal(t *testing.T) {
 				n.succeed("DELETE", path, "")
 				close(release)
 				n.drain()
-				const canceled = "state = 4 AND reason = 'the endpoint was deleted'"
+				const canceled = "state = 4 AND reason = 'endpoint_deleted'"
 				equal(t, "ended otherwise", n.count("deliveries WHERE NOT ("+canceled+")"), 0)
 				equal(t, "messages without a fate", n.count("messages WHERE id NOT IN (SELECT message_id FROM belay.deliveries)"), 0)
 				// A deleted application's messages are pruned within seconds, so only an endpoint's can be counted.

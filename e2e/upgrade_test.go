@@ -63,7 +63,9 @@ func TestRollingBackPastAnAdditiveMigrationKeepsEverything(t *testing.T) {
 		o.isWhole()
 		equal(t, "readiness", o.api("GET", "/readyz", "").status, 200)
 		o.stop()
-		lacks(t, "the log", o.output.String(), "ERROR", "cannot")
+		// The fixture has dead letters that are yet to be announced.
+		log := strings.ReplaceAll(o.output.String(), `ERROR msg="a delivery has become a dead letter"`, "")
+		lacks(t, "the log", log, "ERROR", "cannot")
 		equal(t, "the later version's data", fmt.Sprint(o.count("labels"), o.count("endpoints WHERE added <> 'kept'")), "1 0")
 		equal(t, "the version", o.query(`SELECT version FROM belay.schema_version`)[0], fmt.Sprint(store.SchemaVersion+1))
 		if database == "" {

@@ -245,7 +245,9 @@ func TestDatabaseInAnotherEncodingGivesUTF8(t *testing.T) {
 		url := storetest.Database(t)
 		storetest.Exec(t, url, `CREATE DATABASE "`+encoding+`" TEMPLATE template0 ENCODING `+encoding)
 		r := rigOn(t, url[:strings.LastIndex(url, "/")+1]+encoding+"?sslmode=disable")
-		r.exec(`INSERT INTO belay_outbox (application, event_type, payload, ordering_key) VALUES ('acme', 'e', E'{"a":"\xe9"}', 'k');` + insert("b", "k"))
+		r.exec(`INSERT INTO belay_outbox (application, event_type, payload, ordering_key) VALUES ('acme', 'e', E'{"a":"\xe9"}', 'k');`)
+		r.drain()
+		r.exec(insert("b", "")) // with the key, it would wait behind a row that is set aside
 		want(t, r.drain(), bodies...)
 	}
 }
