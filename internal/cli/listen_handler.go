@@ -30,11 +30,12 @@ type localHandler struct {
 
 func newLocalHandler(address string, timeout time.Duration) (*localHandler, error) {
 	u, err := parseReceiverURL("--forward", address)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
-	} else if u.User != nil {
+	case u.User != nil:
 		return nil, errors.New("--forward takes no user or password")
-	} else if timeout > time.Hour {
+	case timeout > time.Hour:
 		return nil, errors.New("--timeout can be 1h at most")
 	}
 	return &localHandler{url: &u, timeout: timeout, transport: &http.Transport{DisableCompression: true, IdleConnTimeout: time.Second}}, nil

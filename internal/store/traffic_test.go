@@ -127,6 +127,17 @@ func (t *traffic) together(arrivals ...*store.Arrival) []error {
 	return errs[1:]
 }
 
+// execute writes behind the store's back.
+func (t *traffic) execute(statements ...string) {
+	tx, err := t.backend.Begin(t.Context())
+	t.check(err)
+	for _, statement := range statements {
+		_, err = tx.ExecContext(t.Context(), t.backend.Rewrite(statement))
+		t.check(err)
+	}
+	t.check(tx.Commit())
+}
+
 func (t *traffic) wantPending(want int) {
 	t.Helper()
 	if got, err := t.CountWaiting(t.Context(), []model.ID{t.endpoint.ID}, want+1); err != nil || got != want {
@@ -231,13 +242,8 @@ func TestChangesThatAFailoverLostAreForgottenAndLaterOnesSeen(t *testing.T) {
 	eachTraffic(t, func(t *traffic) {
 		ref := model.ApplicationPrefix.Format(t.endpoint.AppID)
 		refreshed := func(statements ...string) string {
-			tx, err := t.backend.Begin(t.Context())
-			t.check(err)
-			for _, statement := range statements {
-				_, err = tx.ExecContext(t.Context(), t.backend.Rewrite(statement))
-				t.check(err)
-			}
-			t.check(errors.Join(tx.Commit(), t.Refresh(t.Context())))
+			t.execute(statements...)
+			t.check(t.Refresh(t.Context()))
 			snapshot, err := t.Snapshot(t.Context(), ref)
 			t.check(err)
 			return snapshot.Name
@@ -248,6 +254,22 @@ func TestChangesThatAFailoverLostAreForgottenAndLaterOnesSeen(t *testing.T) {
 				`UPDATE belay.applications SET settings = '{"name":"`+name+`"}', revision = `+revision); got != name {
 				t.Errorf("at revision %s the application is %q, want %q", revision, got, name)
 			}
+		}
+	})
+}
+
+func TestStatsCountEachMessageOnceAndAsWaitingIfItWaitsAgain(t *testing.T) {
+	eachTraffic(t, func(t *traffic) {
+		e := strconv.FormatInt(int64(t.endpoint.ID), 10)
+		t.execute(`INSERT INTO belay.deliveries (endpoint_id, message_id, app_id, state, reason)
+			SELECT `+e+`, column1, 1, column2, '' FROM (VALUES (1, 1), (2, 1), (3, 1), (4, 2), (5, 2), (6, 2), (7, 3), (8, 4), (9, 4), (10, 1), (11, 3)) v`,
+			`INSERT INTO belay.pending (endpoint_id, message_id, resend_id, app_id, due_at, attempts, size)
+			SELECT `+e+`, column1, column2, 1, 1, column3, 1 FROM (VALUES (1, 7, 1), (4, 0, 0), (4, 7, 2), (11, 7, 0), (12, 0, 0), (13, 0, 3)) v`)
+		got, err := t.Stats(t.Context(), t.endpoint.ID, time.Time{}, time.Time{})
+		t.check(err)
+		want := model.Stats{model.StatusSuccess: 3, model.StatusFail: 2, model.StatusCanceled: 3, model.StatusPending: 2, model.StatusSending: 3}
+		if got != want {
+			t.Errorf("got %v, want %v", got, want)
 		}
 	})
 }

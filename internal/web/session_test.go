@@ -70,7 +70,7 @@ func TestAnExpiredOrAlteredSessionIsRefused(t *testing.T) {
 }
 
 func TestASignInLinkWorksOnceAndIsNoSession(t *testing.T) {
-	onEachStore(t, func(t *testing.T, s *site) {
+	onEachStore(t, func(_ *testing.T, s *site) {
 		path, link, _ := strings.Cut(s.summary.SignIn, "#link=")
 		b := s.browser()
 		b.header.Set("Cookie", "belay_session="+link)
