@@ -8,6 +8,13 @@ data:
     admin_listen: 0.0.0.0:8081
     public_url: https://hooks.example.com
     log_format: json
+    # sources:
+    #   stripe:
+    #     provider: stripe
+    #     secrets: ["${STRIPE_WEBHOOK_SECRET}"] # a key of the Secret
+    #     destinations:
+    #       app:
+    #         url: http://app/hooks
 ---
 apiVersion: apps/v1
 kind: Deployment
