@@ -1,6 +1,7 @@
 package sqlite
 
 import (
+	"context"
 	"database/sql"
 	"errors"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ncruces/go-sqlite3"
+	"github.com/ncruces/go-sqlite3/vfs"
 )
 
 const (
@@ -48,10 +50,10 @@ func (c *checkpointer) afterCommit(writer *sqlite3.Conn, schema string, pages in
 			c.done = done
 			c.running.Go(func() {
 				defer close(done)
-				c.copy(path, func() error {
-					_, err := c.db.Exec(`PRAGMA wal_checkpoint(PASSIVE)`)
-					return err
-				})
+				// The second pass takes what was added during the first, and is far shorter.
+				for range 2 {
+					c.copy(path, c.copyBeside)
+				}
 			})
 		}
 		return nil
@@ -78,6 +80,27 @@ func (c *checkpointer) afterCommit(writer *sqlite3.Conn, schema string, pages in
 	default:
 	}
 	return nil
+}
+
+// copyBeside copies what it can and syncs it. SQLite would leave that sync to the
+// copy that reaches the end, which is the writer's, and stop all commits for it.
+func (c *checkpointer) copyBeside() error {
+	pooled, err := c.db.Conn(context.Background())
+	if err != nil {
+		return err
+	}
+	defer pooled.Close()
+	return pooled.Raw(func(driverConn any) error {
+		raw := driverConn.(*conn).Raw()
+		if err := raw.Exec(`PRAGMA wal_checkpoint(PASSIVE)`); err != nil {
+			return err
+		}
+		file, err := raw.FileControl("main", sqlite3.FCNTL_FILE_POINTER)
+		if err == nil && file.(vfs.File).Sync(vfs.SYNC_NORMAL|vfs.SYNC_DATAONLY) != nil {
+			return sqlite3.IOERR_FSYNC
+		}
+		return err
+	})
 }
 
 // copy runs a checkpoint of the database at path.
