@@ -38,24 +38,24 @@ func (g *Gateway) reload(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	retired, err := g.apply(ctx, loaded, cert)
-	if len(retired) > 0 {
-		g.log.Warn("no longer declared, and so closed to new messages", "retired", retired)
-	}
-	return err
+	return g.apply(ctx, loaded, cert)
 }
 
-// apply puts a configuration in force, and names what that retired. The
-// transaction that declares the sources is the last step that can fail.
-func (g *Gateway) apply(ctx context.Context, cfg *config.Config, cert *certificate) (retired []string, err error) {
+// apply puts a configuration in force. The transaction that declares the sources
+// is the last step that can fail.
+func (g *Gateway) apply(ctx context.Context, cfg *config.Config, cert *certificate) (err error) {
 	var next *wiring
 	if g.loaded == nil || !cfg.SameSettings(g.loaded) {
 		if next, err = g.wire(cfg); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	if retired, err = manage.Declare(ctx, g.store, cfg.Sources, cfg.File != ""); err != nil {
-		return nil, err
+	retired, err := manage.Declare(ctx, g.store, cfg.Sources, cfg.Complete)
+	if err != nil {
+		return err
+	}
+	if len(retired) > 0 {
+		g.log.Warn("no longer declared, and so closed to new messages", "retired", retired)
 	}
 	g.loaded = cfg
 	if names := cfg.NeedPublicURL(); names != nil {
@@ -70,7 +70,7 @@ func (g *Gateway) apply(ctx context.Context, cfg *config.Config, cert *certifica
 			close(old.replaced)
 		}
 	}
-	return retired, nil
+	return nil
 }
 
 // currentClient posts under the egress policy in force. Each policy has

@@ -91,6 +91,26 @@ func TestOnlyItsOwnMasterKeyOpensAnInstallation(t *testing.T) {
 	})
 }
 
+func TestAMisspeltVariableStopsTheStartAndAStrangersDoesNot(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, setup{env: map[string]string{"BELAY_DATABSE_URL": "postgres://user:hidden@db/belay"}})
+	contains(t, n.failToStart(2), "BELAY_DATABSE_URL", "did you mean BELAY_DATABASE_URL?")
+	lacks(t, "the error", n.output.String(), "hidden")
+
+	start(t, setup{config: "public_url: ${BELAY_PUBLIC_URI}", env: map[string]string{
+		"BELAY_PUBLIC_URI": "https://hooks.example.com", "BELAY_URL": "x", "BELAY_TOKEN": "x", "BELAY_TOKEN_FILE": "x", "BELAY_NEW_MASTER_KEY": "x",
+		"BELAY_PORT": "x", "BELAY_SERVICE_HOST": "x", "BELAY_ADMIN_PORT": "x", "BELAY_PORT_80_TCP": "x",
+	}})
+}
+
+func TestAStartWithAFileThatHasNoSourcesRetiresNone(t *testing.T) {
+	t.Parallel()
+	n := start(t, setup{config: githubConfig(newReceiver(t, nil).url)})
+	n.config = "log_level: info"
+	n.restart()
+	n.accept("github", push("1"))
+}
+
 func TestAMissingDatabaseIsPointedOut(t *testing.T) {
 	t.Parallel()
 	n := start(t, setup{})

@@ -36,7 +36,7 @@ Exit 0: the configuration is sound. 2: it is not, or there is no file.`,
 			} else if len(args) == 1 {
 				flags.Config = args[0]
 			}
-			cfg, err := config.Load(flags, os.LookupEnv)
+			cfg, err := config.Input{Flags: flags, LookupEnv: os.LookupEnv, Environ: os.Environ()}.Load()
 			if err == nil && cfg.File == "" {
 				err = errors.New("belay.yaml: there is none here; name the file to check")
 			}

@@ -34,7 +34,7 @@ changes what only a restart can, the old configuration stays and the log says wh
   belay serve --provider stripe --secret-env STRIPE_WEBHOOK_SECRET --forward http://localhost:3000/hooks`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			s := server{input: config.Input{Flags: flags, LookupEnv: os.LookupEnv}, hangups: catchHangups()}
+			s := server{input: config.Input{Flags: flags, LookupEnv: os.LookupEnv, Environ: os.Environ()}, hangups: catchHangups()}
 			cfg, err := s.input.Load()
 			if err != nil {
 				return err

@@ -50,6 +50,8 @@ type Config struct {
 	// Sources are in the order of the file, followed by that of the flags.
 	// They and their destinations have the origin [model.Declared].
 	Sources []model.Declaration
+	// Complete is set if the file has sources, and so retires any that it lacks.
+	Complete bool
 }
 
 // MasterKeyName is where the operator or the program gives the master key.
@@ -119,6 +121,7 @@ type Flags struct {
 type Input struct {
 	Flags     Flags
 	LookupEnv func(string) (string, bool)
+	Environ   []string // as os.Environ has it, to be searched for misspelt names; may be nil
 
 	// Embedded is for a program's own gateway, which reads no file unasked. The rest is only for that.
 	Embedded bool

@@ -34,6 +34,7 @@ func (in Input) load(old *Config) (*Config, error) {
 	l := newLoader(in, old)
 	l.config.Embedded = in.Embedded
 	l.read(l.sources)
+	l.checkSpelling()
 	if !l.keyGiven && l.config.DatabaseURL != "" {
 		l.failAt(l.config.MasterKeyName(), errors.New("is required with database_url, so that every node can read the stored secrets; "+makeMasterKey))
 	}
@@ -105,10 +106,16 @@ type loader struct {
 	keyGiven bool              // the master key, even if it is unusable
 	expanded int               // bytes that variables have added
 	files    map[string]string // by path, so that each is read once
+	asked    map[string]bool   // the variables that have been looked up
 }
 
 func newLoader(in Input, old *Config) *loader {
-	return &loader{Input: in, config: Default(), old: old, files: map[string]string{}}
+	l := &loader{Input: in, config: Default(), old: old, files: map[string]string{}, asked: map[string]bool{}}
+	l.LookupEnv = func(name string) (string, bool) {
+		l.asked[name] = true
+		return in.LookupEnv(name)
+	}
+	return l
 }
 
 type mistake struct {
@@ -192,6 +199,7 @@ func (l *loader) readFile(sources func(node)) {
 		fields := l.settingFields("")
 		fields["sources"] = sources
 		l.fields(root, fields)
+		l.config.Complete = slices.ContainsFunc(root.entries, func(e entry) bool { return e.name == "sources" && e.value.kind != empty })
 		if l.old != nil {
 			l.checkNotCutShort(root)
 		}

@@ -117,7 +117,7 @@ func TestFileSetsEverything(t *testing.T) {
 	hmac.Message = "{timestamp}.{body}"
 	equal(t, *c, Config{
 		Retention: 35 * day, AuditRetention: 400 * day, DisableAfter: 5 * day, Tracing: Tracing{Sample: 1},
-		File: "belay.yaml", Listen: ":9000", PublicURL: "https://hooks.example.com", DataDir: "belay-data",
+		File: "belay.yaml", Complete: true, Listen: ":9000", PublicURL: "https://hooks.example.com", DataDir: "belay-data",
 		MaxBody: 500_000, LogLevel: slog.LevelWarn, LogFormat: "json", SvixHeaders: true, Egress: c.Egress,
 		Sources: []model.Declaration{{
 			Source: model.Source{Name: "zebra", Scheme: stripe, Secrets: model.NewSecrets("new", "old"), Origin: model.Declared},

@@ -55,12 +55,7 @@ func (l *loader) checkNotCutShort(root node) {
 	if l.Flags.Provider != "" {
 		fromFile--
 	}
-	for _, e := range root.entries {
-		if e.name == "sources" && e.value.kind != empty {
-			return
-		}
-	}
-	if fromFile > 0 || root.kind == empty {
+	if !l.config.Complete && (fromFile > 0 || root.kind == empty) {
 		l.failAt(l.config.File, errors.New("declares no source, as if it were empty or cut short; if that is meant, write sources: {}"))
 	}
 }
@@ -86,7 +81,7 @@ func (c *Config) CheckReload(old *Config) error {
 // SameSettings reports whether c and other differ in nothing but their sources.
 func (c *Config) SameSettings(other *Config) bool {
 	a, b := *c, *other
-	a.Sources, b.Sources = nil, nil
+	a.Sources, b.Sources, b.Complete = nil, nil, a.Complete
 	return reflect.DeepEqual(a, b)
 }
 
