@@ -93,7 +93,7 @@ func (g *Gateway) open(ctx context.Context) error {
 		g.client.replace(nil)
 		return nil
 	})
-	options := delivery.Options{Sockets: attemptSockets()}
+	options := delivery.Options{Sockets: attemptSockets(), Refilter: intake.Refilter}
 	if g.postgres != nil {
 		g.node = cluster.NewNode(g.postgres, g.store, g.log)
 		options.Peers = g.node.Peers()
@@ -108,7 +108,7 @@ func (g *Gateway) open(ctx context.Context) error {
 	if err := g.observe(); err != nil {
 		return err
 	}
-	if _, err := g.apply(ctx, cfg, cert); err != nil {
+	if err := g.apply(ctx, cfg, cert); err != nil {
 		return err
 	}
 	if err := g.ensureAdminToken(ctx); err != nil {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/base64"
 	"fmt"
 	"net/http"
 	"strings"
@@ -8,6 +9,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/store/storetest"
@@ -120,6 +123,41 @@ func TestAFailingFilterMakesADeadLetterInItsTurnThatBlocksItsKey(t *testing.T) {
 			g.want(http.StatusNoContent, "POST "+g.app+"/msg/"+dead+"/endpoint/app/discard", "")
 		}
 		equal(t, "requests", namesOf(app.wait(2), ""), "a0 a3")
+	})
+}
+
+func TestOnceAFilterIsMendedOneRetryFreesTheKey(t *testing.T) {
+	onEachStore(t, func(t *testing.T, database string) {
+		app := newReceiver(t, nil)
+		n := start(t, setup{database: database, config: loopbackEgress})
+		for uid, url := range map[string]string{"push": app.url, "pull": ""} {
+			g := customerTarget(n, uid, url, `"orderBy":"body.key","filter":"body.typo"`)
+			for i, wanted := range []bool{true, true, false, true} {
+				g.emitBody(fmt.Sprint("a", i), fmt.Sprintf(`{"name":"a%d","key":"a","wanted":%t}`, i, wanted))
+			}
+			var pulled []string
+			until := func(path, field, value string) {
+				eventually(t, value, func() bool {
+					if url == "" {
+						for _, m := range g.want(http.StatusOK, "POST "+g.endpoint+"/pull", `{"waitSeconds":0}`).Get("data").Array() {
+							body, _ := base64.StdEncoding.DecodeString(m.Get("bodyBase64").Str)
+							pulled = append(pulled, gjson.GetBytes(body, "name").Str)
+							g.api("POST", "/api/v1"+g.endpoint+"/pull/ack", `{"receipts":[`+m.Get("receipt").Raw+`]}`)
+						}
+					}
+					return g.get(g.endpoint+path).Get(field).Raw == value
+				})
+			}
+			until("/blocked-keys", "data.#.waiting", "[3]")
+			g.want(http.StatusOK, "PATCH "+g.endpoint, `{"filter":"body.wanted"}`)
+			g.want(http.StatusOK, "POST "+g.endpoint+"/dead-letter/retry", `{"msgIds":["a0"]}`)
+			until("/stats", "[success,canceled,fail]", "[3,1,0]")
+			got := strings.Join(pulled, " ")
+			if url != "" {
+				got = namesOf(app.all(), "")
+			}
+			equal(t, uid, got, "a0 a1 a3")
+		}
 	})
 }
 

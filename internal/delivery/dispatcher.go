@@ -22,6 +22,8 @@ import (
 type Options struct {
 	Sockets int   // how many attempts may be under way in all
 	Peers   Peers // nil without a cluster
+	// Refilter leaves a doomed delivery doomed, skipped, or fit to be sent.
+	Refilter func(*model.Application, *model.Endpoint, *model.Message, *model.Delivery)
 }
 
 // A Client makes the requests. It is an [egress.Client] everywhere but in tests

@@ -87,7 +87,7 @@ func (l *lane) offer(snapshot *model.Snapshot, j *job, now time.Time) {
 	// One with an ordering key might overtake another, so the store says when it is due.
 	// One from before the tenure may have been sent by the last owner since.
 	if behind || j.MessageID < l.app.tenure.firstID || !pushable(l.endpoint) || l.breaker.Open() || j.OrderKey.Hash != 0 ||
-		j.DueAt.After(now) || len(l.queue) >= l.readAhead() || !l.hold(j, now) {
+		l.snapshot.AwaitsHold(j.MessageID) || j.DueAt.After(now) || len(l.queue) >= l.readAhead() || !l.hold(j, now) {
 		l.expect(j.DueAt)
 		return
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/belay/belay/internal/model"
@@ -89,8 +90,16 @@ func (d *Dispatcher) pullOnce(ctx context.Context, r PullRequest) (_ []Pulled, n
 		return nil, next, nil
 	}
 
+	// The doomed are judged outside the transaction, once one of them is the oldest.
+	var verdicts map[model.ID]model.Delivery
+	if first[0].Doomed() {
+		if verdicts, err = d.refilter(ctx, r, snapshot, e); err != nil {
+			return nil, next, err
+		}
+	}
+
 	var leased []model.Delivery
-	var expired, doomed int
+	var expired, ended int
 	err = d.store.ReviseDue(ctx, e.ID, r.Limit, func(due []model.Delivery, now time.Time) (outcomes []store.Outcome) {
 		var bytes int64
 		for _, delivery := range due {
@@ -100,10 +109,18 @@ func (d *Dispatcher) pullOnce(ctx context.Context, r PullRequest) (_ []Pulled, n
 			if bytes += delivery.Size; bytes > maxPullBytes && len(leased) > 0 {
 				break
 			}
-			o := store.Outcome{Delivery: delivery}
 			if delivery.Doomed() {
-				o.State = model.Failed
-				doomed++
+				verdict, judged := verdicts[delivery.MessageID]
+				if !judged {
+					continue
+				}
+				if delivery.State, delivery.Reason = verdict.State, verdict.Reason; delivery.Doomed() {
+					delivery.State = model.Failed
+				}
+			}
+			o := store.Outcome{Delivery: delivery}
+			if o.State != model.Pending {
+				ended++
 			} else if delivery.LeaseID != 0 {
 				o = endLease(e, delivery, 0, "the lease expired", delivery.DueAt)
 				expired++
@@ -121,7 +138,7 @@ func (d *Dispatcher) pullOnce(ctx context.Context, r PullRequest) (_ []Pulled, n
 	if err == nil {
 		d.metrics.LeasesExpired(snapshot.OperatorsOwn(), expired)
 	}
-	if err == nil && len(leased) == 0 && expired+doomed > 0 {
+	if err == nil && len(leased) == 0 && expired+ended > 0 {
 		return d.pullOnce(ctx, r) // others may be due behind those
 	}
 	if err != nil || len(leased) == 0 {
@@ -131,6 +148,32 @@ func (d *Dispatcher) pullOnce(ctx context.Context, r PullRequest) (_ []Pulled, n
 	return pulled, next, err
 }
 
+// refilter judges the doomed among the oldest deliveries, and returns them by message.
+func (d *Dispatcher) refilter(ctx context.Context, r PullRequest, snapshot *model.Snapshot, e *model.Endpoint) (map[model.ID]model.Delivery, error) {
+	oldest, _, err := d.store.Work(ctx, r.App, r.Endpoint, model.Never, r.Limit)
+	if err != nil {
+		return nil, err
+	}
+	doomed := slices.DeleteFunc(oldest, func(delivery model.Delivery) bool { return !delivery.Doomed() })
+	messages, err := d.store.WholeMessages(ctx, messageIDs(doomed))
+	verdicts := make(map[model.ID]model.Delivery, len(doomed))
+	for _, delivery := range doomed {
+		if m := messages[delivery.MessageID]; m != nil {
+			d.options.Refilter(&snapshot.Application, e, m, &delivery)
+		}
+		verdicts[delivery.MessageID] = delivery
+	}
+	return verdicts, err
+}
+
+func messageIDs(deliveries []model.Delivery) []model.ID {
+	ids := make([]model.ID, len(deliveries))
+	for i, delivery := range deliveries {
+		ids[i] = delivery.MessageID
+	}
+	return ids
+}
+
 // load reads and signs what has been leased.
 func (d *Dispatcher) load(ctx context.Context, r PullRequest, leased []model.Delivery) ([]Pulled, error) {
 	// The secrets are read again, so that they are at least as new as the deliveries.
@@ -138,11 +181,7 @@ func (d *Dispatcher) load(ctx context.Context, r PullRequest, leased []model.Del
 	if err != nil {
 		return nil, err
 	}
-	ids := make([]model.ID, len(leased))
-	for i, delivery := range leased {
-		ids[i] = delivery.MessageID
-	}
-	messages, err := d.store.WholeMessages(ctx, ids)
+	messages, err := d.store.WholeMessages(ctx, messageIDs(leased))
 	if err != nil {
 		return nil, err
 	}

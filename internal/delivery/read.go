@@ -114,6 +114,11 @@ func (r *read) load(ctx context.Context) (err error) {
 		ids[i] = j.MessageID
 	}
 	r.messages, err = r.d.store.WholeMessages(ctx, ids)
+	for _, j := range r.jobs {
+		if m := r.messages[j.MessageID]; m != nil && j.Doomed() {
+			r.d.options.Refilter(&r.snapshot.Application, r.endpoint, m, &j.Delivery)
+		}
+	}
 	return err
 }
 
@@ -155,6 +160,8 @@ func (r *read) finish(err error, now time.Time) {
 		l.expect(now)
 		if err != nil {
 			l.readAt, l.breaker.outage = now.Add(readBackoff), model.Earliest(l.breaker.outage, r.outage)
+		} else if l.resets == r.startedAfter {
+			l.reset(now) // after a failover, the lane's revision may be one that was lost
 		}
 		return
 	}
@@ -183,6 +190,9 @@ func (r *read) finish(err error, now time.Time) {
 		case j.Doomed():
 			l.useMemory(-j.cost())
 			l.end(j.Delivery, model.Failed, j.Reason)
+		case j.State != model.Pending:
+			l.useMemory(-j.cost())
+			l.end(j.Delivery, j.State, j.Reason)
 		default:
 			l.queue = append(l.queue, j)
 		}

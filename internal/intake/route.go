@@ -54,6 +54,13 @@ func NewInput(app *model.Application, m *model.Message) *expr.Input {
 	return input
 }
 
+// Refilter judges a doomed delivery again by the endpoint's filter as it is now,
+// which may have been mended while the delivery waited for its turn.
+func Refilter(app *model.Application, e *model.Endpoint, m *model.Message, delivery *model.Delivery) {
+	delivery.Reason = ""
+	Evaluate(delivery, e.Filter, "", NewInput(app, m))
+}
+
 // Evaluate applies those expressions that are not empty. One that fails makes a dead
 // letter, as neither sending nor skipping would be known to be right. If there is
 // an ordering key, that happens when its turn comes, so that nothing overtakes it.

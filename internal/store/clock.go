@@ -19,7 +19,7 @@ const (
 // $1. The last holds only just after the step, as IDs stay ahead of the clock.
 const (
 	failedAhead = `(lease_id = 0 AND failed_at > $1)`
-	dueAhead    = `(lease_id = 0 AND failed_at = 0 AND NOT EXISTS
+	dueAhead    = `(lease_id = 0 AND failed_at = 0 AND failures = 0 AND NOT EXISTS
 		(SELECT 1 FROM belay.messages WHERE id = pending.message_id AND options LIKE '%"deliver_at":%'))`
 	leasedAhead = `lease_id > $2`
 )

@@ -25,6 +25,7 @@ func (s *Store) ListDeadLetters(ctx context.Context, app, endpoint model.ID, f m
 	}
 	const failed = ` WHERE d.state = 2 AND d.dead_id > 0 AND `
 	sieve := newSieve(model.DeadLetterPrefix, args, `SELECT d.dead_id FROM belay.deliveries d`+failed+scope+`{d.dead_id}`)
+	sieve.stretch = maxScanned / 10 // their messages lie far apart, each on a page of its own
 	list, err := sifted(ctx, s.session, listing[*model.DeadLetter, model.ID]{
 		query: `SELECT ` + entryColumns + `, d.dead_id, d.endpoint_id, d.reason
 			FROM belay.deliveries d JOIN belay.messages m ON m.id = d.message_id` + failed +

@@ -94,7 +94,7 @@ func (s *Store) writeOutcomes(b Batch, outcomes []Outcome, fences fences) {
 	b.Exec(`INSERT INTO belay.attempts (message_id, id, endpoint_id, app_id, manual, status, duration, url_id, response)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING`, &attempts, nil)
 	b.Exec(`UPDATE belay.pending SET due_at = CASE WHEN due_at = `+whileHeld+` THEN due_at ELSE $4 END,
-		attempts = $5, failures = $6, failed_at = $7, planned_at = $8, lease_id = $9`+
+		attempts = $5, failures = $6, failed_at = $7, planned_at = $8, lease_id = $9, reason = ''`+
 		wherePending, &retries, nil)
 	b.Exec(blockKey, &blockers, nil)
 	b.Exec(`DELETE FROM belay.pending`+wherePending, &finished, nil)

@@ -21,13 +21,14 @@ const maxSievedTypes = 64
 type sieve struct {
 	prefix  model.Prefix
 	indexes []string // each selects the keys of some of the list's rows, as a listing's query does
+	stretch int      // how many rows of each index a page looks at
 	own     int      // how many of args are the listing's
 	args    []any
 	used    bool // some condition has been given out
 }
 
 func newSieve(prefix model.Prefix, args []any, indexes ...string) *sieve {
-	return &sieve{prefix: prefix, indexes: indexes, own: len(args), args: args}
+	return &sieve{prefix: prefix, indexes: indexes, stretch: maxScanned, own: len(args), args: args}
 }
 
 func (v *sieve) param(value any) string {
@@ -121,7 +122,7 @@ func sifted[T any](ctx context.Context, s session, l listing[T, model.ID], v *si
 // the iterator that goes on from there, or "" if nothing was cut.
 func (v *sieve) narrow(ctx context.Context, s session, keys *keyRange[model.ID], descending bool) (next string, _ error) {
 	for _, index := range v.indexes {
-		last, err := scanValue[model.ID](s.row(ctx, ordered(index, descending)+fmt.Sprint(` OFFSET `, maxScanned-1),
+		last, err := scanValue[model.ID](s.row(ctx, ordered(index, descending)+fmt.Sprint(` OFFSET `, v.stretch-1),
 			append([]any{keys.low, keys.high, 1}, v.args[:v.own]...)...))
 		switch {
 		case errors.Is(err, ErrNotFound):
