@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/belay/belay/internal/model"
 )
@@ -39,6 +40,7 @@ func (s *Store) ListDeadLetters(ctx context.Context, app, endpoint model.ID, f m
 	}
 	letters := list.Items
 	list.Items = nil
+	messages := map[model.ID][]model.ID{} // by endpoint
 	for _, l := range letters {
 		snapshot, err := s.Snapshot(ctx, model.ApplicationPrefix.Format(l.Message.AppID))
 		if err == nil && snapshot.Endpoint(l.Delivery.EndpointID) == nil { // made on another node
@@ -52,10 +54,17 @@ func (s *Store) ListDeadLetters(ctx context.Context, app, endpoint model.ID, f m
 		if l.App, l.Endpoint = &snapshot.Application, snapshot.Endpoint(l.Delivery.EndpointID); l.Endpoint == nil {
 			continue
 		}
-		if l.Attempt, err = s.LastAttempt(ctx, l.Message.ID, l.Endpoint.ID); err != nil {
+		list.Items = append(list.Items, l)
+		messages[l.Endpoint.ID] = append(messages[l.Endpoint.ID], l.Message.ID)
+	}
+	last := map[model.ID]map[model.ID]*model.Attempt{}
+	for endpoint, ids := range messages {
+		if last[endpoint], err = s.lastAttempts(ctx, endpoint, ids); err != nil {
 			return list, err
 		}
-		list.Items = append(list.Items, l)
+	}
+	for _, l := range list.Items {
+		l.Attempt = last[l.Endpoint.ID][l.Message.ID]
 	}
 	return list, nil
 }
@@ -73,13 +82,20 @@ func scanDeadLetter(row scanner) (*model.DeadLetter, error) {
 
 // LastAttempt returns the latest attempt at a message to an endpoint, or nil.
 func (s session) LastAttempt(ctx context.Context, message, endpoint model.ID) (*model.Attempt, error) {
-	entry, err := s.scanAttempt(s.row(ctx, selectAttempts+`a.message_id = $1 AND a.endpoint_id + 0 = $2 ORDER BY a.id DESC LIMIT 1`, message, endpoint))
-	if errors.Is(err, ErrNotFound) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
+	last, err := s.lastAttempts(ctx, endpoint, []model.ID{message})
+	return last[message], err
+}
+
+// lastAttempts is LastAttempt for some messages, by their IDs.
+func (s session) lastAttempts(ctx context.Context, endpoint model.ID, messages []model.ID) (map[model.ID]*model.Attempt, error) {
+	list, args := inList(messages)
+	entries, err := collect(ctx, s, s.scanAttempt, selectAttempts+fmt.Sprintf(`(a.message_id, a.id) IN (SELECT message_id, max(id) FROM belay.attempts
+		WHERE message_id IN %s AND endpoint_id + 0 = $%d GROUP BY message_id)`, list, len(args)+1), append(args, endpoint)...)
+	last := make(map[model.ID]*model.Attempt, len(entries))
+	for _, e := range entries {
+		last[e.Message.ID] = e.Attempt
 	}
-	return entry.Attempt, nil
+	return last, err
 }
 
 // HasDeadLetter reports whether an endpoint has a dead letter.
