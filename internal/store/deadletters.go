@@ -89,8 +89,8 @@ func (s session) LastAttempt(ctx context.Context, message, endpoint model.ID) (*
 // lastAttempts is LastAttempt for some messages, by their IDs.
 func (s session) lastAttempts(ctx context.Context, endpoint model.ID, messages []model.ID) (map[model.ID]*model.Attempt, error) {
 	list, args := inList(messages)
-	entries, err := collect(ctx, s, s.scanAttempt, selectAttempts+fmt.Sprintf(`(a.message_id, a.id) IN (SELECT message_id, max(id) FROM belay.attempts
-		WHERE message_id IN %s AND endpoint_id + 0 = $%d GROUP BY message_id)`, list, len(args)+1), append(args, endpoint)...)
+	entries, err := collect(ctx, s, s.scanAttempt, selectAttempts+fmt.Sprintf(`a.message_id IN %s AND a.endpoint_id + 0 = $%d
+		ORDER BY a.message_id, a.id`, list, len(args)+1), append(args, endpoint)...)
 	last := make(map[model.ID]*model.Attempt, len(entries))
 	for _, e := range entries {
 		last[e.Message.ID] = e.Attempt

@@ -42,6 +42,7 @@ func TestEveryListOfTroubleIsServedByItsIndex(t *testing.T) {
 			served("dead_letters")(s.ListDeadLetters(ctx, 0, 0, all, p))
 			served("dead_letters")(s.ListDeadLetters(ctx, id, 0, all, p))
 			served("dead_letters")(s.ListDeadLetters(ctx, 0, id, all, p))
+			served(`attempts_pkey|a USING PRIMARY KEY \(message_id=`)(s.LastAttempt(ctx, id, id))
 			served("order_keys_blocked")(s.ListBlockedKeys(ctx, id, p))
 			served("messages_held")(s.ListHeld(ctx, id, p))
 			served("messages_by_app")(s.ListAdmitted(ctx, id, id, p))
