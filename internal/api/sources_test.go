@@ -54,7 +54,7 @@ func TestAManagedSourceReceivesShowsAndResends(t *testing.T) {
 func TestWhatTheFileDeclaresIsNotEditedAndOnceRetiredOnlyDeleted(t *testing.T) {
 	each(t, func(_ *testing.T, g *gateway) {
 		scheme, _ := schemes.Lookup("none")
-		g.config.File, g.config.Sources = "belay.yaml", []model.Declaration{{
+		g.config.Complete, g.config.Sources = true, []model.Declaration{{
 			Source:       model.Source{Name: "shop", Scheme: scheme},
 			Destinations: []model.Endpoint{{UID: "ci", EndpointSettings: model.EndpointSettings{URL: g.receiver}}},
 		}}

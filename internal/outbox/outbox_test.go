@@ -86,6 +86,7 @@ func TestBadRowIsSetAsideWithItsReasonAndBlocksNoOtherKey(t *testing.T) {
 		{`nonce = '` + noNonce + `'`, "nonce: must be random"},
 	}
 	r.exec(insert("first", "") + `UPDATE belay_outbox SET event_id = 'used'`)
+	want(t, r.drain(), "first") // rows with different keys are in no order
 	for i, c := range cases {
 		r.exec(insert("bad", fmt.Sprint(i)) + `UPDATE belay_outbox SET ` + c.set + ` WHERE id = lastval()`)
 	}
