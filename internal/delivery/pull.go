@@ -154,7 +154,14 @@ func (d *Dispatcher) refilter(ctx context.Context, r PullRequest, snapshot *mode
 	if err != nil {
 		return nil, err
 	}
-	doomed := slices.DeleteFunc(oldest, func(delivery model.Delivery) bool { return !delivery.Doomed() })
+	var bytes int64
+	doomed := slices.DeleteFunc(oldest, func(delivery model.Delivery) bool {
+		if !delivery.Doomed() || bytes >= maxPullBytes {
+			return true
+		}
+		bytes += delivery.Size
+		return false
+	})
 	messages, err := d.store.WholeMessages(ctx, messageIDs(doomed))
 	verdicts := make(map[model.ID]model.Delivery, len(doomed))
 	for _, delivery := range doomed {

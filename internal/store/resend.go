@@ -35,7 +35,10 @@ func (c *Change) Resend(ctx context.Context, e *model.Endpoint, message model.ID
 	case err == nil && waiting.Blocked():
 		return ErrBlocked
 	case err == nil && waiting.Doomed():
-		return c.exec(ctx, `UPDATE belay.pending SET reason = ''`+wherePending, e.ID, message, 0)
+		if err := c.exec(ctx, `UPDATE belay.pending SET reason = ''`+wherePending, e.ID, message, 0); err != nil {
+			return err
+		}
+		fallthrough
 	case err == nil:
 		return c.exec(ctx, `UPDATE belay.pending SET planned_at = due_at, due_at = $4`+wherePending+
 			` AND due_at > $4 AND lease_id = 0 AND planned_at = 0`, e.ID, message, 0, micros(c.now))
