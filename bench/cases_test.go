@@ -59,14 +59,14 @@ func TestTheRealBinary(t *testing.T) {
 	if err := built.build(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	t.Run("runs every case", func(t *testing.T) {
+	t.Run("runs every case that needs no PostgreSQL", func(t *testing.T) {
 		t.Parallel()
-		benchTiny(t, "-binary", built.binary, "-run", "sqlite/")
+		benchTiny(t, "-binary", built.binary, "-run", "sqlite/([^ou]|order)") // the outbox and upkeep are below
 	})
 	t.Run("touches nothing else on a given server", func(t *testing.T) {
 		t.Parallel()
 		given := storetest.StartPostgres(t).URL("postgres")
-		benchTiny(t, "-binary", built.binary, "-postgres", given, "-run", "postgres/(send|latency-cross-node)$")
+		benchTiny(t, "-binary", built.binary, "-postgres", given, "-run", "sqlite/(outbox|upkeep)|postgres/(send|latency-cross-node)$")
 		storetest.Exec(t, given, `DO $$ BEGIN
 			ASSERT to_regnamespace('belay') IS NULL, 'the given database was used';
 			ASSERT NOT EXISTS (SELECT FROM pg_database WHERE datname LIKE 'belay%'), 'a database is left';
@@ -74,6 +74,7 @@ func TestTheRealBinary(t *testing.T) {
 	})
 	t.Run("finds a kept store again", func(t *testing.T) {
 		t.Parallel()
+		storetest.StartPostgres(t) // which skips if there is none
 		keep := openDir(t)
 		args := []string{"-binary", built.binary, "-stored", fmt.Sprint(minHistory), "-keep", keep, "-run"}
 		benchTiny(t, append(args, "/read-lookups")...)

@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -21,9 +20,7 @@ func markup(field string) string {
 }
 
 func needAxe(t *testing.T) string {
-	if _, err := exec.LookPath("npm"); err != nil {
-		t.Skip("npm is missing: install Node.js 20 or later, as with 'apt-get install nodejs npm'")
-	}
+	need(t, "npm", "npm")
 	must(t, npmInstall("browser"))
 	script, err := os.ReadFile("browser/node_modules/axe-core/axe.min.js")
 	must(t, err)

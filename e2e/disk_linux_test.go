@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -103,9 +102,7 @@ func systemCalls(trace string) (calls []systemCall) {
 
 func TestEachEventIsWrittenAndSyncedBeforeItsAcknowledgement(t *testing.T) {
 	t.Parallel()
-	if _, err := exec.LookPath("strace"); err != nil {
-		t.Skip("strace is missing: install it, as with 'apt-get install strace'")
-	}
+	need(t, "strace", "strace")
 	const events = 60
 	file := filepath.Join(t.TempDir(), "trace")
 	n := start(t, setup{plain: true, config: githubConfig(newReceiver(t, nil).url), under: []string{

@@ -75,6 +75,7 @@ func shopEvent(t *testing.T, name string, changes ...string) event {
 
 // Only the address differs from what a reader types.
 func TestTheExamplesTakeEventsBackwardsAndPassTheCheck(t *testing.T) {
+	need(t, "curl", "curl")
 	onEachShop(t, func(t *testing.T, shop *node) {
 		belay, err := testedBinary()
 		must(t, err)

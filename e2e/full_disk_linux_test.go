@@ -17,6 +17,7 @@ import (
 // smallDisk mounts a filesystem of 24 MiB on dir, for processes run under the
 // command that it returns. The test sees it at outside.
 func smallDisk(t *testing.T, dir string) (under []string, outside string) {
+	need(t, "unshare", "util-linux")
 	holder := exec.Command("unshare", "--map-root-user", "--mount", "sh", "-c",
 		`mount -t tmpfs -o size=24m,mode=700 belay "$0" && echo mounted && exec sleep 1h`, dir)
 	holder.SysProcAttr = childAttributes()

@@ -74,6 +74,14 @@ func build(name, pkg string, flags ...string) (string, error) {
 	return path, nil
 }
 
+// need skips a test unless a program is there, and names the package that has it.
+func need(t testing.TB, program, pkg string) {
+	t.Helper()
+	if _, err := exec.LookPath(program); err != nil {
+		t.Skipf("%s is missing: install it, as with 'apt-get install %s'", program, pkg)
+	}
+}
+
 func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {

@@ -39,9 +39,7 @@ func matchesIn(text, pattern string) (found []string) {
 
 func promtool(t *testing.T, input string, args ...string) string {
 	t.Helper()
-	if _, err := exec.LookPath("promtool"); err != nil {
-		t.Skip("promtool is missing: apt-get install prometheus, or brew install prometheus")
-	}
+	need(t, "promtool", "prometheus")
 	cmd := exec.Command("promtool", args...)
 	cmd.Stdin = strings.NewReader(input)
 	out, err := cmd.CombinedOutput()

@@ -31,6 +31,7 @@ var noToken = map[string]string{"BELAY_ADMIN_TOKEN": ""}
 
 func TestTheREADMEReceivesStripeIntoExpress(t *testing.T) {
 	t.Parallel()
+	need(t, "curl", "curl")
 	needSDKs(t)
 	must(t, installExpress())
 	shell := readme(t)
@@ -71,6 +72,7 @@ func TestTheREADMEServesWithNoSetUp(t *testing.T) {
 
 func TestTheREADMERunsTwoNodes(t *testing.T) {
 	t.Parallel()
+	need(t, "openssl", "openssl")
 	database := storetest.Database(t)
 	exports, serves, _ := strings.Cut(swap(t, readme(t)[5], "postgres://localhost/belay", "'"+database+"'"), "belay serve")
 	env := map[string]string{}

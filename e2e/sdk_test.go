@@ -20,11 +20,8 @@ var installSDKs = sync.OnceValue(func() error { return npmInstall("sdk") })
 // needSDKs returns the path of the JavaScript suite, ready to run.
 func needSDKs(t *testing.T) string {
 	t.Helper()
-	for _, tool := range []string{"node", "npm"} {
-		if _, err := exec.LookPath(tool); err != nil {
-			t.Skipf("%s is missing: install Node.js 20 or later, as with 'apt-get install nodejs npm'", tool)
-		}
-	}
+	need(t, "node", "nodejs")
+	need(t, "npm", "npm")
 	must(t, installSDKs())
 	scripts, err := filepath.Glob("sdk/*.js")
 	must(t, err)
@@ -107,9 +104,7 @@ func project(t *testing.T, svix, script string) []string {
 func TestTheSendingGuideWorks(t *testing.T) {
 	t.Parallel()
 	needSDKs(t)
-	if _, err := exec.LookPath("curl"); err != nil {
-		t.Skip("curl is missing: install it, as with 'apt-get install curl'")
-	}
+	need(t, "curl", "curl")
 	shell, app := codeIn(t, "sending.md", "sh", 7), newReceiver(t, nil)
 	serve := strings.Replace(shell[0], "belay serve", `exec "$0" serve`, 1)
 	n := start(t, setup{under: []string{"sh", "-ec", serve}, env: map[string]string{"BELAY_ADMIN_TOKEN": ""}})

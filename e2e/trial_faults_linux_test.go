@@ -128,9 +128,7 @@ func (tr *trial) limit(r *rand.Rand, resource int, to uint64, complaint string) 
 const syncs = "fsync,fdatasync"
 
 func needTracer(t *testing.T) {
-	if _, err := exec.LookPath("strace"); err != nil {
-		t.Skip("strace is missing: install it, as with 'apt-get install strace'")
-	}
+	need(t, "strace", "strace")
 	if scope, err := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); err == nil && scope[0] != '0' && os.Geteuid() != 0 {
 		t.Skip("only root may attach strace to a process here")
 	}

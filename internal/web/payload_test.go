@@ -66,6 +66,9 @@ func TestDeepNestingDoesNotSwellAPage(t *testing.T) {
 }
 
 func TestAShellSendsWhatCurlQuotes(t *testing.T) {
+	if _, err := exec.LookPath("curl"); err != nil {
+		t.Skip("curl is missing: install it, as with 'apt-get install curl'")
+	}
 	const nasty = `'"; touch made; $(touch made) ` + "`touch made`" + ` \' !! *`
 	type request struct{ query, header, body string }
 	got := make(chan request, 1)
