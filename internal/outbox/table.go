@@ -8,6 +8,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/belay/belay/internal/store/postgres"
 )
 
 const (
@@ -54,10 +56,9 @@ func (t *table) setUp(ctx context.Context) error {
 	if t.conn.PgConn().ParameterStatus("server_encoding") == "SQL_ASCII" {
 		encoding = "SQL_ASCII"
 	}
-	var pid uint32
-	err := t.conn.QueryRow(ctx, `SELECT pg_backend_pid(), set_config('client_encoding', $1, false)`, encoding).Scan(&pid, nil)
-	// A pooler makes up the process id, and would hand a listening session to someone else.
-	if err == nil && pid == t.conn.PgConn().PID() {
+	_, err := t.conn.Exec(ctx, `SELECT set_config('client_encoding', $1, false)`, encoding)
+	// A pooler would hand a listening session to someone else.
+	if err == nil && !postgres.Pooled(t.conn.PgConn()) {
 		_, err = t.conn.Exec(ctx, `LISTEN `+channel)
 	}
 	return err

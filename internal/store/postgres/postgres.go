@@ -94,11 +94,10 @@ func (b *Backend) inspect(ctx context.Context, log *slog.Logger) error {
 	ctx, cancel := context.WithTimeout(ctx, b.config.ConnectTimeout)
 	defer cancel()
 	var version int
-	var pid uint32
 	var fsync bool
 	var encoding string
-	err = conn.QueryRow(ctx, `SELECT current_setting('server_version_num')::int / 10000, pg_backend_pid(),
-		current_setting('fsync')::bool, current_setting('server_encoding')`).Scan(&version, &pid, &fsync, &encoding)
+	err = conn.QueryRow(ctx, `SELECT current_setting('server_version_num')::int / 10000,
+		current_setting('fsync')::bool, current_setting('server_encoding')`).Scan(&version, &fsync, &encoding)
 	switch {
 	case err != nil:
 		return err
@@ -109,8 +108,7 @@ func (b *Backend) inspect(ctx context.Context, log *slog.Logger) error {
 	case !fsync:
 		log.Warn("PostgreSQL runs with fsync off, so a power cut can lose acknowledged events; turn it on")
 	}
-	// A pooler makes up the process id that it tells its clients.
-	b.pooled = pid != conn.PgConn().PID()
+	b.pooled = Pooled(conn.PgConn())
 	return nil
 }
 

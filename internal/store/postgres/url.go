@@ -1,13 +1,11 @@
 package postgres
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"regexp"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
@@ -39,21 +37,10 @@ func ParseURL(url string) (*pgxpool.Config, error) {
 	if _, ok := conn.RuntimeParams["application_name"]; !ok {
 		conn.RuntimeParams["application_name"] = "belay"
 	}
-	conn.ValidateConnect = requirePrimary
+	useLinks(&conn.Config)
 	config.PingTimeout = pingTimeout
 	return config, nil
 }
 
 // quoting finds an error that may repeat some of its input.
 var quoting = regexp.MustCompile(`://|"`)
-
-// requirePrimary vets every connection, not only the first: after a failover the
-// address may lead to a standby, whose reads would show finished work as waiting.
-// Of several hosts in a URL, it picks the primary.
-func requirePrimary(ctx context.Context, conn *pgconn.PgConn) error {
-	err := pgconn.ValidateConnectTargetSessionAttrsReadWrite(ctx, conn)
-	if errors.Is(err, pgconn.ErrReadOnlyConnection) {
-		return errors.New("it is read-only, as a standby is: give the primary's address")
-	}
-	return err
-}

@@ -14,8 +14,9 @@ const nobody = 65534
 
 // A daemon is a server process that a test started.
 type daemon struct {
-	cmd   *exec.Cmd
-	ended chan struct{}
+	cmd    *exec.Cmd
+	ended  chan struct{}
+	output bytes.Buffer // to be read once it has ended
 }
 
 // daemonDir makes a directory that an unprivileged server can write to.
@@ -35,18 +36,17 @@ func unprivileged(program, dir string, args ...string) *exec.Cmd {
 
 // startDaemon starts cmd and waits until url can be connected to.
 func startDaemon(cmd *exec.Cmd, url string) (*daemon, error) {
-	var output bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &output, &output
+	d := &daemon{cmd: cmd, ended: make(chan struct{})}
+	cmd.Stdout, cmd.Stderr = &d.output, &d.output
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	d := &daemon{cmd: cmd, ended: make(chan struct{})}
 	go func() {
 		_ = cmd.Wait() // it is always ended by a signal
 		close(d.ended)
 	}()
 	if err := d.await(url); err != nil {
-		return nil, fmt.Errorf("%s %w:\n%s", cmd.Path, err, &output)
+		return nil, fmt.Errorf("%s %w:\n%s", cmd.Path, err, &d.output)
 	}
 	return d, nil
 }

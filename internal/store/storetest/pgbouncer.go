@@ -49,6 +49,13 @@ server_round_robin = 1
 	pooled := databaseURL(port, strings.TrimPrefix(target.Path, "/"))
 	d, err := startDaemon(unprivileged(program, dir, "pgbouncer.ini"), pooled)
 	must(err)
-	t.Cleanup(func() { d.stop(os.Kill) })
+	t.Cleanup(func() {
+		select {
+		case <-d.ended:
+			t.Errorf("PgBouncer ended by itself:\n%s", d.output.Bytes()[max(0, d.output.Len()-1000):])
+		default:
+			d.stop(os.Kill)
+		}
+	})
 	return pooled
 }
