@@ -40,6 +40,7 @@ type Key struct {
 	// range of the index finds an event id in every application.
 	Hash     [20]byte
 	Lifetime time.Duration
+	Passive  bool // it is taken if it is free, and counts only against later messages
 }
 
 // NewKey returns the key for value within an application.

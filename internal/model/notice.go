@@ -59,6 +59,7 @@ const (
 	AlertSilence     AlertKind = "silence"
 	AlertBacklogAge  AlertKind = "backlog_age"
 	AlertDeadLetters AlertKind = "dead_letters"
+	AlertRetired     AlertKind = "retired"
 )
 
 // An AlertID names a condition of one endpoint, or of one source.
