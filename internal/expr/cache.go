@@ -2,7 +2,7 @@ package expr
 
 import "sync"
 
-// cacheWeight has room for about 20,000 expressions of usual length.
+// cacheWeight has room for about 20,000 expressions of usual length, which hold about 4 KiB each.
 const cacheWeight = 2 << 20
 
 var programs = cache{limit: cacheWeight}

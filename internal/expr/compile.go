@@ -2,8 +2,6 @@ package expr
 
 import (
 	"fmt"
-	"regexp"
-	"regexp/syntax"
 	"strings"
 	"sync"
 	"unicode/utf8"
@@ -19,10 +17,9 @@ import (
 )
 
 const (
-	maxLength      = 4096
-	maxNesting     = 32
-	maxValueDepth  = 12     // the type checker takes minutes over values nested by the hundred
-	maxPatternSize = 10_000 // regexp instructions in one expression
+	maxLength     = 4096
+	maxNesting    = 32
+	maxValueDepth = 12 // the type checker takes minutes over values nested by the hundred
 
 	// typeVariable stands in for the variable `type`, a name that CEL has taken.
 	typeVariable = "@type"
@@ -66,7 +63,7 @@ type program struct {
 	plan   cel.Program
 	result *types.Type
 	names  map[string]bool // fields and strings in the text, which errors may quote
-	weight int             // in proportion to the memory held
+	weight int             // the memory held, in units of about 100 bytes
 }
 
 // A compiler gathers from the syntax tree what the plan needs.
@@ -78,13 +75,9 @@ type compiler struct {
 	depths      map[int64]int     // how deep each node's value may nest
 	loops       map[int64]int     // cost of one turn, by the loop condition's id
 	patterns    map[int64]pattern // by the id of the call to matches
-	patternSize int
+	patternSize int               // of them all
+	classRunes  int               // the ends of the ranges in their character classes
 	err         error
-}
-
-type pattern struct {
-	*regexp.Regexp
-	size int
 }
 
 func compile(text string) (*program, error) {
@@ -117,7 +110,7 @@ func compile(text string) (*program, error) {
 	if err != nil {
 		return nil, failf("column 1: %v; rewrite the expression", err)
 	}
-	return &program{plan: plan, result: checked.OutputType(), names: c.names, weight: 48 + len(text) + c.patternSize}, nil
+	return &program{plan: plan, result: checked.OutputType(), names: c.names, weight: 48 + len(text) + c.patternSize + c.classRunes/16}, nil
 }
 
 func (c *compiler) visit(e ast.Expr) {
@@ -216,39 +209,6 @@ func (c *compiler) meterKey(key ast.Expr) {
 		c.patterns[inner.ID()] = re
 	}
 	key.SetKindCase(build.NewCall(key.ID(), overloads.TypeConvertDyn, inner))
-}
-
-func (c *compiler) addPattern(call int64, arg ast.Expr) error {
-	at := position(c.tree.SourceInfo().GetStartLocation(arg.ID()))
-	text, ok := arg.AsLiteral().(types.String)
-	if !ok {
-		return failf("%s: the pattern of matches() is computed; write it as one quoted string", at)
-	}
-	size, err := patternSize(string(text))
-	if c.patternSize += size; c.patternSize > maxPatternSize {
-		return failf("%s: the pattern is too large; use smaller repeat counts", at)
-	}
-	var re *regexp.Regexp
-	if err == nil {
-		re, err = regexp.Compile(string(text))
-	}
-	if err != nil {
-		return failf("%s: %s; use RE2 syntax", at, shorten(err.Error(), 200))
-	}
-	c.patterns[call] = pattern{re, size}
-	return nil
-}
-
-func patternSize(text string) (int, error) {
-	tree, err := syntax.Parse(text, syntax.Perl)
-	if err != nil {
-		return 0, err
-	}
-	prog, err := syntax.Compile(tree.Simplify())
-	if err != nil {
-		return 0, err
-	}
-	return len(prog.Inst), nil
 }
 
 // describe words a parser's or checker's complaint with its place and a cure.

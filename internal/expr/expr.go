@@ -21,7 +21,7 @@ func CheckFilter(text string) error {
 	return nil
 }
 
-// CheckKey reports, in one line, why text cannot serve as an ordering key.
+// CheckKey reports, in one line, why text cannot serve as an ordering or dedupe key.
 func CheckKey(text string) error {
 	p, err := programs.get(text)
 	if err != nil {
@@ -45,7 +45,7 @@ func Filter(text string, in *Input) (bool, error) {
 	})
 }
 
-// Key returns the message's ordering key, or "" if it is unordered. A key is
+// Key returns the message's key, or "" if it has none. A key is
 // valid UTF-8 of at most 256 bytes, without NUL. Errors are as for Filter.
 func Key(text string, in *Input) (string, error) {
 	return evaluate(text, in, func(v ref.Val) (string, error) { return keyOf(v, &in.meter) })

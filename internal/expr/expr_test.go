@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -63,6 +64,7 @@ func TestFiltersGiveTheirAnswerAndItsNegation(t *testing.T) {
 		`body.list[2].k[0] && "x" in body.list && size(body.list + [1]) == 4 && body.list[body.o.b] == "x"`,
 		`body.o.map(k, k) == ["a", "b"] && body.o.exists_one(k, body.o[k] == 1) && body.empty.all(x, false)`,
 		`body.ref.matches("^m") && !matches(body.ref, "x") && {true: true}[body.ref.matches("n$")]`,
+		`body.ref.matches("(?i)^[A-Zぁ-ん]{2,9}$") && body.ref.matches(r"^x|\Qain") && !body.ref.matches("^ain")`,
 		`body.ref.upperAscii().replace("A", "-").split("-").join("+") == "M+IN" && "%s".format([body.o]) == "{a: 2, b: 1}"`,
 		`timestamp(body.n).getHours("+01:00") == 1 && (body.n > 1 ? body.o : body.list).a == 2`,
 	} {
@@ -121,8 +123,11 @@ func TestChecksGiveThePlaceAndTheCure(t *testing.T) {
 		"\x00\xff":                    "column 1",
 		strings.Repeat("é", 4097):     "longer than 4096",
 		strings.Repeat("(", 99) + "1": "deeper than 32",
-		`[1]` + strings.Repeat(".map(a, [[[a]]])", 25):         "deeper than 12",
-		`type.matches("` + strings.Repeat("a{999}", 11) + `")`: "too large",
+		`[1]` + strings.Repeat(".map(a, [[[a]]])", 25):                      "deeper than 12",
+		`type.matches("` + strings.Repeat("a{999}", 11) + `")`:              "too large",
+		`type.matches("(?si)[` + strings.Repeat("B-\U0001E942", 21) + `]")`: "wide ranges",
+		`type.matches(r"` + strings.Repeat(`(?i:[B-\x{1E942}])`, 21) + `")`: "wide ranges",
+		`type.matches("*a")`: "error parsing regexp",
 	} {
 		wantError(t, text, CheckFilter(text), part)
 	}
@@ -198,6 +203,7 @@ func TestCostIsBoundedWhateverWasParsedBefore(t *testing.T) {
 		`body.l.all(a, !("b" in body.l))`,
 		`body.l.all(a, !body.s.contains("b"))`,
 		`body.l.all(a, !body[?body.s].hasValue())`,
+		`body.l.all(a, !has(headers.` + strings.Repeat("A", 4000) + `))`,
 		`body.s.matches("a{1000}b")`,
 		`body.s.replace("a", body.s) == ""`,
 		`body.l.join(body.s) == ""`,
@@ -223,6 +229,25 @@ func TestFieldsOfTheLargestBodyAreWithinBudget(t *testing.T) {
 	in := message(`{"data":{"object":{"pad":"` + strings.Repeat("a", 32<<20) + `","id":7}}}`)
 	if pass, err := Filter(strings.Repeat(`body.data.object.id == 7 && `, 50)+"true", in); !pass || err != nil {
 		t.Errorf("got %v, %v", pass, err)
+	}
+}
+
+func TestAPatternTakesNoMoreMemoryThanTheCacheCounts(t *testing.T) {
+	if err := CheckFilter(`type.matches("a")`); err != nil { // sets the language up
+		t.Fatal(err)
+	}
+	for _, re := range []string{`^\pL{900}$`, `^(){300}\pL$`, strings.Repeat(`\pL`, 300), "[" + strings.Repeat(`\pL`, 100) + "]", "(" + strings.Repeat("a", 3000) + "){1000}"} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		p, err := compile(`type.matches(r"` + re + `")`)
+		runtime.ReadMemStats(&after)
+		most := 2 << 20
+		if err == nil {
+			most += 2000 * p.weight
+		}
+		if took := int(after.TotalAlloc - before.TotalAlloc); took > most {
+			t.Errorf("%.20s took %d bytes, want at most %d", re, took, most)
+		}
 	}
 }
 

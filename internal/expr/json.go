@@ -114,6 +114,7 @@ func (o *object) Find(key ref.Val) (ref.Val, bool) {
 		return nil, false
 	}
 	if o.ignoreCase {
+		o.meter.spend(len(name), buildCost)
 		name = types.String(strings.ToLower(string(name)))
 	}
 	v, found := o.read()[string(name)]

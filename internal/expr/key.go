@@ -17,7 +17,7 @@ import (
 const maxKeyBytes = 256
 
 func notAKey(got string) error {
-	return failf("an ordering key must be a string, number or bool, or a list of these, not %s; pick a field such as an id", shorten(got, 100))
+	return failf("a key must be a string, number or bool, or a list of these, not %s; pick a field such as an id", shorten(got, 100))
 }
 
 // mayBeKey reports whether keyOf can accept a value of type t.
