@@ -79,9 +79,6 @@ func (c *Config) NeedPublicURL() (names []string) {
 	return names
 }
 
-// TLS names the pair with which the server speaks HTTPS. It is zero for plain HTTP.
-type TLS struct{ CertFile, KeyFile string }
-
 // Outbox says where an application leaves messages for Belay.
 type Outbox struct {
 	DatabaseURL string   // "" if there is no outbox

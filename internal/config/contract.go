@@ -2,7 +2,6 @@ package config
 
 import (
 	"errors"
-	"fmt"
 	"net/netip"
 	"strings"
 
@@ -81,20 +80,4 @@ func (l *loader) dedupe(n node) *model.Dedupe {
 		},
 	})
 	return d
-}
-
-// checkTLS finds a half of the server's pair that is missing, and contracts that need it.
-func (l *loader) checkTLS() {
-	switch t := l.config.TLS; {
-	case t.CertFile != "" && t.KeyFile == "":
-		l.failAt("tls.key_file", errors.New("is required with tls.cert_file; if one file holds both, name it twice"))
-	case t.CertFile == "" && t.KeyFile != "":
-		l.failAt("tls.cert_file", errors.New("is required with tls.key_file; if one file holds both, name it twice"))
-	case t.CertFile == "":
-		for _, d := range l.config.Sources {
-			if d.Source.Contract.ClientCertificate != nil {
-				l.failAt(fmt.Sprintf("source %s: client_certificate", d.Source.Name), model.ErrNeedsTLS)
-			}
-		}
-	}
 }

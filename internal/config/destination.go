@@ -10,8 +10,6 @@ import (
 	"github.com/belay/belay/internal/model"
 )
 
-const maxPEMBytes = 1 << 20
-
 func newDestination(name string) model.Endpoint {
 	return model.Endpoint{UID: name, EndpointSettings: model.EndpointSettings{Origin: model.Declared}}
 }
@@ -38,7 +36,7 @@ func (l *loader) destination(e entry) model.Endpoint {
 	n := e.labelled("destination")
 	l.check(node{line: e.line}, model.CheckName(e.name))
 	d := newDestination(e.name)
-	l.fields(n, fields{
+	lacks := l.fields(n, fields{
 		"url": func(n node) {
 			l.scalar(n, func(text string) error { d.URL = text; return l.checkDestinationURL(text) })
 		},
@@ -67,7 +65,7 @@ func (l *loader) destination(e entry) model.Endpoint {
 		"tls":     func(n node) { d.TLS = l.tls(n) },
 	})
 	switch {
-	case !d.Pull && n.lacks("url"):
+	case !d.Pull && lacks["url"]:
 		l.failf(n, "has no url; add one, such as url: http://localhost:3000/hooks, or say pull: true")
 	case d.Pull:
 		l.check(n, d.CheckPull())

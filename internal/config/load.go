@@ -173,7 +173,7 @@ func (l *loader) findFile() string {
 	case l.Embedded:
 		return l.Flags.Config
 	}
-	fromEnv, _ := l.LookupEnv("BELAY_CONFIG")
+	fromEnv, _ := l.LookupEnv(configVariable)
 	if path := cmp.Or(l.Flags.Config, fromEnv); path != "" {
 		return path
 	}
@@ -202,15 +202,6 @@ func (l *loader) readFile(sources func(node)) {
 		l.config.Complete = slices.ContainsFunc(root.entries, func(e entry) bool { return e.name == "sources" && e.value.kind != empty })
 		if l.old != nil {
 			l.checkNotCutShort(root)
-		}
-	}
-}
-
-func (l *loader) readEnvironment() {
-	for _, s := range settings {
-		// An empty secret is likelier a failed lookup than a wish for a new one.
-		if text, set := l.LookupEnv(s.variable()); text != "" || set && s.envOnly {
-			l.setFrom(s, s.variable(), text)
 		}
 	}
 }
@@ -286,6 +277,5 @@ func (l *loader) flagSecrets(scheme schemes.Scheme, variable string) ([]string, 
 	if err := checkSecret(secret); err != nil {
 		return nil, err
 	}
-	_, err := schemes.New(scheme, secret)
-	return []string{secret}, err
+	return []string{secret}, trySecrets(scheme, secret)
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"crypto/x509"
 	"encoding/pem"
 	"net/http/httptest"
 	"os"
@@ -34,10 +35,16 @@ func TestEveryExampleInTheManualLoads(t *testing.T) {
 	server.Close()
 	dir := t.TempDir()
 	write(t, filepath.Join(dir, "a.pem"), string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+	key, err := x509.MarshalPKCS8PrivateKey(server.TLS.Certificates[0].PrivateKey)
+	equal(t, err, nil)
+	write(t, filepath.Join(dir, "privkey.pem"), string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
 	write(t, filepath.Join(dir, "a.svg"), "<svg/>")
 	standIn := func(name string) string {
 		switch filepath.Ext(name) {
 		case ".pem":
+			if filepath.Base(name) == "privkey.pem" {
+				return filepath.Join(dir, "privkey.pem")
+			}
 			return filepath.Join(dir, "a.pem")
 		case ".svg", ".png":
 			return filepath.Join(dir, "a.svg")

@@ -3,10 +3,7 @@ package config
 import (
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"image/color"
-	"io"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -25,22 +22,14 @@ const maxLogo = 512 << 10
 
 var logoTypes = map[string]string{".svg": "image/svg+xml", ".png": "image/png", ".jpg": "image/jpeg", ".jpeg": "image/jpeg", ".webp": "image/webp"}
 
-func (p *Portal) readLogo(path string) error {
+func (p *Portal) readLogo(path string) (err error) {
 	if p.LogoType = logoTypes[strings.ToLower(filepath.Ext(path))]; p.LogoType == "" {
 		return errors.New("must be the path of an .svg, .png, .jpg or .webp file")
 	}
-	file, err := os.Open(path)
-	if err == nil {
-		defer file.Close()
-		p.Logo, err = io.ReadAll(io.LimitReader(file, maxLogo+1))
+	if p.Logo, err = readBounded(path, maxLogo); err == nil && len(p.Logo) == 0 {
+		return errEmptyFile
 	}
-	if err != nil {
-		return fmt.Errorf("cannot be read: %w", errors.Unwrap(err))
-	}
-	if len(p.Logo) == 0 || len(p.Logo) > maxLogo {
-		return errors.New("is empty, or larger than the 512 KiB allowed")
-	}
-	return nil
+	return err
 }
 
 func parseColor(text string) (color.NRGBA, error) {

@@ -1,11 +1,9 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,14 +12,26 @@ import (
 // fields maps each key that a mapping may hold to the reader of its value.
 type fields map[string]func(node)
 
-func (l *loader) fields(n node, readers fields) {
+// fields reads a mapping, and returns the keys that it lacks. One that is
+// misspelt is reported as such, and not as lacking too.
+func (l *loader) fields(n node, readers fields) (lacks map[string]bool) {
+	if n.kind == mapping || n.kind == empty {
+		lacks = make(map[string]bool, len(readers))
+		for key := range readers {
+			lacks[key] = true
+		}
+	}
 	for _, e := range l.entries(n) {
 		if read, ok := readers[e.name]; ok {
 			read(e.labelled(e.name))
+			delete(lacks, e.name)
 		} else {
-			l.failf(node{line: e.line}, "unknown key%s; %s", quoteKey(e.name, e.value), suggest(e.name, slices.Sorted(maps.Keys(readers))))
+			known := slices.Sorted(maps.Keys(readers))
+			l.failf(node{line: e.line}, "unknown key%s; %s", quoteKey(e.name, e.value), suggest(e.name, known))
+			delete(lacks, nearest(e.name, known))
 		}
 	}
+	return lacks
 }
 
 // labelled returns the entry's value, set to report mistakes under key. Those
@@ -33,13 +43,6 @@ func (e entry) labelled(key string) node {
 		n.line = e.line
 	}
 	return n
-}
-
-// lacks reports whether n could hold the key, and has not even a misspelling
-// of it, which is reported as such.
-func (n node) lacks(key string) bool {
-	return (n.kind == mapping || n.kind == empty) &&
-		!slices.ContainsFunc(n.entries, func(e entry) bool { return nearest(e.name, []string{key}) != "" })
 }
 
 var plainKey = regexp.MustCompile(`^[A-Za-z][A-Za-z_.-]{0,23}$`)
@@ -114,40 +117,6 @@ func (l *loader) path(n node, use func(path string) error) {
 	})
 }
 
-func (l *loader) beside(path string) string {
-	if filepath.IsAbs(path) {
-		return path
-	}
-	return filepath.Join(filepath.Dir(l.config.File), path)
-}
-
-// readNamed keeps one copy of a file, however many values name it.
-func (l *loader) readNamed(path string) (string, error) {
-	if l.files[path] == "" {
-		data, err := readBounded(path, maxPEMBytes)
-		if err != nil {
-			return "", err
-		}
-		if len(data) == 0 {
-			return "", errors.New("is an empty file; fill it, or name another")
-		}
-		l.files[path] = string(data)
-	}
-	return l.files[path], nil
-}
-
-// fileValue returns what a file holds, without the BOM and the final line break that editors add.
-func (l *loader) fileValue(path string) (string, error) {
-	text, err := l.readNamed(l.beside(path))
-	if text = strings.TrimRight(strings.TrimPrefix(text, "\ufeff"), "\r\n"); err == nil && text == "" {
-		err = errors.New("holds only a line break; fill it")
-	}
-	if err := cmp.Or(checkPath(path), err); err != nil {
-		return "", fmt.Errorf("the file named here %w", err)
-	}
-	return text, nil
-}
-
 var reference = regexp.MustCompile(`\$\$\{|\$\{(?:([A-Za-z_]\w*)\}|file:[^}]+\})?`)
 
 // expand replaces each ${NAME} and ${file:PATH} once: what they hold is never read again.
@@ -158,10 +127,13 @@ func (l *loader) expand(text string) (string, error) {
 			return "${"
 		}
 		var value string
-		if path, ok := strings.CutPrefix(match, "${file:"); ok {
-			value, first = l.fileValue(strings.TrimSuffix(path, "}"))
-		} else {
+		switch path, isFile := strings.CutPrefix(match, "${file:"); {
+		case !isFile:
 			value, first = l.variable(strings.Trim(match, "${}"))
+		case strings.HasPrefix(path, "~"), strings.Contains(path, "${"):
+			first = errors.New("neither ~ nor a variable is expanded in ${file:PATH}; write the path out")
+		default:
+			value, first = l.fileValue(l.beside(strings.TrimSuffix(path, "}")))
 		}
 		if l.expanded += len(value); l.expanded > maxWeight {
 			first = fmt.Errorf("the variables expand to more than %d MiB; use fewer", maxWeight>>20)

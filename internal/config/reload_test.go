@@ -77,6 +77,7 @@ func TestASecretComesFromAFileBesideTheConfiguration(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"s": "is s.", "${A}\n": "is ${A}.", "\ufeffs\r\n": "is s.", "": "is an empty file", "\n": "only a line break", "s \n": "white space",
+		"\xff\xfes\x00\r\x00\n\x00": "is s.", "s\x00": "not UTF-8",
 	} {
 		write(t, "etc/secret", text)
 		if got := read(); !strings.Contains(got, want) {

@@ -15,13 +15,13 @@ func (l *loader) sourceSecret(n node) (s model.Secret) {
 		value(n)
 		return s
 	}
-	l.fields(n, fields{
+	lacks := l.fields(n, fields{
 		"value": value,
 		"expires": func(n node) {
 			l.scalar(n, func(text string) (err error) { s.ExpiresAt, err = parseExpiry(text); return })
 		},
 	})
-	if n.lacks("value") {
+	if lacks["value"] {
 		l.failf(n, `has no value; write "${NAME}", or {value: "${NAME}", expires: 2030-01-31T12:00:00Z}`)
 	}
 	return s

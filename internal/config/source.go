@@ -44,7 +44,7 @@ func (l *loader) source(e entry) model.Declaration {
 	given := map[string]node{}
 	keep := func(n node) { given[n.key] = n }
 	scheme := &d.Source.Scheme
-	l.fields(n, fields{
+	lacks := l.fields(n, fields{
 		"provider": func(n node) {
 			l.scalar(n, func(text string) (err error) { *scheme, err = lookupProvider(text); return })
 		},
@@ -56,7 +56,7 @@ func (l *loader) source(e entry) model.Declaration {
 		"alerts":       func(n node) { d.Source.Alerts = l.alerts(n) },
 		"destinations": func(n node) { d.Destinations = l.destinations(n) },
 	})
-	if n.lacks("provider") {
+	if lacks["provider"] {
 		l.failf(n, "has no provider; add provider: with one of %s", strings.Join(schemes.Providers(), ", "))
 	}
 	usable := scheme.Name != "" && l.adjustScheme(scheme, n, given)
@@ -70,7 +70,7 @@ func (l *loader) source(e entry) model.Declaration {
 	}
 	if secrets, ok := given["secrets"]; ok {
 		d.Source.Secrets = l.sourceSecrets(secrets, *scheme, usable)
-	} else if scheme.Name != "" && scheme.Name != unverified && n.lacks("secrets") {
+	} else if scheme.Name != "" && scheme.Name != unverified && lacks["secrets"] {
 		l.failf(n, `has no secrets; add secrets: ["${NAME}"], with the variable that holds the provider's secret`)
 	}
 	if settings, ok := given["reconcile"]; ok {
@@ -112,16 +112,21 @@ func (l *loader) sourceSecrets(n node, scheme schemes.Scheme, usable bool) model
 		}
 	}
 	if ok && usable && len(values) == len(items) {
-		keys, err := schemes.New(scheme, values...)
-		if err == nil {
-			err = keys.CheckSimulator()
-		}
+		err := trySecrets(scheme, values...)
 		if bad, ok := errors.AsType[*schemes.SecretError](err); ok {
 			n = items[bad.Index]
 		}
 		l.check(n, err)
 	}
 	return secrets
+}
+
+func trySecrets(scheme schemes.Scheme, secrets ...string) error {
+	keys, err := schemes.New(scheme, secrets...)
+	if err != nil {
+		return err
+	}
+	return keys.CheckSimulator()
 }
 
 // adjustScheme applies a source's scheme and tolerance to its provider's
@@ -132,6 +137,7 @@ func (l *loader) adjustScheme(scheme *schemes.Scheme, source node, given map[str
 	overrides, overridden := given["scheme"]
 	if overridden {
 		l.override(overrides, reflect.ValueOf(scheme).Elem(), "", places)
+		scheme.Algorithm = strings.ToLower(scheme.Algorithm)
 	}
 	window, set := places["timestamp.tolerance"]
 	if n, ok := given["tolerance"]; ok {
@@ -176,7 +182,11 @@ func (l *loader) override(n node, part reflect.Value, path string, places map[st
 	places[path] = n
 	switch target := part.Addr().Interface().(type) {
 	case *string:
-		l.scalar(n, func(text string) error { *target = text; return nil })
+		read := l.scalar
+		if path == "verify_token" || path == "paypal.client_secret" {
+			read = l.secret
+		}
+		read(n, func(text string) error { *target = text; return nil })
 	case *bool:
 		l.scalar(n, func(text string) (err error) { *target, err = parseBool(text); return })
 	case *int:

@@ -1,27 +1,6 @@
 package config
 
-import (
-	"fmt"
-	"strings"
-)
-
-// checkSpelling refuses a variable that nothing reads and that is a slip for a
-// setting's. Others are left alone, as Kubernetes makes some with our prefix.
-func (l *loader) checkSpelling() {
-	var known []string
-	for _, s := range settings {
-		known = append(known, strings.ToLower(s.variable()))
-	}
-	for _, entry := range l.Environ {
-		name, value, _ := strings.Cut(entry, "=")
-		if l.asked[name] || value == "" || !strings.HasPrefix(name, "BELAY_") {
-			continue
-		}
-		if meant := nearest(name, known); meant != "" {
-			l.failAt(name, fmt.Errorf("is not a setting; did you mean %s?", strings.ToUpper(meant)))
-		}
-	}
-}
+import "strings"
 
 // suggest returns the cure for a word that is none of the choices.
 func suggest(word string, choices []string) string {

@@ -2,21 +2,14 @@ package config
 
 import (
 	"errors"
-	"fmt"
-	"io"
-	"io/fs"
-	"os"
 	"regexp"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
 	"github.com/goccy/go-yaml/token"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // The parser's time and memory grow with the square of a mapping's size, of
@@ -27,34 +20,6 @@ const (
 	maxDepth     = 32
 	maxKeyBytes  = 256
 )
-
-func readBounded(path string, limit int64) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, unreadable(err)
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, limit+1))
-	if err != nil {
-		return nil, unreadable(err)
-	}
-	return data, checkSize(data, limit)
-}
-
-func checkSize(data []byte, limit int64) error {
-	if int64(len(data)) > limit {
-		return fmt.Errorf("is larger than the %d KiB allowed; check that it is the right file", limit>>10)
-	}
-	return nil
-}
-
-// unreadable leaves the path out, since a key may have been pasted in its place.
-func unreadable(err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
-	}
-	return fmt.Errorf("cannot be read (%w); check the path and its permissions", err)
-}
 
 // parse returns the file's one document. An empty file gives an empty node.
 func (l *loader) parse(data []byte) (node, bool) {
@@ -86,14 +51,14 @@ var lineBreaks = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 // cleanLines drops what editors add: a BOM, CRs and trailing blanks.
 func (l *loader) cleanLines(data []byte) []string {
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	text, err := decodeText(data)
 	l.check(node{line: 1}, err)
-	lines := strings.Split(lineBreaks.Replace(string(data)), "\n")
+	lines := strings.Split(lineBreaks.Replace(text), "\n")
 	for i, line := range lines {
 		lines[i] = strings.TrimRight(line, " \t")
 		content := strings.TrimLeft(lines[i], " \t")
 		switch {
-		case !utf8.ValidString(line), strings.Contains(line, "\x00"):
+		case !isText(line):
 			l.failf(node{line: i + 1}, "the text is not UTF-8; save the file as UTF-8")
 			return nil
 		case strings.HasPrefix(content, "#"):

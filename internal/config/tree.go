@@ -95,6 +95,9 @@ func (t *tree) build(syntax ast.Node) node {
 		if tk.Indicator != token.QuotedScalarIndicator && strings.Contains(strings.TrimSpace(tk.Origin), "\t") {
 			return t.refuse(n, "a tab stands inside an unquoted value; remove it, or quote the value")
 		}
+		if tk.Indicator != token.QuotedScalarIndicator && strings.TrimLeft(tk.Value, "“”„‘’") != tk.Value {
+			return t.refuse(n, `a value starts with a curly quote, which YAML takes for part of it; type " in its place`)
+		}
 		n.kind, n.text = scalar, tk.Value
 	default:
 		return t.refuse(n, "this is neither a value, a list nor key: value pairs; check the indentation")

@@ -103,16 +103,6 @@ func parseTable(text string) ([]string, error) {
 	return parts, nil
 }
 
-func checkPath(text string) error {
-	switch {
-	case text == "":
-		return errors.New("is empty; give a path")
-	case strings.HasPrefix(text, "~"):
-		return errors.New("starts with ~, which only a shell expands; write ${HOME} in its place")
-	}
-	return nil
-}
-
 var (
 	sizePattern = regexp.MustCompile(`^(\d+(?:\.\d{1,2})?) ?([a-z]*)$`)
 	sizeUnits   = map[string]float64{"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40}
@@ -177,7 +167,7 @@ func parseEmail(text string) (string, error) {
 	return address.Address, nil
 }
 
-var daysPattern = regexp.MustCompile(`^(\d{1,4}(?:\.\d+)?)d`)
+var daysPattern = regexp.MustCompile(`^(\d+(?:\.\d+)?)d`)
 
 // parseDuration reads what time.ParseDuration does, and days before it.
 func parseDuration(text string) (time.Duration, error) {
@@ -186,6 +176,9 @@ func parseDuration(text string) (time.Duration, error) {
 	}
 	if m := daysPattern.FindStringSubmatch(text); m != nil {
 		days, _ := strconv.ParseFloat(m[1], 64) // the pattern admits only numbers
+		if days > maxDays {
+			return 0, fmt.Errorf("is too long; give at most %dd", maxDays)
+		}
 		text = strconv.FormatFloat(days*24, 'f', -1, 64) + "h" + text[len(m[0]):]
 	}
 	d, err := time.ParseDuration(text)
@@ -195,7 +188,10 @@ func parseDuration(text string) (time.Duration, error) {
 	return d, nil
 }
 
-const day = 24 * time.Hour
+const (
+	day     = 24 * time.Hour
+	maxDays = 100_000 // fits in a Duration
+)
 
 func parsePeriod(text string) (time.Duration, error) {
 	d, err := parseDuration(text)

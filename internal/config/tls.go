@@ -1,0 +1,53 @@
+package config
+
+import (
+	"bytes"
+	"crypto/tls"
+	"errors"
+	"fmt"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// TLS names the pair with which the server speaks HTTPS. It is zero for plain HTTP.
+type TLS struct{ CertFile, KeyFile string }
+
+// Load reads the pair. Its errors quote no path, since a key may have been given in place of one.
+func (t TLS) Load() (*tls.Certificate, error) {
+	chain, err := readBounded(t.CertFile, maxNamedBytes)
+	if err != nil {
+		return nil, fmt.Errorf("tls.cert_file: %w", err)
+	}
+	key, err := readBounded(t.KeyFile, maxNamedBytes)
+	if err != nil {
+		return nil, fmt.Errorf("tls.key_file: %w", err)
+	}
+	pair, err := tls.X509KeyPair(chain, key)
+	if err == nil && bytes.Count(chain, []byte("-----BEGIN ")) != bytes.Count(chain, []byte("-----END ")) {
+		err = errors.New("the chain is cut short") // which X509KeyPair passes over
+	}
+	if err != nil {
+		return nil, fmt.Errorf("tls.cert_file and tls.key_file: must be a pair in PEM (%w)", err)
+	}
+	return &pair, nil
+}
+
+// checkTLS finds a pair that is half given or unusable, and contracts that need one.
+func (l *loader) checkTLS() {
+	switch t := l.config.TLS; {
+	case t.CertFile != "" && t.KeyFile == "":
+		l.failAt("tls.key_file", errors.New("is required with tls.cert_file; if one file holds both, name it twice"))
+	case t.CertFile == "" && t.KeyFile != "":
+		l.failAt("tls.cert_file", errors.New("is required with tls.key_file; if one file holds both, name it twice"))
+	case t.CertFile == "":
+		for _, d := range l.config.Sources {
+			if d.Source.Contract.ClientCertificate != nil {
+				l.failAt(fmt.Sprintf("source %s: client_certificate", d.Source.Name), model.ErrNeedsTLS)
+			}
+		}
+	default:
+		if _, err := t.Load(); err != nil {
+			l.mistakes = append(l.mistakes, mistake{err: err})
+		}
+	}
+}
