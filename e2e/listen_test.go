@@ -119,6 +119,9 @@ func TestListenSignsWithTheSourcesSecretOrALocalOne(t *testing.T) {
 
 	r = forwarded(listen(t, append(n.remote().env, "LOCAL=local-token"), "token", rc.url, "--secret-env", "LOCAL"), "token?key=production-token", event{body: "four"})
 	equal(t, "query", r.URL.RawQuery, "key=local-token")
+	l = listen(t, env, "token", rc.url)
+	l.awaitOutput("secret stays on the server")
+	equal(t, "query without a local secret", forwarded(l, "token?a=1&key=production-token", event{body: "five"}).URL.RawQuery, "a=1")
 
 	n.belay(2, "listen", "nosuch", "--forward", rc.url).want(t, 2, "no source")
 	n.belay(2, "listen", "github", "--forward", "3000").want(t, 2, "needs a host")

@@ -112,6 +112,40 @@ func TestAPulledMessageHasItsExactBytesAndGoodSignatures(t *testing.T) {
 	})
 }
 
+func TestAPullIsNeverGivenTheSourcesSecret(t *testing.T) {
+	t.Parallel()
+	const secret, asBasic = "user:production", "dXNlcjpwcm9kdWN0aW9u"
+	const rest = `secrets: ["` + secret + `"], destinations: {app: {pull: true, headers: {X-Gitlab-Token: workers-own}}}}`
+	n := start(t, setup{config: `
+sources:
+	gitlab: {provider: gitlab, ` + rest + `
+	basic: {provider: basic, ` + rest + `
+	query: {provider: hmac, scheme: {algorithm: Token, message: "", signature: {from: "query:key"}}, ` + rest + `
+	github: {provider: github, ` + rest + `
+`})
+	mac := hmac.New(sha256.New, []byte(secret))
+	mac.Write([]byte("{}"))
+	for _, source := range []string{"gitlab", "basic", "query", "github"} {
+		n.accept(source+"?key="+secret+"&a=1", event{http.Header{
+			"X-Gitlab-Token": {secret}, "Authorization": {"Basic " + asBasic}, "X-Copy": {"key=" + secret},
+			"X-Hub-Signature-256": {fmt.Sprintf("sha256=%x", mac.Sum(nil))},
+		}, "{}"})
+		g := target{node: n, endpoint: "/app/source." + source + "/endpoint/app"}
+		answer := <-g.startPull(adminToken, "")
+		lacks(t, "a pull from "+source, answer.body, "production", asBasic)
+		m := batchOf(t, answer)[0]
+		contains(t, m.Query, "a=1")
+		equal(t, "the worker's own token", m.Headers["x-gitlab-token"], "workers-own")
+		header := http.Header{}
+		for name, value := range m.Headers {
+			header.Set(name, value)
+		}
+		verifier, err := standardwebhooks.NewWebhook(g.get(g.endpoint + "/secret").Get("key").Str)
+		must(t, err)
+		must(t, verifier.Verify(m.Body, header))
+	}
+}
+
 func TestAnExpiredLeaseRedeliversAndItsReceiptIsRefused(t *testing.T) {
 	onEachTarget(t, func(t *testing.T, newTarget maker) {
 		g := newTarget("", bothWays{"retry: [0s]", `"retrySchedule":[0]`})

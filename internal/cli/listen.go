@@ -38,7 +38,9 @@ not running, and the same command goes on where it left off. A destination that 
 used for --expiry is deleted.
 
 With --secret-env or --secret-file the provider's signature is made with a secret of your
-own, so that the handler needs no production secret.`,
+own, so that the handler needs no production secret. Where the provider sends the secret
+itself (basic, gitlab, telegram, token), the source's stays on the server, and the handler
+gets only the one that you give.`,
 		Example: `  export BELAY_URL=https://hooks.example.com BELAY_TOKEN=…
   belay listen stripe --forward http://localhost:3000/hooks --secret-env DEV_STRIPE_SECRET
   belay listen github --forward localhost:3000/hooks --events push,'pull_request.*'
@@ -195,6 +197,9 @@ func (l *listener) greet(state listenerState) {
 	}
 	fmt.Fprintf(l.log, "Forwarding %s to %s through the destination %s.\n%s Press Ctrl-C to stop; events then wait for %s.\n",
 		printable(l.source, ""), origin(l.handler.url.String()), printable(l.uid(), ""), how, l.expiry)
+	if state.Scheme.SendsSecret() && l.handler.keyring == nil {
+		fmt.Fprintln(l.log, "The source's secret stays on the server. If the handler checks for one, give it with --secret-env or --secret-file.")
+	}
 }
 
 func (l *listener) printSecret(ctx context.Context) error {

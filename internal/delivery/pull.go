@@ -33,7 +33,8 @@ type PullRequest struct {
 	Wait          time.Duration // for the first to fall due
 }
 
-// Pulled is a delivery under lease, with what a push of it would have sent.
+// Pulled is a delivery under lease, with what a push of it would have sent,
+// less the source's secret.
 type Pulled struct {
 	Receipt   model.Receipt
 	Message   *model.Message

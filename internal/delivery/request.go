@@ -50,15 +50,12 @@ func sign(snapshot *model.Snapshot, e *model.Endpoint, m *model.Message, attempt
 	const ours = 6
 	header := make(http.Header, ours+strings.Count(string(m.Payload.Headers), "\n"))
 	r := schemes.Request{Method: http.MethodPost, Header: header, Body: m.Payload.Body}
-	var provider *model.Keyring
-	if snapshot.Source != nil {
-		var err error
-		if provider, err = snapshot.SourceKeys(now); err != nil {
-			return nil, "", err
-		}
+	provider, disclosed, err := providerKeys(snapshot, e, now)
+	if err != nil {
+		return nil, "", err
 	}
 	for name, value := range m.Payload.Headers.All() {
-		r.Header[name] = append(r.Header[name], provider.Unmask(value))
+		r.Header[name] = append(r.Header[name], disclosed.Unmask(value))
 	}
 	// A Standard Webhooks provider's id is the one that its handlers dedupe on.
 	standard := provider != nil && provider.StandardWebhooks()
@@ -80,8 +77,9 @@ func sign(snapshot *model.Snapshot, e *model.Endpoint, m *model.Message, attempt
 	if err := keys.Sign(r, now); err != nil {
 		return nil, "", fmt.Errorf("sign: %w", err)
 	}
+	query = disclosed.UnmaskQuery(m.Payload.Query)
 	if provider != nil {
-		query = provider.SignQuery(provider.UnmaskQuery(m.Payload.Query))
+		query = provider.SignQuery(query)
 		r.URL = snapshot.Source.SignedURL(options.publicURL, m.TrailingSlash, query)
 		if err := signAsProvider(r, provider, now); err != nil {
 			return nil, "", fmt.Errorf("sign as the provider: %w", err)
@@ -98,6 +96,20 @@ func sign(snapshot *model.Snapshot, e *model.Endpoint, m *model.Message, attempt
 		}
 	}
 	return r.Header, query, nil
+}
+
+// providerKeys returns the keys that sign as the provider, and those whose secret
+// goes back where it was masked. Either may be nil: a pull is never given the
+// source's secret, with which its token could forge events.
+func providerKeys(snapshot *model.Snapshot, e *model.Endpoint, now time.Time) (signer, disclosed *model.Keyring, _ error) {
+	if snapshot.Source == nil || e.Pull && snapshot.Source.Scheme.SendsSecret() {
+		return nil, nil, nil
+	}
+	keys, err := snapshot.SourceKeys(now)
+	if e.Pull {
+		return keys, nil, err
+	}
+	return keys, keys, err
 }
 
 // signAsProvider makes the provider's signature afresh, so that a handler

@@ -220,3 +220,9 @@ func (s Scheme) SignsURL() bool {
 	p, err := compile(s)
 	return err == nil && p.SignsURL()
 }
+
+// SendsSecret reports whether the proof is the secret itself, so that whoever
+// sees one signed request can sign any other.
+func (s Scheme) SendsSecret() bool {
+	return strings.EqualFold(s.Algorithm, algorithmToken) || strings.EqualFold(s.Algorithm, algorithmBasic)
+}
