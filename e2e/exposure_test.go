@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"fmt"
 	"io/fs"
+	"net/http"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -33,6 +35,19 @@ func TestASecretInsideALongerValueIsNotStored(t *testing.T) {
 		equal(t, "query", got.URL.RawQuery, query)
 		lacks(t, "the database", n.stored(), value, query)
 	})
+}
+
+func TestAResponseIsStoredWithoutTheCredentialsThatItRepeats(t *testing.T) {
+	t.Parallel()
+	app := newReceiver(t, func(w http.ResponseWriter, r request) {
+		fmt.Fprintf(w, "got %s|%s|%s", r.Header.Get("X-Gitlab-Token"), r.Header.Get("Authorization"), strings.TrimPrefix(r.Header.Get("X-Key"), "Key "))
+	})
+	rest := `secrets: ["user:production"], destinations: {app: {url: "` + app.url + `", headers: {X-Key: Key the-destinations-own}}}}`
+	n := start(t, setup{config: "sources:\n\tgitlab: {provider: gitlab, " + rest + "\n\tbasic: {provider: basic, " + rest})
+	n.accept("gitlab", event{http.Header{"X-Gitlab-Token": {"user:production"}}, "{}"})
+	n.accept("basic", event{http.Header{"Authorization": {"Basic dXNlcjpwcm9kdWN0aW9u"}}, "{}"})
+	n.drain()
+	equal(t, "responses", strings.Join(n.query("SELECT response FROM belay.attempts ORDER BY message_id"), ", "), "got ***||***, got |***|***")
 }
 
 // ASP.NET ignores a name's case, PHP and Express read brackets, and older

@@ -46,7 +46,7 @@ func (d *Dispatcher) attempt(ctx context.Context, snapshot *model.Snapshot, e *m
 		r.strained = failure == egress.KindTimeout
 		r.cutOff = ctx.Err() != nil
 	} else {
-		r.Status, r.Response = response.Status, hideEchoes(response.Body, request.URL)
+		r.Status, r.Response = response.Status, hideEchoes(response.Body, request, snapshot.Source, e)
 		r.retryAfter, _ = egress.ParseRetryAfter(response.RetryAfter, time.Now())
 		r.strained = r.Status == http.StatusTooManyRequests || r.Status == http.StatusBadGateway || r.Status == http.StatusGatewayTimeout
 	}
