@@ -57,6 +57,13 @@ groups:
         annotations:
           summary: "Senders are being told to try later: {{ $labels.reason }}"
 
+      # The hour spans the gaps between a provider's first retries.
+      - alert: BelayRetiredSourceInUse
+        expr: sum by (job) (increase(belay_messages_refused_total{reason="retired"}[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A source that has left belay.yaml is turning requests away
+
       # Strangers send bad signatures too, so this also asks that most requests fail.
       - alert: BelaySignaturesRefused
         expr: >

@@ -116,6 +116,19 @@ tests:
           - exp_labels: {job: belay, reason: disk_full, severity: critical}
             exp_annotations: {summary: "Senders are being told to try later: disk_full"}
 
+  - name: one request to a retired source warns for an hour
+    interval: 1m
+    input_series:
+      - {series: 'belay_messages_refused_total{job="belay", instance="a", door="source", reason="retired"}', values: 0x6 1x70}
+    alert_rule_test:
+      - {alertname: BelayRetiredSourceInUse, eval_time: 6m}
+      - alertname: BelayRetiredSourceInUse
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {job: belay, severity: warning}
+            exp_annotations: {summary: "A source that has left belay.yaml is turning requests away"}
+      - {alertname: BelayRetiredSourceInUse, eval_time: 70m}
+
   - name: bad signatures matter once they outnumber the good
     interval: 1m
     input_series:

@@ -40,7 +40,7 @@ func (h *Handler) classify(err error) refusal {
 	case errors.Is(err, intake.ErrNotFound):
 		return refusal{http.StatusNotFound, "unknown_source", "there is no source of this name"}
 	case errors.Is(err, errRetired): // perhaps only by a node that started with an old file
-		return refusal{http.StatusServiceUnavailable, "retired", errRetired.Error()}
+		return refusal{http.StatusServiceUnavailable, string(model.Retired), errRetired.Error()}
 	case errors.Is(err, errMethod):
 		return refusal{http.StatusMethodNotAllowed, "method", errMethod.Error()}
 	case errors.Is(err, errTooLarge):

@@ -11,25 +11,26 @@ import (
 // A check says what is wrong with a source, or "" if nothing is.
 type check func(context.Context, *model.Application) (string, error)
 
-// sources raises and clears the alerts that sources ask for.
+// sources raises and clears the alerts of sources.
 func (r *review) sources(ctx context.Context) error {
 	sources, err := r.store.Sources(ctx)
 	if err != nil {
 		return err
 	}
 	for _, app := range sources {
-		alerts := app.Source.Alerts
+		alerts, open := app.Source.Alerts, app.Source.Origin != model.Retired
 		for _, c := range []struct {
 			kind   model.AlertKind
 			wanted bool
 			check  check
 		}{
-			{model.AlertRefusals, alerts.Refusals > 0, r.refusals},
-			{model.AlertSilence, alerts.Silence > 0, r.silence},
-			{model.AlertBacklogAge, alerts.BacklogAge > 0, r.backlog},
-			{model.AlertDeadLetters, !alerts.MuteDeadLetters, r.deadLetters},
+			{model.AlertRefusals, open && alerts.Refusals > 0, r.refusals},
+			{model.AlertSilence, open && alerts.Silence > 0, r.silence},
+			{model.AlertBacklogAge, open && alerts.BacklogAge > 0, r.backlog},
+			{model.AlertDeadLetters, open && !alerts.MuteDeadLetters, r.deadLetters},
+			{model.AlertRetired, true, r.retired},
 		} {
-			if !c.wanted || app.Source.Origin == model.Retired {
+			if !c.wanted {
 				continue
 			}
 			if err := unlessGone(r.alert(ctx, app, c.kind, c.check)); err != nil {
@@ -66,6 +67,18 @@ func (r *review) refusals(ctx context.Context, app *model.Application) (string, 
 		return "", err
 	}
 	return fmt.Sprintf("It has refused %d signatures within five minutes. Check that its secret is the provider's.", n), nil
+}
+
+// retired looks back a day, which spans the gaps between a provider's retries.
+func (r *review) retired(ctx context.Context, app *model.Application) (string, error) {
+	if app.Source.Origin != model.Retired {
+		return "", nil
+	}
+	last, err := r.store.ListRefusals(ctx, app.ID, newest)
+	if err != nil || len(last.Items) == 0 || last.Items[0].Reason != string(model.Retired) || r.now.Sub(last.Items[0].ID.Time()) > day {
+		return "", err
+	}
+	return "It is no longer in belay.yaml, and answers 503 to requests that still come. Declare it again before the provider gives up on them, or remove the webhook there.", nil
 }
 
 func (r *review) silence(ctx context.Context, app *model.Application) (string, error) {

@@ -81,3 +81,32 @@ func TestWhatWaitsForAListenerRaisesNoAlert(t *testing.T) {
 		equal(r, "webhooks of a worker", r.story(), "created raised")
 	})
 }
+
+func TestARetiredSourceAlertsUnaskedWhileItTurnsRequestsAway(t *testing.T) {
+	eachRig(t, func(r *rig) {
+		app := &model.Application{UID: "source.shop", Source: &model.Source{Name: "shop"}}
+		become := func(origin model.Origin) {
+			app.Source.Origin = origin
+			r.must(r.store.Change(r.Context(), func(c *store.Change) error { return c.PutApplication(r.Context(), app) }))
+			r.tick()
+		}
+		refuse := func(reason string) {
+			r.must(r.store.AddRefusals(r.Context(), map[model.ID][]model.Refusal{app.ID: {{ID: r.store.NewID(), Count: 1, Reason: reason}}}))
+			r.tick()
+		}
+		r.listen()
+		become(model.Declared)
+		refuse("mismatch")
+		become(model.Retired)
+		equal(r, "while nothing comes", r.story(), "")
+		refuse("retired")
+		equal(r, "the alert", r.heard(model.NoticeAlertRaised)[0].Get("alert").Str, "retired")
+		r.pass(12*time.Hour, 12*time.Hour)
+		equal(r, "between retries", r.story(), "raised")
+		r.pass(2*day, day)
+		equal(r, "once they have stopped", r.story(), "raised cleared")
+		refuse("retired")
+		become(model.Declared)
+		equal(r, "once it is declared again", r.story(), "raised cleared raised cleared")
+	})
+}

@@ -95,6 +95,7 @@ var alertHeadlines = map[model.AlertKind]string{
 	model.AlertSilence:     "has gone silent",
 	model.AlertBacklogAge:  "has an old backlog",
 	model.AlertDeadLetters: "has dead letters",
+	model.AlertRetired:     "is retired and still gets requests",
 }
 
 func omittedMail(about string, count int) model.Mail {
