@@ -50,7 +50,11 @@ func (g *Gateway) apply(ctx context.Context, cfg *config.Config, cert *certifica
 			return err
 		}
 	}
-	retired, err := manage.Declare(ctx, g.store, cfg.Sources, cfg.Complete)
+	var changed []string
+	if g.loaded != nil {
+		changed = cfg.ChangedSettings(g.loaded)
+	}
+	retired, err := manage.Declare(ctx, g.store, cfg.Sources, cfg.Complete, changed)
 	if err != nil {
 		return err
 	}

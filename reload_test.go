@@ -116,7 +116,7 @@ sources:
 	g := open(t, cfg)
 	must(t, g.Reload(t.Context(), cfg))
 	changed, _, _ := strings.Cut(strings.NewReplacer("[s,", "[new,", "retry: []", "retry: [1s]").Replace(file), "  b:")
-	cfg.YAML = []byte(changed)
+	cfg.YAML = []byte(changed + "egress: {allow_http: true}\naudit_retention: 1d\nsmtp: {url: 'smtp://u:hidden@localhost', from: a@example.com}")
 	must(t, g.Reload(t.Context(), cfg))
 	must(t, g.Reload(t.Context(), cfg))
 
@@ -125,8 +125,12 @@ sources:
 		if strings.Contains(entry.Raw, `"configuration"`) {
 			got = append(got, entry.Get("action").Str)
 		}
+		const settings = "egress.allow_http, audit_retention, smtp.url, smtp.from"
+		if entry.Get("action").Str == "installation.update" && entry.Get("detail").Str != settings {
+			t.Errorf("got %s, want it to name %s", entry.Raw, settings)
+		}
 	}
-	const actions = "source.create endpoint.create endpoint.create source.create endpoint.create source.update endpoint.update source.retire endpoint.retire"
+	const actions = "source.create endpoint.create endpoint.create source.create endpoint.create installation.update source.update endpoint.update source.retire endpoint.retire"
 	if strings.Join(got, " ") != actions {
 		t.Errorf("got  %v\nwant %s", got, actions)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/schemes"
@@ -15,10 +16,16 @@ import (
 // Declare makes the store agree with the sources in the configuration, in one
 // transaction. If they are complete, as a file's are, whatever was declared
 // before and is missing now is retired, and its name returned. Nothing is ever deleted.
-func Declare(ctx context.Context, s *store.Store, declarations []model.Declaration, complete bool) (retired []string, _ error) {
+// The server settings that change with them are named in the audit log.
+func Declare(ctx context.Context, s *store.Store, declarations []model.Declaration, complete bool, changedSettings []string) (retired []string, _ error) {
 	err := s.Change(ctx, func(change *store.Change) error {
 		token := &model.Token{TokenSettings: model.TokenSettings{Name: model.ConfigActor.Name}}
 		c := &declarer{Caller: Caller{token: token, tx: &transaction{Change: change}}}
+		if len(changedSettings) > 0 {
+			if err := c.did(ctx, "installation.update", 0, "", strings.Join(changedSettings, ", ")); err != nil {
+				return err
+			}
+		}
 		for _, d := range declarations {
 			if err := c.source(ctx, d); err != nil {
 				return fmt.Errorf("declare source %s: %w", d.Source.Name, err)
