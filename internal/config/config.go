@@ -4,6 +4,7 @@
 package config
 
 import (
+	"cmp"
 	"log/slog"
 	"net/netip"
 	"net/url"
@@ -61,6 +62,9 @@ func (c *Config) MasterKeyName() string {
 	}
 	return masterKeyVariable
 }
+
+// SeparateAdmin reports whether the admin's routes have an address of their own.
+func (c *Config) SeparateAdmin() bool { return cmp.Or(c.AdminListen, c.AdminURL) != "" }
 
 // NeedPublicURL names the sources whose provider signs the URL, if that is one which no provider could reach.
 func (c *Config) NeedPublicURL() (names []string) {

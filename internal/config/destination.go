@@ -37,32 +37,20 @@ func (l *loader) destination(e entry) model.Endpoint {
 	l.check(node{line: e.line}, model.CheckName(e.name))
 	d := newDestination(e.name)
 	lacks := l.fields(n, fields{
-		"url": func(n node) {
-			l.scalar(n, func(text string) error { d.URL = text; return l.checkDestinationURL(text) })
-		},
+		"url": into(l, &d.URL, checked(l.checkDestinationURL)),
 		"secret": func(n node) {
 			l.secret(n, func(text string) error { d.Secrets = model.NewSecrets(text); return checkDestinationSecret(text) })
 		},
-		"concurrency": func(n node) {
-			l.scalar(n, func(text string) (err error) { d.Concurrency, err = parseConcurrency(text); return })
-		},
-		"timeout": func(n node) {
-			l.scalar(n, func(text string) (err error) { d.Timeout, err = parseTimeout(text); return })
-		},
-		"throttle_rate": func(n node) { d.ThrottleRate = l.throttleRate(n) },
-		"filter": func(n node) {
-			l.scalar(n, func(text string) error { d.Filter = text; return expr.CheckFilter(text) })
-		},
-		"order_by": func(n node) {
-			l.scalar(n, func(text string) error { d.OrderBy = text; return expr.CheckKey(text) })
-		},
-		"pull": func(n node) {
-			l.scalar(n, func(text string) (err error) { d.Pull, err = parseBool(text); return })
-		},
-		"events":  func(n node) { d.EventTypes = l.events(n) },
-		"retry":   func(n node) { d.Retry = l.retry(n) },
-		"headers": func(n node) { d.Headers = l.headers(n) },
-		"tls":     func(n node) { d.TLS = l.tls(n) },
+		"concurrency":   into(l, &d.Concurrency, parseConcurrency),
+		"timeout":       into(l, &d.Timeout, parseTimeout),
+		"throttle_rate": into(l, &d.ThrottleRate, parseThrottleRate),
+		"filter":        into(l, &d.Filter, checked(expr.CheckFilter)),
+		"order_by":      into(l, &d.OrderBy, checked(expr.CheckKey)),
+		"pull":          into(l, &d.Pull, parseBool),
+		"events":        func(n node) { d.EventTypes = l.events(n) },
+		"retry":         func(n node) { d.Retry = l.retry(n) },
+		"headers":       func(n node) { d.Headers = l.headers(n) },
+		"tls":           func(n node) { d.TLS = l.tls(n) },
 	})
 	switch {
 	case !d.Pull && lacks["url"]:
@@ -88,14 +76,12 @@ func parseConcurrency(text string) (int, error) {
 	return n, nil
 }
 
-func (l *loader) throttleRate(n node) (rate int) {
-	l.scalar(n, func(text string) (err error) {
-		if rate, err = strconv.Atoi(text); err != nil || rate < 1 || rate > model.MaxThrottleRate {
-			return fmt.Errorf("is not a rate; give a whole number of requests a second, from 1 to %d", model.MaxThrottleRate)
-		}
-		return nil
-	})
-	return rate
+func parseThrottleRate(text string) (int, error) {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 1 || n > model.MaxThrottleRate {
+		return 0, fmt.Errorf("is not a rate; give a whole number of requests a second, from 1 to %d", model.MaxThrottleRate)
+	}
+	return n, nil
 }
 
 func parseTimeout(text string) (time.Duration, error) {
@@ -152,12 +138,7 @@ func (l *loader) headers(n node) map[string]string {
 
 func (l *loader) tls(n node) (t model.TLS) {
 	before := len(l.mistakes)
-	into := func(pem *string) func(node) {
-		return func(n node) {
-			l.path(n, func(path string) (err error) { *pem, err = l.readNamed(path); return })
-		}
-	}
-	l.fields(n, fields{"ca_file": into(&t.CA), "cert_file": into(&t.Certificate), "key_file": into(&t.Key)})
+	l.fields(n, fields{"ca_file": l.pem(&t.CA), "cert_file": l.pem(&t.Certificate), "key_file": l.pem(&t.Key)})
 	if len(l.mistakes) == before {
 		l.check(n, egress.TLS(t).Validate())
 	}

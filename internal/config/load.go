@@ -11,14 +11,9 @@ import (
 	"strings"
 
 	"github.com/belay/belay/internal/model"
-	"github.com/belay/belay/internal/schemes"
 )
 
-const (
-	defaultFile = "belay.yaml"
-	// maxReported keeps the report of a file that is all wrong readable.
-	maxReported = 200
-)
+const defaultFile = "belay.yaml"
 
 // Load reads the file, then the environment, then the flags, each overriding
 // the one before. Its error has one line for each mistake, which begins with
@@ -82,6 +77,31 @@ func LoadSettings(flags Flags, lookupEnv func(string) (string, bool)) (*Config, 
 	return l.result()
 }
 
+// LoadSource is [LoadSettings] with one source of the file, and so needs the
+// secrets of no other.
+func LoadSource(flags Flags, name string, lookupEnv func(string) (string, bool)) (*Config, *model.Source, error) {
+	l := newLoader(Input{Flags: flags, LookupEnv: lookupEnv}, nil)
+	var names []string
+	var source *model.Source
+	l.read(func(n node) {
+		for _, e := range l.entries(n) {
+			if names = append(names, e.name); e.name == name {
+				source = new(l.source(e).Source)
+			}
+		}
+	})
+	cfg, err := l.result()
+	switch {
+	case err != nil || source != nil:
+		return cfg, source, err
+	case cfg.File == "":
+		return nil, nil, errors.New("there is no belay.yaml here to find the source in; name the file with --config")
+	case len(names) == 0:
+		return nil, nil, fmt.Errorf("%s declares no sources", cfg.File)
+	}
+	return nil, nil, fmt.Errorf("%s has no source %q; %s", cfg.File, name, suggest(name, names))
+}
+
 func (l *loader) read(sources func(node)) {
 	if l.config.File = l.findFile(); l.config.File != "" {
 		l.readFile(sources)
@@ -118,54 +138,6 @@ func newLoader(in Input, old *Config) *loader {
 	return l
 }
 
-type mistake struct {
-	line int // 0 outside the file
-	err  error
-}
-
-// fail records a mistake at a value of the file.
-func (l *loader) fail(n node, err error) {
-	if n.key != "" {
-		err = fmt.Errorf("%s: %w", n.key, err)
-	}
-	l.mistakes = append(l.mistakes, mistake{n.line, fmt.Errorf("%s:%d: %w", l.config.File, n.line, err)})
-}
-
-func (l *loader) failf(n node, format string, args ...any) {
-	l.fail(n, fmt.Errorf(format, args...))
-}
-
-// check records err, if there is one, and reports whether all was well.
-func (l *loader) check(n node, err error) bool {
-	if err != nil {
-		l.fail(n, err)
-	}
-	return err == nil
-}
-
-// failAt records err, if there is one, at a flag, a variable or a whole file.
-func (l *loader) failAt(place string, err error) {
-	if err != nil {
-		l.mistakes = append(l.mistakes, mistake{0, fmt.Errorf("%s: %w", place, err)})
-	}
-}
-
-func (l *loader) report() error {
-	slices.SortStableFunc(l.mistakes, func(a, b mistake) int { return cmp.Compare(a.line, b.line) })
-	var errs []error
-	seen := map[string]bool{} // a mistake under an anchor is met once for each alias
-	for _, m := range l.mistakes {
-		if text := m.err.Error(); !seen[text] {
-			seen[text] = true
-			errs = append(errs, m.err)
-		}
-	}
-	if more := len(errs) - maxReported; more > 0 {
-		errs = append(errs[:maxReported], fmt.Errorf("and %d more", more))
-	}
-	return errors.Join(errs...)
-}
-
 func (l *loader) findFile() string {
 	switch {
 	case l.Text != nil:
@@ -199,26 +171,11 @@ func (l *loader) readFile(sources func(node)) {
 		fields := l.settingFields("")
 		fields["sources"] = sources
 		l.fields(root, fields)
-		l.config.Complete = slices.ContainsFunc(root.entries, func(e entry) bool { return e.name == "sources" && e.value.kind != empty })
+		declared, stated := root.child("sources")
+		l.config.Complete = stated && declared.kind != empty
 		if l.old != nil {
 			l.checkNotCutShort(root)
 		}
-	}
-}
-
-func (l *loader) readFlags(flags Flags) {
-	for _, s := range settings {
-		if s.flag != nil && s.flag(flags) != "" {
-			l.setFrom(s, "--"+strings.ReplaceAll(s.key, "_", "-"), s.flag(flags))
-		}
-		for _, f := range l.Fields {
-			if f.Key == s.key && f.Text != "" {
-				l.setFrom(s, f.Name, f.Text)
-			}
-		}
-	}
-	if flags.Provider != "" || flags.SecretEnv != "" || flags.Forward != "" {
-		l.flagSource(flags)
 	}
 }
 
@@ -226,56 +183,4 @@ func (l *loader) readFlags(flags Flags) {
 func (l *loader) setFrom(s setting, place, text string) {
 	l.keyGiven = l.keyGiven || s.variable() == masterKeyVariable
 	l.failAt(place, s.setText(&l.config, text))
-}
-
-// flagSource adds the source of --provider, --secret-env and --forward.
-func (l *loader) flagSource(flags Flags) {
-	var destinations []model.Endpoint
-	switch {
-	case flags.Forward == "":
-		l.failAt("--forward", errors.New("is missing; give your app's URL, such as http://localhost:3000/hooks, or none to store events and deliver them nowhere"))
-	case !strings.EqualFold(flags.Forward, "none"):
-		l.failAt("--forward", l.checkDestinationURL(flags.Forward))
-		e := newDestination("default")
-		e.URL = flags.Forward
-		destinations = append(destinations, e)
-	}
-
-	scheme, err := lookupProvider(flags.Provider)
-	if err != nil {
-		l.failAt("--provider", err)
-		return
-	}
-	if scheme.Validate() != nil {
-		l.failAt("--provider", fmt.Errorf("%s needs a scheme, which flags cannot give; declare the source in belay.yaml", scheme.Name))
-		return
-	}
-	if slices.ContainsFunc(l.config.Sources, func(d model.Declaration) bool { return d.Source.Name == scheme.Name }) {
-		l.failAt("--provider", fmt.Errorf("%s already declares a source named %s; drop the flags, or rename that source", l.config.File, scheme.Name))
-	}
-	secrets, err := l.flagSecrets(scheme, flags.SecretEnv)
-	l.failAt("--secret-env", err)
-	l.config.Sources = append(l.config.Sources, model.Declaration{
-		Source: model.Source{
-			Name: scheme.Name, Scheme: scheme, Secrets: model.NewSecrets(secrets...), Contract: model.DefaultContract(&scheme), Origin: model.Declared,
-		},
-		Destinations: destinations,
-	})
-}
-
-func (l *loader) flagSecrets(scheme schemes.Scheme, variable string) ([]string, error) {
-	if variable == "" {
-		if scheme.Algorithm == unverified {
-			return nil, nil
-		}
-		return nil, errors.New("is missing; give the name of the environment variable that holds the provider's secret")
-	}
-	secret, _ := l.LookupEnv(variable)
-	if secret == "" {
-		return nil, fmt.Errorf("%s is unset or empty; export it, and give its name here, with no $ and not its value", describeVariable(variable))
-	}
-	if err := checkSecret(secret); err != nil {
-		return nil, err
-	}
-	return []string{secret}, trySecrets(scheme, secret)
 }

@@ -1,12 +1,10 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
-	"strings"
 )
 
 // fields maps each key that a mapping may hold to the reader of its value.
@@ -43,6 +41,16 @@ func (e entry) labelled(key string) node {
 		n.line = e.line
 	}
 	return n
+}
+
+// child returns the value under a key of n, labelled with it.
+func (n node) child(key string) (node, bool) {
+	for _, e := range n.entries {
+		if e.name == key {
+			return e.labelled(key), true
+		}
+	}
+	return n, false
 }
 
 var plainKey = regexp.MustCompile(`^[A-Za-z][A-Za-z_.-]{0,23}$`)
@@ -89,22 +97,31 @@ func (l *loader) scalar(n node, use func(text string) error) {
 	}
 }
 
-var bareVariable = regexp.MustCompile(`(^|^\w+ )\$[A-Za-z_]\w*$`)
+// texts never returns nil, which would mean that the list was left out.
+func (l *loader) texts(n node) []string {
+	items, _ := l.list(n)
+	texts := make([]string, len(items))
+	for i, item := range items {
+		l.scalar(item, keep(&texts[i]))
+	}
+	return texts
+}
 
-// secret is scalar for a value in which a slip would pass unseen.
-func (l *loader) secret(n node, use func(text string) error) {
-	l.scalar(n, func(text string) error {
-		if bareVariable.MatchString(n.text) {
-			return errors.New(`$NAME is not expanded; write "${NAME}" (a secret that really starts with $ can come from a variable)`)
-		}
-		if strings.ContainsFunc(n.text, invisible) {
-			return errors.New("holds a no-break space or another invisible character; type it again, or if that is meant, take it from a variable")
-		}
-		if err := checkSecret(text); err != nil {
-			return err
-		}
-		return use(text)
-	})
+// into returns a reader that parses a value into target.
+func into[T any](l *loader, target *T, parse func(string) (T, error)) func(node) {
+	return func(n node) {
+		l.scalar(n, func(text string) (err error) { *target, err = parse(text); return })
+	}
+}
+
+// checked makes a parser of a check.
+func checked(check func(string) error) func(string) (string, error) {
+	return func(text string) (string, error) { return text, check(text) }
+}
+
+// keep returns a use for a value that takes it as it is.
+func keep(target *string) func(string) error {
+	return func(text string) error { *target = text; return nil }
 }
 
 // path is scalar for a path, which is relative to the file.
@@ -117,55 +134,9 @@ func (l *loader) path(n node, use func(path string) error) {
 	})
 }
 
-var reference = regexp.MustCompile(`\$\$\{|\$\{(?:([A-Za-z_]\w*)\}|file:[^}]+\})?`)
-
-// expand replaces each ${NAME} and ${file:PATH} once: what they hold is never read again.
-func (l *loader) expand(text string) (string, error) {
-	var first error
-	text = reference.ReplaceAllStringFunc(text, func(match string) string {
-		if first != nil || match == "$${" {
-			return "${"
-		}
-		var value string
-		switch path, isFile := strings.CutPrefix(match, "${file:"); {
-		case !isFile:
-			value, first = l.variable(strings.Trim(match, "${}"))
-		case strings.HasPrefix(path, "~"), strings.Contains(path, "${"):
-			first = errors.New("neither ~ nor a variable is expanded in ${file:PATH}; write the path out")
-		default:
-			value, first = l.fileValue(l.beside(strings.TrimSuffix(path, "}")))
-		}
-		if l.expanded += len(value); l.expanded > maxWeight {
-			first = fmt.Errorf("the variables expand to more than %d MiB; use fewer", maxWeight>>20)
-		}
-		return value
-	})
-	return text, first
-}
-
-func (l *loader) variable(name string) (string, error) {
-	if name == "" {
-		return "", errors.New("${ opens no variable; write ${NAME}, which takes no default, or $${ for the characters themselves")
+// pem returns a reader of a path, which puts the file's text into target.
+func (l *loader) pem(target *string) func(node) {
+	return func(n node) {
+		l.path(n, func(path string) (err error) { *target, err = l.readNamed(path); return })
 	}
-	value, set := l.LookupEnv(name)
-	switch {
-	case !set && l.Embedded:
-		return "", fmt.Errorf("%s is not set; have Config.LookupEnv supply it, as os.LookupEnv does from the environment", describeVariable(name))
-	case !set:
-		return "", fmt.Errorf("%s is not set; export it before starting Belay", describeVariable(name))
-	case value == "":
-		return "", fmt.Errorf("%s is empty; give it a value", describeVariable(name))
-	}
-	return value, nil
-}
-
-var usualVariable = regexp.MustCompile(`^([A-Z]{1,15}\d?|[A-Z][A-Z0-9]*(_[A-Z0-9]*)+)$`)
-
-// describeVariable names a variable only if the name looks like one: people
-// put the secret itself where its name belongs.
-func describeVariable(name string) string {
-	if usualVariable.MatchString(name) {
-		return "the variable " + name
-	}
-	return "the variable named here"
 }

@@ -2,7 +2,6 @@ package config
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -84,6 +83,3 @@ func (c *Config) SameSettings(other *Config) bool {
 	a.Sources, b.Sources, b.Complete = nil, nil, a.Complete
 	return reflect.DeepEqual(a, b)
 }
-
-// SeparateAdmin reports whether the admin's routes have an address of their own.
-func (c *Config) SeparateAdmin() bool { return cmp.Or(c.AdminListen, c.AdminURL) != "" }

@@ -139,15 +139,15 @@ var settings = []setting{
 	},
 	{
 		key: "retention", doc: "How long finished messages are kept",
-		set: func(c *Config, s string) (err error) { c.Retention, err = parsePeriod(s); return },
+		set: func(c *Config, s string) (err error) { c.Retention, err = ParsePeriod(s); return },
 	},
 	{
 		key: "payload_retention", doc: "How long their payloads are kept, if that is to be shorter",
-		set: func(c *Config, s string) (err error) { c.PayloadRetention, err = parsePeriod(s); return },
+		set: func(c *Config, s string) (err error) { c.PayloadRetention, err = ParsePeriod(s); return },
 	},
 	{
 		key: "audit_retention", doc: "How long the audit log is kept",
-		set: func(c *Config, s string) (err error) { c.AuditRetention, err = parsePeriod(s); return },
+		set: func(c *Config, s string) (err error) { c.AuditRetention, err = ParsePeriod(s); return },
 	},
 	{
 		key: "min_free_disk", doc: "Room on SQLite's disk below which new messages get 503, such as 2GiB, or off",

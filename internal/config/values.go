@@ -12,11 +12,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 	"unicode"
 
 	"github.com/belay/belay/internal/model"
-	"github.com/belay/belay/internal/schemes"
 )
 
 // Any value may be a secret in the wrong place, so these parsers drop the
@@ -167,51 +165,6 @@ func parseEmail(text string) (string, error) {
 	return address.Address, nil
 }
 
-var daysPattern = regexp.MustCompile(`^(\d+(?:\.\d+)?)d`)
-
-// parseDuration reads what time.ParseDuration does, and days before it.
-func parseDuration(text string) (time.Duration, error) {
-	if _, err := strconv.ParseFloat(text, 64); err == nil {
-		return 0, errors.New("has no unit; write it like 30s, 5m, 2h or 1d")
-	}
-	if m := daysPattern.FindStringSubmatch(text); m != nil {
-		days, _ := strconv.ParseFloat(m[1], 64) // the pattern admits only numbers
-		if days > maxDays {
-			return 0, fmt.Errorf("is too long; give at most %dd", maxDays)
-		}
-		text = strconv.FormatFloat(days*24, 'f', -1, 64) + "h" + text[len(m[0]):]
-	}
-	d, err := time.ParseDuration(text)
-	if err != nil || d < 0 {
-		return 0, errors.New("is not a duration; write it like 30s, 5m, 2h or 1d")
-	}
-	return d, nil
-}
-
-const (
-	day     = 24 * time.Hour
-	maxDays = 100_000 // fits in a Duration
-)
-
-func parsePeriod(text string) (time.Duration, error) {
-	d, err := parseDuration(text)
-	if err == nil && d < time.Second {
-		return 0, errors.New("is too short; give 1s or more")
-	}
-	return d, err
-}
-
-func parsePeriodOrOff(text string) (time.Duration, error) {
-	if isOff(text) {
-		return 0, nil
-	}
-	d, err := parsePeriod(text)
-	if err != nil {
-		return 0, fmt.Errorf("%w, or off", err)
-	}
-	return d, nil
-}
-
 func parseCountOrOff(text string, most int) (int, error) {
 	if isOff(text) {
 		return 0, nil
@@ -221,36 +174,6 @@ func parseCountOrOff(text string, most int) (int, error) {
 		return 0, fmt.Errorf("is not a count; give a whole number from 1 to %d, or off", most)
 	}
 	return n, nil
-}
-
-func parseTolerance(text string) (time.Duration, error) {
-	if isOff(text) {
-		return schemes.NoTolerance, nil
-	}
-	d, err := parseDuration(text)
-	switch {
-	case text == "0", err == nil && d == 0:
-		return 0, errors.New("zero would refuse every request; give a duration such as 5m, or off to accept any age")
-	case err != nil:
-		return 0, fmt.Errorf("%w, or off", err)
-	}
-	return d, nil
-}
-
-// invisible reports whether r is one of the no-break spaces and zero-width
-// marks that come along with text copied from a page.
-func invisible(r rune) bool {
-	return r != ' ' && unicode.In(r, unicode.Zs, unicode.Cf)
-}
-
-func checkSecret(text string) error {
-	switch trimmed := strings.TrimFunc(text, func(r rune) bool { return unicode.IsSpace(r) || invisible(r) }); {
-	case trimmed == "":
-		return errors.New("is empty; give the secret, or leave the setting out")
-	case trimmed != text:
-		return errors.New("starts or ends with white space, which may or may not belong to the secret; remove it (look for a final line break)")
-	}
-	return nil
 }
 
 func checkAdminToken(text string) error {

@@ -1,0 +1,91 @@
+package config
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/schemes"
+)
+
+// sourceSecrets reads the secrets, and tries them with the scheme if it is usable.
+func (l *loader) sourceSecrets(n node, scheme schemes.Scheme, usable bool) model.Secrets {
+	items, ok := l.list(n)
+	var values []string
+	var secrets model.Secrets
+	for _, item := range items {
+		if secret := l.sourceSecret(item); secret.Value != "" {
+			secrets, values = append(secrets, secret), append(values, secret.Value)
+		}
+	}
+	if ok && usable && len(values) == len(items) {
+		err := trySecrets(scheme, values...)
+		if bad, ok := errors.AsType[*schemes.SecretError](err); ok {
+			n = items[bad.Index]
+		}
+		l.check(n, err)
+	}
+	return secrets
+}
+
+// sourceSecret reads one entry of a source's secrets: a value, or {value, expires}.
+// Its Value is empty after a mistake.
+func (l *loader) sourceSecret(n node) (s model.Secret) {
+	value := func(n node) { l.secret(n, keep(&s.Value)) }
+	if n.kind != mapping {
+		value(n)
+		return s
+	}
+	lacks := l.fields(n, fields{
+		"value":   value,
+		"expires": into(l, &s.ExpiresAt, parseExpiry),
+	})
+	if lacks["value"] {
+		l.failf(n, `has no value; write "${NAME}", or {value: "${NAME}", expires: 2030-01-31T12:00:00Z}`)
+	}
+	return s
+}
+
+func trySecrets(scheme schemes.Scheme, secrets ...string) error {
+	keys, err := schemes.New(scheme, secrets...)
+	if err != nil {
+		return err
+	}
+	return keys.CheckSimulator()
+}
+
+var bareVariable = regexp.MustCompile(`(^|^\w+ )\$[A-Za-z_]\w*$`)
+
+// secret is scalar for a value in which a slip would pass unseen.
+func (l *loader) secret(n node, use func(text string) error) {
+	l.scalar(n, func(text string) error {
+		if bareVariable.MatchString(n.text) {
+			return errors.New(`$NAME is not expanded; write "${NAME}" (a secret that really starts with $ can come from a variable)`)
+		}
+		if strings.ContainsFunc(n.text, invisible) {
+			return errors.New("holds a no-break space or another invisible character; type it again, or if that is meant, take it from a variable")
+		}
+		if err := checkSecret(text); err != nil {
+			return err
+		}
+		return use(text)
+	})
+}
+
+func checkSecret(text string) error {
+	switch trimmed := strings.TrimFunc(text, func(r rune) bool { return unicode.IsSpace(r) || invisible(r) }); {
+	case trimmed == "":
+		return errors.New("is empty; give the secret, or leave the setting out")
+	case trimmed != text:
+		return errors.New("starts or ends with white space, which may or may not belong to the secret; remove it (look for a final line break)")
+	}
+	return nil
+}
+
+// invisible reports whether r is one of the no-break spaces and zero-width
+// marks that come along with text copied from a page.
+func invisible(r rune) bool {
+	return r != ' ' && unicode.In(r, unicode.Zs, unicode.Cf)
+}

@@ -1,0 +1,104 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/schemes"
+)
+
+const (
+	day     = 24 * time.Hour
+	maxDays = 100_000 // fits in a Duration
+)
+
+var daysPattern = regexp.MustCompile(`^(\d+(?:\.\d+)?)d`)
+
+// parseDuration reads what time.ParseDuration does, and days before it.
+func parseDuration(text string) (time.Duration, error) {
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		return 0, errors.New("has no unit; write it like 30s, 5m, 2h or 1d")
+	}
+	if m := daysPattern.FindStringSubmatch(text); m != nil {
+		days, _ := strconv.ParseFloat(m[1], 64) // the pattern admits only numbers
+		if days > maxDays {
+			return 0, fmt.Errorf("is too long; give at most %dd", maxDays)
+		}
+		text = strconv.FormatFloat(days*24, 'f', -1, 64) + "h" + text[len(m[0]):]
+	}
+	d, err := time.ParseDuration(text)
+	if err != nil || d < 0 {
+		return 0, errors.New("is not a duration; write it like 30s, 5m, 2h or 1d")
+	}
+	return d, nil
+}
+
+// ParsePeriod reads a length of time of a second or more, perhaps in days.
+func ParsePeriod(text string) (time.Duration, error) {
+	d, err := parseDuration(text)
+	if err == nil && d < time.Second {
+		return 0, errors.New("is too short; give 1s or more")
+	}
+	return d, err
+}
+
+func parsePeriodOrOff(text string) (time.Duration, error) {
+	if isOff(text) {
+		return 0, nil
+	}
+	d, err := ParsePeriod(text)
+	if err != nil {
+		return 0, fmt.Errorf("%w, or off", err)
+	}
+	return d, nil
+}
+
+func parseTolerance(text string) (time.Duration, error) {
+	if isOff(text) {
+		return schemes.NoTolerance, nil
+	}
+	d, err := parseDuration(text)
+	switch {
+	case text == "0", err == nil && d == 0:
+		return 0, errors.New("zero would refuse every request; give a duration such as 5m, or off to accept any age")
+	case err != nil:
+		return 0, fmt.Errorf("%w, or off", err)
+	}
+	return d, nil
+}
+
+// parseTime reads RFC 3339, or a date, which begins in UTC.
+func parseTime(text string) (time.Time, error) {
+	for _, layout := range []string{time.RFC3339, time.DateOnly} {
+		if t, err := time.Parse(layout, strings.ToUpper(text)); err == nil {
+			return t.UTC(), nil
+		}
+	}
+	return time.Time{}, errors.New("is not a time; write it like 2030-01-31 or 2030-01-31T12:00:00Z")
+}
+
+// ParseSince reads a time on the command line, where a duration means that long before now.
+func ParseSince(text string, now time.Time) (time.Time, error) {
+	if ago, err := parseDuration(text); err == nil {
+		return now.Add(-ago).UTC(), nil
+	}
+	t, err := parseTime(text)
+	if err != nil {
+		err = errors.New("is not a time; write it like 6h, 2d, 2030-01-31 or 2030-01-31T12:00:00Z")
+	}
+	return t, err
+}
+
+// parseExpiry takes no bare date, which could mean either end of a day in any zone.
+func parseExpiry(text string) (time.Time, error) {
+	at, err := time.Parse(time.RFC3339, text)
+	if err != nil || at.Unix() < 0 || at.After(model.Never) {
+		return time.Time{}, errors.New("is not a time with its zone; write it like 2030-01-31T12:00:00Z")
+	}
+	return at.UTC(), nil
+}
