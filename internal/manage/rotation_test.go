@@ -16,7 +16,7 @@ func TestARemovedSecretKeepsItsIDAndCanBeRevoked(t *testing.T) {
 	scheme, _ := schemes.Lookup("token")
 	declare := func(values ...string) *model.Application {
 		source := model.Source{Name: "shop", Scheme: scheme, Secrets: model.NewSecrets(values...)}
-		_, err := Declare(t.Context(), admin.manager.store, []model.Declaration{{Source: source}}, true)
+		_, err := Declare(t.Context(), admin.manager.store, []model.Declaration{{Source: source}}, true, nil)
 		check(t, err)
 		app, err := admin.Source(t.Context(), "shop")
 		check(t, err)
