@@ -82,6 +82,7 @@ func TestMistakeInTheFileNamesLineAndCureButNoSecret(t *testing.T) {
 		{"x-a: " + strings.Repeat("[", 100_000), 1, "nesting"},
 		{strings.Repeat("- ", 100_000), 1, "nesting"},
 		{strings.Repeat("k", 1000) + ": 1", 1, "longer than"},
+		{"```yaml\nlisten: :1\n```", 1, "backticks"},
 		{"x-a: &a [*a]", 1, "no anchor"},
 		{"<<: 1", 1, "merges only"},
 		{bomb, 6, "aliases expand"},

@@ -137,6 +137,8 @@ func (l *loader) failSyntax(err error, lines []string) {
 	switch line := lines[at.line-1]; {
 	case strings.ContainsFunc(line, invisible):
 		cure = "the line holds a no-break space or another invisible character, so type it again"
+	case strings.HasPrefix(line, "```"):
+		cure = "remove the lines of backticks, which came with the example"
 	case unquotedVariable.MatchString(line):
 		cure = `inside brackets a variable needs quotes, as in ["${NAME}"]`
 	}
