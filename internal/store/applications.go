@@ -8,7 +8,7 @@ import (
 	"github.com/belay/belay/internal/model"
 )
 
-const selectApplications = `SELECT id, coalesce(uid, ''), revision, updated_at, settings, source
+const selectApplications = `SELECT id, coalesce(uid, ''), revision, updated_at, settings, coalesce(source, '')
 	FROM belay.applications WHERE deleted = 0 AND `
 
 func (s session) scanApplication(row scanner) (*model.Application, error) {
@@ -19,7 +19,7 @@ func (s session) scanApplication(row scanner) (*model.Application, error) {
 		return nil, err
 	}
 	a.UpdatedAt = fromMicros(updatedAt)
-	if source != nil {
+	if len(source) > 0 {
 		if err := unseal(s, a.PublicID(), source, &a.Source); err != nil {
 			return nil, fmt.Errorf("read %s: %w", a.UID, err)
 		}

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	endpointColumns = `e.id, e.app_id, coalesce(e.uid, ''), e.updated_at, e.settings, e.credentials,
-		e.url_id, (SELECT url FROM belay.urls WHERE id = e.url_id), ` + resumedColumn
+	endpointColumns = `e.id, e.app_id, coalesce(e.uid, ''), e.updated_at, e.settings, coalesce(e.credentials, ''),
+		e.url_id, coalesce((SELECT url FROM belay.urls WHERE id = e.url_id), ''), ` + resumedColumn
 
 	selectEndpoints = `SELECT ` + endpointColumns + ` FROM belay.endpoints e WHERE deleted = 0 AND app_id = $1`
 )

@@ -2,19 +2,14 @@ package store
 
 import (
 	"context"
-	"strconv"
 	"sync"
-	"time"
-
-	"golang.org/x/sync/singleflight"
 
 	"github.com/belay/belay/internal/model"
 )
 
 const (
 	// maxCached bounds the applications and endpoints kept in memory.
-	maxCached       = 50_000
-	snapshotTimeout = 5 * time.Second
+	maxCached = 50_000
 
 	selectRevision = `SELECT id, revision FROM belay.applications WHERE id = $1`
 )
@@ -23,29 +18,10 @@ const (
 // usually from memory. It may trail a change made on another node; the
 // committer refuses what was routed by such a snapshot.
 func (s *Store) Snapshot(ctx context.Context, ref string) (*model.Snapshot, error) {
-	cached, epoch := s.snapshots.get(ref)
-	if cached != nil {
+	if cached := s.snapshots.get(ref); cached != nil {
 		return cached, nil
 	}
-	// Callers share a load, but not one that began before a change they have seen.
-	loaded, err, _ := s.snapshots.loads.Do(strconv.FormatInt(epoch, 10)+" "+ref, func() (any, error) {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), snapshotTimeout)
-		defer cancel()
-		// The application is read first, so the endpoints are at least as new as its revision.
-		app, err := s.Application(ctx, ref)
-		if err != nil {
-			return nil, err
-		}
-		snapshot := &model.Snapshot{Application: *app}
-		if snapshot.Endpoints, err = s.Endpoints(ctx, app.ID); err == nil {
-			s.snapshots.put(snapshot, epoch)
-		}
-		return snapshot, err
-	})
-	if err != nil {
-		return nil, err
-	}
-	return loaded.(*model.Snapshot), nil
+	return s.loadSnapshot(ctx, ref)
 }
 
 // CurrentSnapshot is like Snapshot, but asks the database whether the one in
@@ -74,8 +50,6 @@ func (s *Store) snapshotAfter(ctx context.Context, app model.ID, read func(Batch
 }
 
 type snapshotCache struct {
-	loads singleflight.Group
-
 	mu    sync.RWMutex
 	byRef map[string]*model.Snapshot // by public id and by uid, which cannot look like one
 	size  int
@@ -83,10 +57,16 @@ type snapshotCache struct {
 	epoch int64
 }
 
-func (c *snapshotCache) get(ref string) (*model.Snapshot, int64) {
+func (c *snapshotCache) get(ref string) *model.Snapshot {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return c.byRef[ref], c.epoch
+	return c.byRef[ref]
+}
+
+func (c *snapshotCache) currentEpoch() int64 {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.epoch
 }
 
 func (c *snapshotCache) put(s *model.Snapshot, epoch int64) {

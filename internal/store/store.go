@@ -44,14 +44,15 @@ func (nobody) Changed(model.ID)    {}
 
 // A Store is an open installation.
 type Store struct {
-	session   // reads outside a transaction
-	ids       model.IDs
-	snapshots snapshotCache
-	listener  Listener
-	probe     probe
-	tally     tally
-	uses      recentUses
-	refreshed int64 // the revision up to which Refresh has seen changes
+	session       // reads outside a transaction
+	ids           model.IDs
+	snapshots     snapshotCache
+	snapshotLoads snapshotLoads
+	listener      Listener
+	probe         probe
+	tally         tally
+	uses          recentUses
+	refreshed     int64 // the revision up to which Refresh has seen changes
 }
 
 // A KeyFunc returns the master key. It may make one only if the installation is new.

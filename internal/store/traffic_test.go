@@ -44,6 +44,9 @@ type gatedBackend struct {
 	commits atomic.Int64
 	gate    chan struct{}
 	failing atomic.Bool
+
+	looks    atomic.Int64 // that have come to lookGate
+	lookGate chan struct{}
 }
 
 func (b *gatedBackend) Batch(ctx context.Context, write func(store.Batch) error) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -201,6 +202,15 @@ func forArrays(statement string, types []string) string {
 		return statement[:at[0]] + "SELECT " + statement[at[2]:at[3]] + " FROM " + given + statement[at[4]:]
 	}
 	joiner := map[string]string{"UPDATE": " FROM ", "DELETE": " USING ", "SELECT": ", "}[verb]
-	at := where.FindStringIndex(statement)[0]
+	at := ownWhere(statement)
 	return statement[:at] + joiner + given + statement[at:]
+}
+
+// ownWhere finds the WHERE that is in no subquery.
+func ownWhere(statement string) int {
+	found := where.FindAllStringIndex(statement, -1)
+	own := slices.IndexFunc(found, func(at []int) bool {
+		return strings.Count(statement[:at[0]], "(") == strings.Count(statement[:at[0]], ")")
+	})
+	return found[own][0]
 }

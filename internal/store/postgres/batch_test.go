@@ -12,6 +12,8 @@ func TestAStatementForOneRowBecomesOneForArrays(t *testing.T) {
 		"UPDATE\nt SET b = $2\nWHERE a = $1":              "UPDATE\nt SET b = given.c2 FROM " + given + "\nWHERE a = given.c1",
 		`DELETE FROM t WHERE a = $1 AND b = $2`:           `DELETE FROM t USING ` + given + ` WHERE a = given.c1 AND b = given.c2`,
 		`SELECT $1, a FROM t WHERE b = $2 FOR SHARE OF t`: `SELECT given.c1, a FROM t, ` + given + ` WHERE b = given.c2 FOR SHARE OF t`,
+		`SELECT (SELECT c FROM u WHERE b = $2) FROM t WHERE a = $1`: `SELECT (SELECT c FROM u WHERE b = given.c2) FROM t, ` + given +
+			` WHERE a = given.c1`,
 		`DELETE FROM t WHERE a = $1 AND EXISTS (SELECT 1 FROM u WHERE b = $2)`: `DELETE FROM t USING ` + given +
 			` WHERE a = given.c1 AND EXISTS (SELECT 1 FROM u WHERE b = given.c2)`,
 	} {
