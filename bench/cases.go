@@ -35,8 +35,9 @@ type benchCase struct {
 	hanging   int // endpoints beside the measured one
 	crossNode bool
 
-	probes func(context.Context, *survey) ([]probe, error)
-	limit  time.Duration // what no probe should take
+	probes   func(context.Context, *survey) ([]probe, error)
+	limit    time.Duration // what no probe should take
+	restarts bool          // the probes replace the server, so there is no one process to profile
 }
 
 const likeGitHub = -1
@@ -57,6 +58,8 @@ var cases = []benchCase{
 
 	{name: "latency", events: 1_000, rate: 200, about: "200 events a second"},
 	{name: "latency-send", events: 1_000, rate: 200, door: apiDoor, about: "200 a second through the send API"},
+	{name: "latency-listen", events: 1_000, rate: 200, door: listenDoor, about: "200 a second, forwarded by belay listen"},
+	{name: "latency-tail", events: 1_000, rate: 200, door: tailDoor, about: "200 a second, until belay messages tail prints them"},
 	{name: "latency-cross-node", events: 1_000, rate: 200, crossNode: true, on: onPostgres, needsEmpty: true, about: "Accepted by one node, and delivered by another"},
 	{name: "latency-hanging", events: 1_000, rate: 200, hanging: 1_000, needsEmpty: true, about: "Beside 1,000 endpoints that hang, owed 100,000 deliveries"},
 
@@ -70,6 +73,7 @@ var cases = []benchCase{
 	{name: "order", events: 20_000, settings: `order_by: 'int(body.seq) % 1000'`, about: "1,000 ordering keys"},
 	{name: "order-one-key", events: 4_000, settings: `order_by: type`, flow: drained, about: "A backlog with one ordering key"},
 	{name: "pull", events: 25_000, pullers: 4, about: "Four workers that pull up to 100 at a time"},
+	{name: "listen", events: 15_000, door: listenDoor, about: "Forwarded by belay listen"},
 	{name: "drain", events: 30_000, flow: drained, about: "A backlog, by push"},
 	{name: "drain-pull-1", events: 20_000, flow: drained, pullers: 1, about: "A backlog, by one worker"},
 	{name: "drain-pull-4", events: 20_000, flow: drained, pullers: 4, about: "A backlog, by four workers"},
@@ -80,6 +84,8 @@ var cases = []benchCase{
 	{name: "read-filters", probes: filters, limit: 100 * time.Millisecond, about: "Each of their filters, with common, rare and absent values"},
 	{name: "read-pages", probes: pages, limit: 100 * time.Millisecond, about: "Every page of the dashboard and the portal"},
 	{name: "read-commands", probes: commands, limit: 100 * time.Millisecond, about: "The commands that answer at once"},
+	{name: "start", probes: starts, restarts: true, about: "The commands serve and demo until they are ready, and resume after a restore"},
+	{name: "reconcile", probes: reconciliations, restarts: true, about: "The command reconcile, with 1,000 events to recover from Stripe or GitHub"},
 	{name: "upkeep", probes: upkeep, on: onSQLite, about: "The commands backup, restore, copy and rotate-key"},
 }
 

@@ -101,8 +101,10 @@ func TestTheRealBinary(t *testing.T) {
 
 func TestAnotherGatewayGetsItsHeaderAndEnvelope(t *testing.T) {
 	t.Setenv("GORACE", "atexit_sleep_ms=0")
-	free := httptest.NewServer(nil)
-	free.Close()
+	receiver, err := freeAddress(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
 	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var body struct {
 			ID   string
@@ -110,11 +112,11 @@ func TestAnotherGatewayGetsItsHeaderAndEnvelope(t *testing.T) {
 		}
 		event, ok := verify(r)
 		if !ok || r.URL.Path != "/publish" || r.Header.Get("Key") != "k" || json.Unmarshal(event.body, &body) != nil || len(body.ID) != 36 ||
-			forward(r.Context(), http.DefaultClient, free.URL+"/0", relayed{body: body.Data}) != nil {
+			forward(r.Context(), http.DefaultClient, "http://"+receiver+"/0", relayed{body: body.Data}) != nil {
 			w.WriteHeader(http.StatusBadRequest)
 		}
 	}))
 	defer other.Close()
-	benchTiny(t, "-run", "ingress$", "-gateway", other.URL+"/publish", "-receiver", free.Listener.Addr().String(),
+	benchTiny(t, "-run", "ingress$", "-gateway", other.URL+"/publish", "-receiver", receiver,
 		"-header", "Key: k", "-envelope", `{"ID":"@ID@","Data":@EVENT@}`)
 }

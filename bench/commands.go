@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
@@ -16,13 +17,15 @@ import (
 	"github.com/go-json-experiment/json"
 )
 
-// commands leaves out those that run until they are stopped (serve, demo, listen
-// and messages tail), and those whose time is somebody else's (check and reconcile).
+// commands are those that answer at once.
 func commands(ctx context.Context, s *survey) ([]probe, error) {
-	receiver := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, ok := verify(r); !ok {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	}))
 	s.atClose(receiver.Close)
-	event, mac := appendEvent(nil, 0, 1<<10), hmac.New(sha256.New, []byte(sourceSecret))
-	mac.Write(event)
+	event, signature := signedEvent()
 	if err := os.WriteFile(filepath.Join(s.dir, "event.json"), event, 0o600); err != nil {
 		return nil, err
 	}
@@ -32,8 +35,9 @@ func commands(ctx context.Context, s *survey) ([]probe, error) {
 		"completion bash",
 		"config check",
 		"sign" + github + "event.json",
-		fmt.Sprintf("verify%s--body event.json -H X-Hub-Signature-256:sha256=%x", github, mac.Sum(nil)),
+		"verify" + github + "--body event.json -H X-Hub-Signature-256:" + signature,
 		"trigger" + github + "push " + receiver.URL,
+		"check" + github + receiver.URL,
 		"send idle " + sentType + " --body event.json",
 		"messages show " + eventID(0),
 		"messages show " + eventID(0) + " --body",
@@ -47,7 +51,7 @@ func commands(ctx context.Context, s *survey) ([]probe, error) {
 		"replay --dry-run --since " + s.moments()[2] + large,
 		"token list",
 	}
-	env := []string{"BELAY_URL=http://" + s.address, "BELAY_TOKEN=" + adminToken, "SECRET=" + sourceSecret}
+	env := append(s.clientEnv(), "SECRET="+sourceSecret)
 	var probes []probe
 	for _, line := range lines {
 		probes = append(probes, s.command(ctx, line, env...))
@@ -65,6 +69,42 @@ func commands(ctx context.Context, s *survey) ([]probe, error) {
 		_, err := s.execute(ctx, "token revoke "+token.ID, env)
 		return err
 	}}), nil
+}
+
+func signedEvent() (event []byte, signature string) {
+	event, mac := appendEvent(nil, 0, 1<<10), hmac.New(sha256.New, []byte(sourceSecret))
+	mac.Write(event)
+	return event, fmt.Sprintf("sha256=%x", mac.Sum(nil))
+}
+
+// starts times serve and demo until they are ready, and resume on a server that has a pause to end.
+func starts(ctx context.Context, s *survey) ([]probe, error) {
+	stopDemo := func() error { return nil }
+	s.atClose(func() { _ = stopDemo() })
+	return []probe{
+		{name: "belay demo", prepare: func() error { return stopDemo() }, do: func() error {
+			demo, err := s.lab.startCommand(ctx, "demo --port 0", nil, []string{"TMPDIR=" + s.lab.dir})
+			if err == nil {
+				stopDemo = demo.stop
+			}
+			return err
+		}},
+		{name: "belay serve", prepare: func() error { return errors.Join(stopDemo(), s.stop()) }, do: func() error { return s.restart(ctx, allowLoopback) }},
+		{name: "belay resume", prepare: func() error {
+			if err := s.stop(); err != nil {
+				return err
+			} else if _, err := s.execute(ctx, "restore --as-of 1m", s.storage.env()); err != nil {
+				return err
+			}
+			return s.restart(ctx, allowLoopback)
+		}, do: func() error {
+			output, err := s.execute(ctx, "resume", s.clientEnv())
+			if err == nil && !bytes.HasPrefix(output, []byte("Delivery resumed")) {
+				err = fmt.Errorf("it said %q", output)
+			}
+			return err
+		}},
+	}, nil
 }
 
 // upkeep backs the history up, and works on what is restored from that.

@@ -1,15 +1,19 @@
 package main
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -25,27 +29,36 @@ type gateway struct {
 	pids    []int
 	stop    func() error // may be called again
 	// These are set if it is a child process.
-	dir   string // holds its log and its configuration
-	stdin io.Writer
+	dir    string // holds its log and its configuration
+	stdin  io.Writer
+	stdout io.Writer // nil is the log
 }
 
 func (l *lab) startBelay(ctx context.Context, s *storage, config string) (*gateway, error) {
 	env := slices.Concat(s.env(), l.env, []string{"BENCH_PROFILE=" + l.profile})
-	return l.start(ctx, env, func(g *gateway) ([]string, error) {
+	return l.start(ctx, env, serves, func(g *gateway) ([]string, error) {
 		path := filepath.Join(g.dir, "belay.yaml")
 		return []string{l.binary, "serve", "--config", path}, os.WriteFile(path, []byte("listen: "+g.address+"\n"+config), 0o600)
 	})
 }
 
+// startCommand runs one that goes on until it is stopped, and is ready once it says how.
+func (l *lab) startCommand(ctx context.Context, line string, stdout io.Writer, env []string) (*gateway, error) {
+	greeted := func(_ context.Context, g *gateway) bool { return bytes.Contains(g.log(), []byte("Ctrl-C")) }
+	return l.start(ctx, env, greeted, func(g *gateway) ([]string, error) {
+		g.stdout = stdout
+		return append([]string{l.binary}, strings.Fields(line)...), nil
+	})
+}
+
 // start runs the command line that launch returns, and waits until it is ready.
-func (l *lab) start(ctx context.Context, env []string, launch func(*gateway) ([]string, error)) (*gateway, error) {
-	free, err := listen(ctx, "127.0.0.1:0")
+func (l *lab) start(ctx context.Context, env []string, ready func(context.Context, *gateway) bool, launch func(*gateway) ([]string, error)) (*gateway, error) {
+	address, err := freeAddress(ctx)
 	if err != nil {
 		return nil, err
 	}
-	g := &gateway{address: free.Addr().String()}
-	g.dir, err = os.MkdirTemp(l.dir, "process-")
-	if err := errors.Join(err, free.Close()); err != nil {
+	g := &gateway{address: address}
+	if g.dir, err = os.MkdirTemp(l.dir, "process-"); err != nil {
 		return nil, err
 	}
 	args, err := launch(g)
@@ -60,7 +73,7 @@ func (l *lab) start(ctx context.Context, env []string, launch func(*gateway) ([]
 
 	running, terminate := context.WithCancel(ctx)
 	cmd := exec.CommandContext(running, args[0], args[1:]...)
-	cmd.Stdout, cmd.Stderr, cmd.Env, cmd.WaitDelay = log, log, environment(env), 2*l.patience
+	cmd.Stdout, cmd.Stderr, cmd.Env, cmd.WaitDelay = cmp.Or[io.Writer](g.stdout, log), log, environment(env), 2*l.patience
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	if g.stdin, err = cmd.StdinPipe(); err == nil {
 		err = cmd.Start()
@@ -82,10 +95,17 @@ func (l *lab) start(ctx context.Context, env []string, launch func(*gateway) ([]
 		}
 		return nil
 	})
-	if err := await(alive, l.patience, "/readyz to answer 200", func() bool { return g.do(alive, "GET /readyz", "", nil) == nil }); err != nil {
+	if err := await(alive, l.patience, "it to be ready", func() bool { return ready(alive, g) }); err != nil {
 		return nil, g.explain(errors.Join(err, g.stop()))
 	}
 	return g, nil
+}
+
+func serves(ctx context.Context, g *gateway) bool { return g.do(ctx, "GET /readyz", "", nil) == nil }
+
+// clientEnv points a command at the gateway.
+func (g *gateway) clientEnv() []string {
+	return []string{"BELAY_URL=http://" + g.address, "BELAY_TOKEN=" + adminToken}
 }
 
 // environment leaves out inherited settings, which would change what is measured or name a real database.
@@ -99,6 +119,19 @@ func environment(settings []string) []string {
 
 func listen(ctx context.Context, address string) (net.Listener, error) {
 	return new(net.ListenConfig).Listen(ctx, "tcp", address)
+}
+
+// freeAddress is on a loopback host of its own where the system has many, so that nobody takes the port meanwhile.
+func freeAddress(ctx context.Context) (string, error) {
+	host := "127.0.0.1"
+	if runtime.GOOS == "linux" {
+		host = fmt.Sprintf("127.%d.%d.%d", 1+rand.N(250), rand.N(250), 1+rand.N(250))
+	}
+	free, err := listen(ctx, host+":0")
+	if err != nil {
+		return "", err
+	}
+	return free.Addr().String(), free.Close()
 }
 
 func await(ctx context.Context, patience time.Duration, what string, done func() bool) error {
@@ -135,11 +168,16 @@ func (g *gateway) explain(err error) error {
 	if err == nil || g.dir == "" {
 		return err
 	}
-	log, _ := os.ReadFile(filepath.Join(g.dir, "log"))
+	log := g.log()
 	if len(log) == 0 {
 		return err
 	}
 	return fmt.Errorf("%w\nits log ends:\n%s", err, log[max(0, len(log)-2048):])
+}
+
+func (g *gateway) log() []byte {
+	text, _ := os.ReadFile(filepath.Join(g.dir, "log"))
+	return text
 }
 
 var client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: connections, DisableCompression: true}}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"sync"
 
 	"github.com/belay/belay"
@@ -89,6 +90,7 @@ type run struct {
 	nodes    []*gateway // events are sent to the first
 	outbox   *database
 	embedded *belay.Gateway
+	sentByID sync.Map // of events, for tailDoor
 
 	cpu, dbCPU   float64 // seconds, when the clock started
 	endProfile   func() error
@@ -134,7 +136,7 @@ func (r *run) drive(ctx context.Context) (result, error) {
 	}
 	close(r.receiver.released)
 	client.CloseIdleConnections()
-	for _, g := range r.nodes {
+	for _, g := range slices.Backward(r.nodes) { // a command before its server
 		err = g.explain(errors.Join(err, g.stop()))
 	}
 	if err == nil {
@@ -202,7 +204,7 @@ func (r *run) startBelay(ctx context.Context, config string) error {
 }
 
 func startRelay(ctx context.Context, r *run) error {
-	return r.add(r.lab.start(ctx, nil, func(g *gateway) ([]string, error) {
+	return r.add(r.lab.start(ctx, nil, serves, func(g *gateway) ([]string, error) {
 		self, err := os.Executable()
 		return []string{self, relayCommand, g.address, r.receiver.url(0), r.receiver.ca}, err
 	}))

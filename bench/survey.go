@@ -20,9 +20,10 @@ type survey struct {
 
 // A probe is one read.
 type probe struct {
-	name string
-	do   func() error
-	once bool // it cannot be repeated
+	name    string
+	do      func() error
+	prepare func() error // if set, comes before each try, off the clock
+	once    bool         // it cannot be repeated
 }
 
 type timing struct {
@@ -43,7 +44,7 @@ func (l *lab) survey(ctx context.Context, c benchCase, report *report) error {
 	ready := time.Since(began).Milliseconds()
 	s := &survey{gateway: g, lab: l, storage: history}
 	timings, err := s.time(ctx, c)
-	peak := total(g.pids, peakMiB)
+	peak := total(s.pids, peakMiB)
 	s.close()
 	client.CloseIdleConnections()
 
@@ -63,7 +64,19 @@ func (l *lab) survey(ctx context.Context, c benchCase, report *report) error {
 	for _, t := range timings[:min(l.slowest, len(timings))] {
 		report.row(titles, "", strconv.FormatFloat(t.median, 'f', 1, 64), strconv.FormatFloat(t.first, 'f', 1, 64), "`"+t.name+"`")
 	}
-	return errors.Join(err, g.explain(g.stop()))
+	return errors.Join(err, s.explain(s.stop()))
+}
+
+// restart replaces the server, which may have been stopped.
+func (s *survey) restart(ctx context.Context, config string) error {
+	if err := s.stop(); err != nil {
+		return err
+	}
+	g, err := s.lab.startBelay(ctx, s.storage, config)
+	if err == nil {
+		s.gateway = g
+	}
+	return err
 }
 
 // time goes on after a probe that fails, and returns the others with its error.
@@ -72,11 +85,20 @@ func (s *survey) time(ctx context.Context, c benchCase) (timings []timing, failu
 	if err != nil {
 		return nil, err
 	}
-	endProfile := s.profile(ctx, s.lab.profilePath(c), s.lab.patience)
+	path := s.lab.profilePath(c)
+	if c.restarts {
+		path = ""
+	}
+	endProfile := s.profile(ctx, path, s.lab.patience)
 	for _, p := range probes {
 		var times []float64
 		// One that takes seconds is no better known for being repeated.
 		for err = nil; err == nil && len(times) < s.lab.runs && (len(times) == 0 || times[0] < 2000 && !p.once); {
+			if p.prepare != nil {
+				if err = p.prepare(); err != nil {
+					break
+				}
+			}
 			began := time.Now()
 			err = p.do()
 			times = append(times, time.Since(began).Seconds()*1e3)

@@ -1,0 +1,50 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"strings"
+)
+
+// listenDoor is sourceDoor with belay listen in place of a destination.
+var listenDoor = &door{connections, func(ctx context.Context, r *run) error {
+	return r.follow(ctx, "listen "+r.mailbox+" --forward "+r.receiver.url(0), nil)
+}, sourceDoor.dial}
+
+// tailDoor has an event arrive when belay messages tail prints its id.
+var tailDoor = &door{connections, func(ctx context.Context, r *run) error {
+	printed, stdout := io.Pipe()
+	r.atClose(func() { _ = stdout.Close() })
+	go func() {
+		for lines := bufio.NewScanner(printed); lines.Scan(); {
+			sent, _ := r.sentByID.Load(lines.Text()[strings.LastIndexByte(lines.Text(), ' ')+1:])
+			event, _ := sent.([]byte)
+			r.receiver.ledger.Load().receive(0, event)
+		}
+	}()
+	return r.follow(ctx, "messages tail --source "+r.mailbox, stdout)
+}, func(ctx context.Context, r *run) (poster, error) {
+	encode := githubEncoder(r.nodes[0].address, "/in/"+r.mailbox, "push", "")
+	return r.dialHTTP(ctx, func(buf, event []byte) []byte {
+		buf = encode(buf, event)
+		_, rest, _ := bytes.Cut(buf, []byte("X-GitHub-Delivery: "))
+		id, _, _ := bytes.Cut(rest, []byte("\r"))
+		r.sentByID.Store(string(id), bytes.Clone(event))
+		return buf
+	})
+}}
+
+// follow starts a server whose source has no destination, and a command that counts as part of the gateway.
+func (r *run) follow(ctx context.Context, line string, stdout io.Writer) error {
+	if err := r.startBelay(ctx, bareSource(r.mailbox, "github", "")); err != nil {
+		return err
+	}
+	return r.add(r.lab.startCommand(ctx, line, stdout, r.nodes[0].clientEnv()))
+}
+
+func bareSource(name, provider, settings string) string {
+	return fmt.Sprintf("sources:\n  %s: {provider: %s, secrets: [%q], %s}\n", name, provider, sourceSecret, settings)
+}
