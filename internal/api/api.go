@@ -47,10 +47,9 @@ func New(m *manage.Manager, log *slog.Logger, options Options) *Handler {
 		sends: newBodies(options.MaxPayload+smallBody, 64<<20), settings: newBodies(maxSettingsBody, 16<<20),
 	}
 	h.huma = humago.New(h.mux, huma.Config{
-		OpenAPI:                      newDocument(options),
-		Formats:                      huma.DefaultFormats,
-		Transformers:                 []huma.Transformer{restateQueryErrors},
-		RejectUnknownQueryParameters: true,
+		OpenAPI:      newDocument(options),
+		Formats:      huma.DefaultFormats,
+		Transformers: []huma.Transformer{h.restateQueryErrors},
 	})
 	h.applicationRoutes()
 	h.endpointRoutes("endpoint", "/app/{app_id}/endpoint")
@@ -64,6 +63,7 @@ func New(m *manage.Manager, log *slog.Logger, options Options) *Handler {
 	h.endpointRoutes("destination", "/source/{source_name}/destination")
 	h.listenerRoutes()
 	h.lookupRoutes()
+	h.refusalRoutes()
 	h.searchRoutes()
 	h.deadLetterLists()
 	h.taskRoutes()

@@ -8,10 +8,8 @@ import (
 )
 
 type auditQuery struct {
-	Paging
+	Period
 	manage.AuditFilter
-	After  time.Time `query:"after"`
-	Before time.Time `query:"before"`
 }
 
 type auditOut struct {
@@ -51,9 +49,7 @@ func viewAudit(e *model.AuditEntry) auditOut {
 func (h *Handler) auditRoutes() {
 	route(h, operation{"audit.list", "GET /audit", 200, manage.Administer, "List who changed, revealed or replayed what"},
 		func(c *call, q *auditQuery, _ *none) (page[auditOut], error) {
-			p := q.descending()
-			p.After, p.Before = q.After, q.Before
-			list, err := c.ListAudit(c.ctx, q.AuditFilter, p)
+			list, err := c.ListAudit(c.ctx, q.AuditFilter, q.page())
 			return showPage(viewAudit, list, err)
 		})
 }

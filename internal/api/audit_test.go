@@ -104,6 +104,8 @@ func TestTheAuditLogSaysWhoDidWhatAndHoldsNoSecret(t *testing.T) {
 		g.want(200, "GET /audit?app=other").has("data.#", "2")
 		g.want(200, "GET /audit?subject="+made.text("id")).has("data.#.action", `["token.revoke","token.create"]`)
 		g.want(422, "GET /audit?token=nonsense")
+		g.issue("send").want(202, "POST /app/new/msg", `{"eventType":"a","payload":{},"application":{"name":"n"}}`)
+		g.want(200, "GET /audit?app=new").has("data.#.actor.address", `["127.0.0.1"]`)
 
 		all := g.want(200, "GET /audit").body
 		for _, hidden := range []string{secret, "path-secret", "query-secret", "header-secret", deploy.token, portal.token} {

@@ -19,7 +19,9 @@ func TestMaxBacklogClosesAnApplicationOrASourceUntilItIsLifted(t *testing.T) {
 		}{{"/app/acme", "POST /app/acme/msg", 202}, {"/source/shop", "POST /in/shop", 200}} {
 			g.want(200, "PATCH "+c.path, `{"metadata":{}}`).has("maxBacklog", "1")
 			g.want(c.accepted, c.send, message, 1)
-			g.want(503, c.send, message, 2)
+			if refused := g.want(503, c.send, message, 2); c.accepted == 202 {
+				refused.says("the backlog is at its limit")
+			}
 			g.want(200, "PATCH "+c.path, `{"maxBacklog":null}`).has("maxBacklog", "")
 			g.want(c.accepted, c.send, message, 3)
 		}

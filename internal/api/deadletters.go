@@ -1,10 +1,7 @@
 package api
 
 import (
-	"slices"
 	"time"
-
-	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/belay/belay/internal/manage"
 	"github.com/belay/belay/internal/model"
@@ -50,10 +47,8 @@ func (h *Handler) deadLetterRoutes(noun, all string) {
 		})
 
 	// A repeat passes over what is no longer dead, so this needs no idempotency key.
-	op := operation{noun + ".retry-dead-letters", "POST " + all + "/retry", 200, manage.Redeliver, "Give dead letters the whole retry schedule again"}
-	described := describe[manage.DeadLetterSelection, manage.Tally](h, op)
-	described.Parameters = slices.DeleteFunc(described.Parameters, func(p *huma.Param) bool { return p.In == "header" })
-	serve(h, op, h.settings, described, inJSON(func(c *call, _ *none, in *manage.DeadLetterSelection) (manage.Tally, error) {
-		return c.RetryDeadLetters(c.ctx, c.endpoint(), *in)
-	}))
+	unkeyedRoute(h, operation{noun + ".retry-dead-letters", "POST " + all + "/retry", 200, manage.Redeliver, "Give dead letters the whole retry schedule again"},
+		func(c *call, _ *none, in *manage.DeadLetterSelection) (manage.Tally, error) {
+			return c.RetryDeadLetters(c.ctx, c.endpoint(), *in)
+		})
 }

@@ -144,82 +144,96 @@ func (h *Handler) endpointRoutes(noun, all string) {
 	h.deadLetterRoutes(noun, one+"/dead-letter")
 	h.pullRoutes(noun, one+"/pull")
 
-	route(h, operation{noun + ".list", "GET " + all, 200, manage.View, "List the " + noun + "s"},
-		func(c *call, q *Paging, _ *none) (page[EndpointOut], error) {
-			list, err := c.ListEndpoints(c.ctx, c.app(), q.descending())
-			return showPage(viewEndpoint, list, err)
-		})
-	route(h, operation{noun + ".create", "POST " + all, 201, manage.EditEndpoints, "Create the " + noun},
-		func(c *call, _ *none, in *endpointIn) (EndpointOut, error) {
-			if err := in.into(&in.EndpointInput); err != nil {
-				return EndpointOut{}, err
-			}
-			e, err := c.CreateEndpoint(c.ctx, c.app(), in.NewEndpoint)
-			return show(viewEndpoint, e, err)
-		})
-	route(h, operation{noun + ".get", "GET " + one, 200, manage.View, "Get the " + noun},
-		func(c *call, _, _ *none) (EndpointOut, error) {
-			e, err := c.Endpoint(c.ctx, c.endpoint())
-			return show(viewEndpoint, e, err)
-		})
-	route(h, operation{noun + ".upsert", "PUT " + one, 200, manage.EditEndpoints, "Replace the " + noun + "'s settings, or create it"},
-		func(c *call, _ *none, in *endpointChange) (EndpointOut, error) {
-			if err := in.into(&in.EndpointInput); err != nil {
-				return EndpointOut{}, err
-			}
-			e, created, err := c.PutEndpoint(c.ctx, c.endpoint(), in.EndpointInput)
-			c.made(created)
-			return show(viewEndpoint, e, err)
-		})
-	route(h, operation{noun + ".patch", "PATCH " + one, 200, manage.EditEndpoints, "Change some of the " + noun + "'s settings"},
-		func(c *call, _ *none, in *endpointChange) (EndpointOut, error) {
-			if err := in.into(&in.EndpointInput); err != nil {
-				return EndpointOut{}, err
-			}
-			e, err := c.PatchEndpoint(c.ctx, c.endpoint(), in.EndpointInput)
-			return show(viewEndpoint, e, err)
-		})
-	route(h, operation{noun + ".delete", "DELETE " + one, 204, manage.EditEndpoints, "Delete the " + noun + ", and cancel what it is owed"},
-		func(c *call, _, _ *none) (none, error) { return none{}, c.DeleteEndpoint(c.ctx, c.endpoint()) })
+	route(h, operation{noun + ".list", "GET " + all, 200, manage.View, "List the " + noun + "s"}, listEndpoints)
+	route(h, operation{noun + ".create", "POST " + all, 201, manage.EditEndpoints, "Create the " + noun}, createEndpoint)
+	route(h, operation{noun + ".get", "GET " + one, 200, manage.View, "Get the " + noun}, getEndpoint)
+	route(h, operation{noun + ".upsert", "PUT " + one, 200, manage.EditEndpoints, "Replace the " + noun + "'s settings, or create it"}, putEndpoint)
+	route(h, operation{noun + ".patch", "PATCH " + one, 200, manage.EditEndpoints, "Change some of the " + noun + "'s settings"}, patchEndpoint)
+	route(h, operation{noun + ".delete", "DELETE " + one, 204, manage.EditEndpoints, "Delete the " + noun + ", and cancel what it is owed"}, deleteEndpoint)
 
-	route(h, operation{noun + ".get-secret", "GET " + one + "/secret", 200, manage.ViewSecrets, "Get the key that verifies deliveries"},
-		func(c *call, _, _ *none) (secretOut, error) {
-			key, err := c.Secret(c.ctx, c.endpoint())
-			return secretOut{key}, err
-		})
-	route(h, operation{noun + ".rotate-secret", "POST " + one + "/secret/rotate", 204, manage.ChangeSecrets, "Sign with a new secret"},
-		func(c *call, _ *none, in *manage.EndpointRotation) (none, error) {
-			return none{}, c.RotateSecret(c.ctx, c.endpoint(), *in)
-		})
+	route(h, operation{noun + ".get-secret", "GET " + one + "/secret", 200, manage.ViewSecrets, "Get the key that verifies deliveries"}, getSecret)
+	route(h, operation{noun + ".rotate-secret", "POST " + one + "/secret/rotate", 204, manage.ChangeSecrets, "Sign with a new secret"}, rotateSecret)
 
-	route(h, operation{noun + ".get-headers", "GET " + one + "/headers", 200, manage.View, "Get the custom headers"},
-		func(c *call, _, _ *none) (headersOut, error) {
-			shown, withheld, err := c.Headers(c.ctx, c.endpoint())
-			return headersOut{shown, append([]string{}, withheld...)}, err
-		})
-	route(h, operation{noun + ".set-headers", "PUT " + one + "/headers", 204, manage.EditEndpoints, "Replace the custom headers"},
-		func(c *call, _ *none, in *headersIn) (none, error) {
-			return none{}, c.SetHeaders(c.ctx, c.endpoint(), in.Headers)
-		})
-	route(h, operation{noun + ".patch-headers", "PATCH " + one + "/headers", 204, manage.EditEndpoints, "Set or remove some custom headers"},
-		func(c *call, _ *none, in *headersPatch) (none, error) {
-			set := map[string]string{}
-			for name, value := range in.Headers {
-				if value == nil {
-					in.Delete = append(in.Delete, name)
-				} else {
-					set[name] = *value
-				}
-			}
-			return none{}, c.PatchHeaders(c.ctx, c.endpoint(), set, in.Delete)
-		})
+	route(h, operation{noun + ".get-headers", "GET " + one + "/headers", 200, manage.View, "Get the custom headers"}, getHeaders)
+	route(h, operation{noun + ".set-headers", "PUT " + one + "/headers", 204, manage.EditEndpoints, "Replace the custom headers"}, setHeaders)
+	route(h, operation{noun + ".patch-headers", "PATCH " + one + "/headers", 204, manage.EditEndpoints, "Set or remove some custom headers"}, patchHeaders)
 
-	route(h, operation{noun + ".get-stats", "GET " + one + "/stats", 200, manage.View, "Count deliveries by status"},
-		func(c *call, q *statsQuery, _ *none) (statsOut, error) {
-			n, err := c.Stats(c.ctx, c.endpoint(), q.Since, q.Until)
-			return statsOut{
-				Success: n[model.StatusSuccess], Pending: n[model.StatusPending], Sending: n[model.StatusSending],
-				Fail: n[model.StatusFail], Canceled: n[model.StatusCanceled],
-			}, err
-		})
+	route(h, operation{noun + ".get-stats", "GET " + one + "/stats", 200, manage.View, "Count deliveries by status"}, getStats)
+}
+
+func listEndpoints(c *call, q *Paging, _ *none) (page[EndpointOut], error) {
+	list, err := c.ListEndpoints(c.ctx, c.app(), q.descending())
+	return showPage(viewEndpoint, list, err)
+}
+
+func createEndpoint(c *call, _ *none, in *endpointIn) (EndpointOut, error) {
+	if err := in.into(&in.EndpointInput); err != nil {
+		return EndpointOut{}, err
+	}
+	e, err := c.CreateEndpoint(c.ctx, c.app(), in.NewEndpoint)
+	return show(viewEndpoint, e, err)
+}
+
+func getEndpoint(c *call, _, _ *none) (EndpointOut, error) {
+	e, err := c.Endpoint(c.ctx, c.endpoint())
+	return show(viewEndpoint, e, err)
+}
+
+func putEndpoint(c *call, _ *none, in *endpointChange) (EndpointOut, error) {
+	if err := in.into(&in.EndpointInput); err != nil {
+		return EndpointOut{}, err
+	}
+	e, created, err := c.PutEndpoint(c.ctx, c.endpoint(), in.EndpointInput)
+	c.made(created)
+	return show(viewEndpoint, e, err)
+}
+
+func patchEndpoint(c *call, _ *none, in *endpointChange) (EndpointOut, error) {
+	if err := in.into(&in.EndpointInput); err != nil {
+		return EndpointOut{}, err
+	}
+	e, err := c.PatchEndpoint(c.ctx, c.endpoint(), in.EndpointInput)
+	return show(viewEndpoint, e, err)
+}
+
+func deleteEndpoint(c *call, _, _ *none) (none, error) {
+	return none{}, c.DeleteEndpoint(c.ctx, c.endpoint())
+}
+
+func getSecret(c *call, _, _ *none) (secretOut, error) {
+	key, err := c.Secret(c.ctx, c.endpoint())
+	return secretOut{key}, err
+}
+
+func rotateSecret(c *call, _ *none, in *manage.EndpointRotation) (none, error) {
+	return none{}, c.RotateSecret(c.ctx, c.endpoint(), *in)
+}
+
+func getHeaders(c *call, _, _ *none) (headersOut, error) {
+	shown, withheld, err := c.Headers(c.ctx, c.endpoint())
+	return headersOut{shown, append([]string{}, withheld...)}, err
+}
+
+func setHeaders(c *call, _ *none, in *headersIn) (none, error) {
+	return none{}, c.SetHeaders(c.ctx, c.endpoint(), in.Headers)
+}
+
+func patchHeaders(c *call, _ *none, in *headersPatch) (none, error) {
+	set := map[string]string{}
+	for name, value := range in.Headers {
+		if value == nil {
+			in.Delete = append(in.Delete, name)
+		} else {
+			set[name] = *value
+		}
+	}
+	return none{}, c.PatchHeaders(c.ctx, c.endpoint(), set, in.Delete)
+}
+
+func getStats(c *call, q *statsQuery, _ *none) (statsOut, error) {
+	n, err := c.Stats(c.ctx, c.endpoint(), q.Since, q.Until)
+	return statsOut{
+		Success: n[model.StatusSuccess], Pending: n[model.StatusPending], Sending: n[model.StatusSending],
+		Fail: n[model.StatusFail], Canceled: n[model.StatusCanceled],
+	}, err
 }

@@ -6,8 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/danielgtaylor/huma/v2"
-
+	"github.com/belay/belay/internal/intake"
 	"github.com/belay/belay/internal/manage"
 )
 
@@ -43,7 +42,7 @@ func mistakeAt(loc []string, text string) *mistakes {
 	return &mistakes{[]mistake{{Loc: loc, Msg: text, Type: "value_error"}}}
 }
 
-var refusals = map[manage.Kind]problem{
+var problems = map[manage.Kind]problem{
 	manage.Unauthenticated: {Status: http.StatusUnauthorized, Code: "authentication_failed"},
 	manage.Forbidden:       {Status: http.StatusForbidden, Code: "insufficient access"},
 	manage.NotFound:        {Status: http.StatusNotFound, Code: codeNotFound},
@@ -52,9 +51,16 @@ var refusals = map[manage.Kind]problem{
 	manage.TooLarge:        {Status: http.StatusRequestEntityTooLarge, Code: codeTooLarge},
 }
 
-// classify turns an error into a status and a body. Whatever is not the
-// caller's fault is 503, which the SDKs retry.
-func classify(err error) (status int, body error) {
+// Status returns the status with which the API answers a use case's error.
+func Status(err error) int {
+	status, _ := classify(err, "")
+	return status
+}
+
+// classify turns an error into a status and a body. The input is the part of the
+// request that a use case's fields came from. Whatever is not the caller's fault
+// is 503, which the SDKs retry.
+func classify(err error, input string) (status int, body error) {
 	if m, ok := errors.AsType[*mistakes](err); ok {
 		return http.StatusUnprocessableEntity, m
 	}
@@ -66,23 +72,40 @@ func classify(err error) (status int, body error) {
 	}
 	switch r, ok := errors.AsType[*manage.Error](err); {
 	case !ok:
-		return classify(&problem{http.StatusServiceUnavailable, "unavailable", "the server cannot take this call now; repeat it later, with the same idempotency key"})
-	case r.Field == "iterator":
-		return classify(mistakeAt([]string{"query", r.Field}, r.Text))
+		return http.StatusServiceUnavailable, &problem{Code: "unavailable", Detail: whyUnavailable(err) + "; repeat the call later, with the same idempotency key"}
 	case r.Kind == manage.Invalid:
-		return classify(mistakeAt(strings.Split("body."+r.Field, "."), r.Text))
+		return http.StatusUnprocessableEntity, mistakeAt(strings.Split(input+"."+r.Field, "."), r.Text)
 	default:
-		p := refusals[r.Kind]
+		p := problems[r.Kind]
 		p.Detail = r.Text
 		return p.Status, &p
 	}
 }
 
-func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, err error) {
+// whyUnavailable names a cause only in fixed words, as the caller may be a customer.
+func whyUnavailable(err error) string {
+	for _, cause := range []error{intake.ErrBacklog, intake.ErrDiskFull, errNoMemory} {
+		if errors.Is(err, cause) {
+			return cause.Error()
+		}
+	}
+	return "the server has trouble, which its log names"
+}
+
+// count reports a refusal, if it is of a call to send a message.
+func (h *Handler) count(r *http.Request, err error) {
 	if h.options.RefusedSend != nil && strings.TrimSuffix(r.Pattern, "/raw") == "POST "+prefix+"/app/{app_id}/msg" {
 		h.options.RefusedSend(err)
 	}
-	status, body := classify(err)
+}
+
+func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, err error) {
+	h.count(r, err)
+	input := "body"
+	if r.Method == http.MethodGet {
+		input = "query"
+	}
+	status, body := classify(err, input)
 	switch status {
 	case http.StatusUnauthorized:
 		w.Header().Set("WWW-Authenticate", "Bearer")
@@ -99,18 +122,4 @@ func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	}
 	answer, _ := appendJSON(nil, body) // strings always encode
 	writeJSON(w, status, answer)
-}
-
-// restateQueryErrors gives huma's refusals of a query the shape that the SDKs parse.
-func restateQueryErrors(ctx huma.Context, _ string, body any) (any, error) {
-	refusal, ok := body.(*huma.ErrorModel)
-	if !ok {
-		return body, nil
-	}
-	ctx.SetHeader("Content-Type", jsonType)
-	var all mistakes
-	for _, e := range refusal.Errors {
-		all.Detail = append(all.Detail, mistakeAt(strings.SplitN(e.Location, ".", 2), e.Message).Detail...)
-	}
-	return all, nil
 }

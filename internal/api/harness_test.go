@@ -84,7 +84,10 @@ func (g *gateway) start(t *testing.T) {
 	ended := make(chan error)
 	go func() { ended <- opened.Run(ctx) }()
 	server := httptest.NewServer(opened.Handler())
-	g.client = client{t: t, url: server.URL, token: adminToken}
+	// Closing any test's server would cut calls on the default transport. And a body
+	// that is refused unread must not be sent, or the reset could overtake the answer.
+	transport := &http.Transport{ExpectContinueTimeout: patience}
+	g.client = client{t: t, http: &http.Client{Transport: transport}, url: server.URL, token: adminToken}
 	g.stop = sync.OnceFunc(func() {
 		server.Close()
 		cancel()
@@ -148,6 +151,7 @@ var later = fmt.Sprintf(`,"deliverAt":%q`, time.Now().Add(24*time.Hour).Format(t
 
 type client struct {
 	t               *testing.T
+	http            *http.Client
 	url, token, key string
 }
 
@@ -165,7 +169,7 @@ type answer struct {
 func (c client) call(route string, body ...any) answer {
 	c.t.Helper()
 	method, path, _ := strings.Cut(route, " ")
-	if !strings.HasPrefix(path, "/in/") {
+	if !strings.HasPrefix(path, "/in/") && path != "/metrics" {
 		path = "/api/v1" + path
 	}
 	var text string
@@ -182,7 +186,10 @@ func (c client) call(route string, body ...any) answer {
 	if c.key != "" {
 		request.Header.Set("Idempotency-Key", c.key)
 	}
-	response, err := http.DefaultClient.Do(request)
+	if len(text) > 64<<10 {
+		request.Header.Set("Expect", "100-continue")
+	}
+	response, err := c.http.Do(request)
 	if err != nil {
 		c.t.Fatal(err)
 	}
@@ -244,9 +251,10 @@ func (a answer) has(pairs ...string) answer {
 	return a
 }
 
-func (a answer) says(text string) {
+func (a answer) says(text string) answer {
 	a.t.Helper()
 	if !strings.Contains(a.body, text) {
 		a.t.Errorf("the answer does not say %q: %s", text, a.body)
 	}
+	return a
 }

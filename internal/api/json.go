@@ -17,7 +17,10 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-const jsonType = "application/json"
+const (
+	jsonType = "application/json"
+	aTime    = "a time in RFC 3339, such as 2030-01-31T12:00:00Z"
+)
 
 // A payload is its sender's own, and may repeat a name or hold half a surrogate pair.
 var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
@@ -46,20 +49,23 @@ func decodeJSON[B any](data []byte, body *B) error {
 		return err
 	}
 	loc := slices.AppendSeq([]string{"body"}, bad.JSONPointer.Tokens())
-	if errors.Is(err, json.ErrUnknownName) {
+	switch {
+	case errors.Is(err, json.ErrUnknownName):
 		return mistakeAt(loc, "is not a field that Belay honours here; leave it out")
+	case errors.Is(err, strconv.ErrRange):
+		return mistakeAt(loc, "is out of range")
 	}
 	return mistakeAt(loc, "must be "+jsonKind(bad.GoType))
 }
 
 func jsonKind(t reflect.Type) string {
 	if t == reflect.TypeFor[time.Time]() {
-		return "a time in RFC 3339, such as 2030-01-31T12:00:00Z"
+		return aTime
 	}
 	switch t.Kind() {
 	case reflect.String:
 		return "a string"
-	case reflect.Int:
+	case reflect.Int, reflect.Int32, reflect.Int64:
 		return "a whole number"
 	case reflect.Bool:
 		return "true or false"

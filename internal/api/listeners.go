@@ -22,7 +22,7 @@ func viewListener(l manage.Listener) listenerOut {
 func (h *Handler) listenerRoutes() {
 	op := operation{"listener.upsert", "PUT /source/{source_name}/listener/{listener_name}", 200, manage.Pull, "Make or renew a temporary pull destination"}
 	route(h, op, func(c *call, _ *none, in *manage.ListenerInput) (listenerOut, error) {
-		l, err := c.PutListener(c.ctx, c.path("source_name"), c.path("listener_name"), *in)
+		l, err := c.PutListener(c.ctx, c.source(), c.path("listener_name"), *in)
 		c.made(l.Created)
 		return show(viewListener, l, err)
 	})

@@ -35,17 +35,3 @@ func TestAListenersOwnTokenMayRenewItAndNothingElse(t *testing.T) {
 		g.want(409, "PUT /source/s/listener/real")
 	})
 }
-
-func TestASearchNamesEachMessagesApplicationEvenOnceThatIsDeleted(t *testing.T) {
-	each(t, func(_ *testing.T, g *gateway) {
-		good, gone := g.send(g.customer("good", "/"), ""), g.send(g.customer("gone", "/"), later)
-		g.await("/msg?state=succeeded", "data.#.id", `["`+good+`"]`).has("data.0.app.uid", `"good"`, "data.0.deliveries", `{"succeeded":1}`)
-		g.want(200, "GET /msg?app=gone").has("data.#.id", `["`+gone+`"]`)
-		g.want(200, "GET /msg?event_type=other").has("data", "[]")
-		g.want(204, "DELETE /app/gone")
-		// Retention soon takes a deleted application's messages.
-		if a := g.want(200, "GET /msg"); a.text("data.0.id") == gone {
-			a.has("data.0.app.deleted", "true")
-		}
-	})
-}

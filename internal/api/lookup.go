@@ -104,27 +104,14 @@ func viewStory(s *model.Story) storyOut {
 		return out
 	}
 	out.Msg, out.Recovered, out.Withheld = new(Content{}.view(m)), m.Recovered, orNull(m.Withheld.String())
-	out.WithheldCode = m.Withheld
-	if out.Hold = m.Hold.String(); m.SecretID != 0 {
+	out.WithheldCode, out.Hold = m.Withheld, m.Hold.String()
+	if m.SecretID != 0 {
 		out.VerifiedWith = &verifierOut{model.SecretPrefix.Format(m.SecretID), orNull(s.SecretPosition)}
 	}
 	for i, f := range s.Fates {
 		out.Endpoints[i] = viewFate(f)
 	}
 	return out
-}
-
-type refusalOut struct {
-	Timestamp time.Time `json:"timestamp"`
-	Count     int       `json:"count" doc:"This request, and those with its reason that were only counted"`
-	Status    int       `json:"status"`
-	Address   string    `json:"address" doc:"Of the nearest hop that is not among trusted_proxies"`
-	Reason    string    `json:"reason"`
-	Hint      string    `json:"hint"`
-}
-
-func viewRefusal(r model.Refusal) refusalOut {
-	return refusalOut{r.ID.Time(), r.Count, r.Status, r.Address, r.Reason, r.Hint}
 }
 
 func (h *Handler) lookupRoutes() {
@@ -137,10 +124,5 @@ func (h *Handler) lookupRoutes() {
 		func(c *call, _, _ *none) (storyOut, error) {
 			story, err := c.Story(c.ctx, c.message())
 			return show(viewStory, story, err)
-		})
-	route(h, operation{"source.list-refusals", "GET /source/{source_name}/refusal", 200, manage.Survey, "List the requests that a source has refused"},
-		func(c *call, q *Paging, _ *none) (page[refusalOut], error) {
-			list, err := c.ListRefusals(c.ctx, c.path("source_name"), q.descending())
-			return showPage(viewRefusal, list, err)
 		})
 }

@@ -46,7 +46,9 @@ func TestAStoryExplainsEveryEndpoint(t *testing.T) {
 		story := app + "/msg/evt_1/story"
 		g.await(story, fate("main")+"state", `"succeeded"`)
 		g.await(story, fate("held")+"state", `"failed"`)
-		a := g.await(story, fate("retrying")+"attempts.#.responseStatusCode", `[500]`).has("endpoints.#", "11", "msg.id", `"`+first+`"`)
+		g.await(story, fate("retrying")+"attempts.#.responseStatusCode", `[500]`)
+		// A story's attempts are read after its states, which in that answer may be older.
+		a := g.want(200, "GET "+story).has("endpoints.#", "11", "msg.id", `"`+first+`"`)
 		byID := func(id string) string { return fmt.Sprintf(`endpoints.#(endpoint.id==%q).`, id) }
 		check := func(a answer, path, state, reason string) {
 			t.Helper()
@@ -101,8 +103,6 @@ func TestALookupFindsASendersIDInEveryApplicationAndOutlivesTheMessage(t *testin
 		}
 		g.want(422, "GET /lookup")
 		g.want(422, "GET /lookup?id=evt_1&iterator=x")
-		g.want(204, "DELETE /app/c11")
-		g.want(200, "GET /lookup?id="+id).has("data.#.app.deleted", "[true]", "data.0.pruned", "false")
 
 		g.stop()
 		if g.config.DatabaseURL != "" {
@@ -115,5 +115,32 @@ func TestALookupFindsASendersIDInEveryApplicationAndOutlivesTheMessage(t *testin
 		g.start(t)
 		g.want(200, "GET /lookup?id=evt_1").has("data.0.pruned", "true", "data.0.receivedAt", one.raw("data.0.receivedAt"))
 		g.want(200, "GET /app/c0/msg/evt_1/story").says("only its dedupe key is left")
+	})
+}
+
+func TestLookupAndSearchShowAMessageWhoseApplicationIsDeleted(t *testing.T) {
+	each(t, func(t *testing.T, g *gateway) {
+		// Retention takes such messages every ten seconds, so it can come first, but not often.
+		for i := range 5 {
+			app := g.customer(fmt.Sprint("gone", i), "/")
+			id := g.send(app, later)
+			g.want(204, "DELETE "+app)
+			found, story := g.want(200, "GET /msg"), g.want(200, "GET /lookup?id="+id)
+			if story.raw("data.0.pruned") == "false" {
+				story.has("data.#.app.deleted", "[true]")
+				found.has(fmt.Sprintf("data.#(id==%q).app.deleted", id), "true")
+				return
+			}
+		}
+		t.Error("a lookup never found the message")
+	})
+}
+
+func TestASearchNamesEachMessagesApplication(t *testing.T) {
+	each(t, func(_ *testing.T, g *gateway) {
+		good, waiting := g.send(g.customer("good", "/"), ""), g.send(g.customer("waiting", "/"), later)
+		g.await("/msg?state=succeeded", "data.#.id", `["`+good+`"]`).has("data.0.app.uid", `"good"`, "data.0.deliveries", `{"succeeded":1}`)
+		g.want(200, "GET /msg?app=waiting").has("data.#.id", `["`+waiting+`"]`)
+		g.want(200, "GET /msg?event_type=other").has("data", "[]")
 	})
 }

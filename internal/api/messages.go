@@ -93,12 +93,10 @@ func (q *Selection) filter() model.Filter {
 
 // Narrowing is the part of a query that filters by message and by time.
 type Narrowing struct {
-	Paging
-	Channel    string    `query:"channel"`
-	Tag        string    `query:"tag"`
-	EventTypes []string  `query:"event_types,explode" doc:"Repeated, or joined by commas"`
-	After      time.Time `query:"after"`
-	Before     time.Time `query:"before"`
+	Period
+	Channel    string   `query:"channel"`
+	Tag        string   `query:"tag"`
+	EventTypes []string `query:"event_types,explode" doc:"Repeated, or joined by commas"`
 }
 
 func (q *Narrowing) filter() model.Filter {
@@ -109,17 +107,14 @@ func (q *Narrowing) filter() model.Filter {
 	return f
 }
 
-func (q *Narrowing) page() model.Page {
-	p := q.descending()
-	p.After, p.Before = q.After, q.Before
-	return p
-}
-
 func (h *Handler) messageRoutes() {
 	const one = "/app/{app_id}/msg/{msg_id}"
 
 	sendRoute(h, operation{"message.create", "POST /app/{app_id}/msg", 202, manage.Send, "Send a message"}, h.sends,
 		func(c *call, q *Content, in *messageIn) (MessageOut, error) {
+			if in.Application != nil {
+				h.locate(c)
+			}
 			m, err := c.Send(c.ctx, c.app(), &in.MessageInput, in.Application.input(), c.idempotencyKey())
 			if err != nil || !q.WithContent || !in.isBodyOf(m) {
 				return show(q.view, m, err)

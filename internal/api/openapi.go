@@ -27,6 +27,7 @@ func newDocument(options Options) *huma.OpenAPI {
 	describeAs[[]int, []int](schemas)
 	describeAs[map[string]string, map[string]string](schemas)
 	describeAs[json.RawMessage, json.RawMessage](schemas)
+	describeAs[manage.Alerts, manage.Alerts](schemas)
 	describeAs[manage.Contract, manage.Contract](schemas)
 	describeAs[manage.ReconcileInput, manage.ReconcileInput](schemas)
 	describeAs[manage.TLSInput, manage.TLSInput](schemas)
@@ -87,9 +88,15 @@ func describe[B, A any](h *Handler, op operation) huma.Operation {
 	}
 	if op.action == manage.Pull && method == http.MethodPost {
 		d.Responses["409"] = &huma.Response{Description: "Some receipts are stale, or this is not a pull endpoint", Content: content[staleOut](h)}
-	} else if method == http.MethodPost {
+	}
+	return d
+}
+
+// keyed documents that an operation, if it is a POST, takes an idempotency key.
+func keyed(d huma.Operation) huma.Operation {
+	if d.Method == http.MethodPost {
 		d.Parameters = append(d.Parameters, &huma.Param{
-			Name: "idempotency-key", In: "header", Schema: text,
+			Name: "idempotency-key", In: "header", Schema: &huma.Schema{Type: huma.TypeString},
 			Description: "For 24 hours, a repeat with the same token, path and key has no effect and gets the first answer",
 		})
 	}

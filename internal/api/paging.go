@@ -1,6 +1,10 @@
 package api
 
-import "github.com/belay/belay/internal/model"
+import (
+	"time"
+
+	"github.com/belay/belay/internal/model"
+)
 
 // Paging is the query that every list takes.
 type Paging struct {
@@ -15,6 +19,19 @@ func (q *Paging) ascending() model.Page {
 
 func (q *Paging) descending() model.Page {
 	return model.Page{Limit: q.Limit, Iterator: q.Iterator, Descending: q.Order != "ascending"}
+}
+
+// Period is the query of a list by time, which is newest first by default.
+type Period struct {
+	Paging
+	After  time.Time `query:"after"`
+	Before time.Time `query:"before"`
+}
+
+func (q *Period) page() model.Page {
+	p := q.descending()
+	p.After, p.Before = q.After, q.Before
+	return p
 }
 
 type page[A any] struct {

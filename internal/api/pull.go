@@ -70,25 +70,21 @@ func pull(w http.ResponseWriter, c *call, _ *none, in *manage.PullInput) error {
 	return nil
 }
 
-func receiptRoute[B any](h *Handler, op operation, handle handler[none, B, none]) {
-	serve(h, op, h.settings, describe[B, none](h, op), inJSON(handle))
-}
-
 // pullRoutes ignore idempotency keys: a kept batch would outlive its leases, and
 // a receipt can end its lease only once as it is.
 func (h *Handler) pullRoutes(noun, path string) {
 	op := operation{noun + ".pull", "POST " + path, 200, manage.Pull, "Lease a batch of messages, waiting for some if there are none"}
 	serve(h, op, h.settings, describe[manage.PullInput, batchOut](h, op), pull)
 
-	receiptRoute(h, operation{noun + ".ack", "POST " + path + "/ack", 204, manage.Pull, "Say that leased messages are done"},
+	unkeyedRoute(h, operation{noun + ".ack", "POST " + path + "/ack", 204, manage.Pull, "Say that leased messages are done"},
 		func(c *call, _ *none, in *manage.AckInput) (none, error) {
 			return none{}, c.Ack(c.ctx, c.endpoint(), *in)
 		})
-	receiptRoute(h, operation{noun + ".nack", "POST " + path + "/nack", 204, manage.Pull, "Give leased messages back as failed"},
+	unkeyedRoute(h, operation{noun + ".nack", "POST " + path + "/nack", 204, manage.Pull, "Give leased messages back as failed"},
 		func(c *call, _ *none, in *manage.NackInput) (none, error) {
 			return none{}, c.Nack(c.ctx, c.endpoint(), *in)
 		})
-	receiptRoute(h, operation{noun + ".extend", "POST " + path + "/extend", 204, manage.Pull, "Ask for more time for leased messages"},
+	unkeyedRoute(h, operation{noun + ".extend", "POST " + path + "/extend", 204, manage.Pull, "Ask for more time for leased messages"},
 		func(c *call, _ *none, in *manage.ExtendInput) (none, error) {
 			return none{}, c.Extend(c.ctx, c.endpoint(), *in)
 		})

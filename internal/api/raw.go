@@ -1,6 +1,7 @@
 package api
 
 import (
+	"errors"
 	"net/http"
 	"time"
 
@@ -30,10 +31,21 @@ func (q *rawQuery) message(body, contentType string) *manage.MessageInput {
 	return in
 }
 
+// rawPlaces says where each field of a message is in a raw send.
+var rawPlaces = map[string][]string{
+	"eventType":                         {"query", "event_type"},
+	"eventId":                           {"query", "event_id"},
+	"channels":                          {"query", "channel"},
+	"tags":                              {"query", "tag"},
+	"deliverAt":                         {"query", "deliver_at"},
+	"transformationsParams.orderingKey": {"query", "ordering_key"},
+	"transformationsParams.headers":     {"header", "content-type"},
+}
+
 // rawSendRoute takes the payload as the request's body, since JSON cannot carry every byte.
 func (h *Handler) rawSendRoute() {
 	op := operation{"message.create-raw", "POST /app/{app_id}/msg/raw", 202, manage.Send, "Send the request's body as a message, with its content type"}
-	described := describe[none, MessageOut](h, op)
+	described := keyed(describe[none, MessageOut](h, op))
 	described.Metadata = map[string]any{bodyKey: &huma.RequestBody{Required: true, Content: map[string]*huma.MediaType{"*/*": {}}}}
 	serve(h, op, nil, described, func(w http.ResponseWriter, c *call, q *rawQuery, _ *none) error {
 		body, release, err := h.sends.read(w, c.request)
@@ -44,6 +56,9 @@ func (h *Handler) rawSendRoute() {
 		defer c.startWork()() // afresh, however long the body took
 		return inJSON(func(c *call, _, _ *none) (MessageOut, error) {
 			m, err := c.Send(c.ctx, c.app(), q.message(string(body), c.request.Header.Get("Content-Type")), nil, c.idempotencyKey())
+			if bad, ok := errors.AsType[*manage.Error](err); ok && rawPlaces[bad.Field] != nil {
+				err = mistakeAt(rawPlaces[bad.Field], bad.Text)
+			}
 			return show(Content{}.view, m, err)
 		})(w, c, nil, nil)
 	})

@@ -46,12 +46,12 @@ func (h *Handler) reconcileRoutes() {
 	const path = "/source/{source_name}/reconcile"
 	route(h, operation{"source.reconcile", "POST " + path, 202, manage.Administer, "Compare a source with its provider's log now, and fill the gaps"},
 		func(c *call, _ *none, in *manage.ReconcileRequest) (reconciliationOut, error) {
-			state, err := c.Reconcile(c.ctx, c.path("source_name"), *in)
+			state, err := c.Reconcile(c.ctx, c.source(), *in)
 			return show(viewReconciliation, state, err)
 		})
 	route(h, operation{"source.get-reconciliation", "GET " + path, 200, manage.Survey, "Get a source's last reconciliation, and the one under way"},
 		func(c *call, _, _ *none) (reconciliationOut, error) {
-			state, err := c.Reconciliation(c.ctx, c.path("source_name"))
+			state, err := c.Reconciliation(c.ctx, c.source())
 			return show(viewReconciliation, state, err)
 		})
 }

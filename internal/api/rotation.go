@@ -33,27 +33,16 @@ func viewAdmitted(e *model.Entry) admittedOut {
 	return admittedOut{Content{}.view(e.Message), e.Message.Hold.String()}
 }
 
-type periodQuery struct {
-	Paging
-	After  time.Time `query:"after"`
-	Before time.Time `query:"before"`
-}
-
-func (q *periodQuery) page() model.Page {
-	p := q.descending()
-	p.After, p.Before = q.After, q.Before
-	return p
-}
-
 func (h *Handler) rotationRoutes() {
 	const secrets, held = "/source/{source_name}/secret", "/source/{source_name}/held"
 	const one = secrets + "/{secret_id}"
-	name := func(c *call) string { return c.path("source_name") }
-	secret := func(c *call) manage.SecretRef { return manage.SecretRef{Source: name(c), Secret: c.path("secret_id")} }
+	secret := func(c *call) manage.SecretRef {
+		return manage.SecretRef{Source: c.source(), Secret: c.path("secret_id")}
+	}
 
 	route(h, operation{"source.list-secrets", "GET " + secrets, 200, manage.Survey, "List a source's secrets, without their values"},
 		func(c *call, _, _ *none) (page[sourceSecretOut], error) {
-			uses, err := c.SourceSecrets(c.ctx, name(c))
+			uses, err := c.SourceSecrets(c.ctx, c.source())
 			return showPage(viewSourceSecret, model.List[model.SecretUse]{Items: uses, Done: true}, err)
 		})
 	route(h, operation{"source.expire-secret", "POST " + one + "/expire", 200, manage.Administer, "Set when a secret stops verifying"},
@@ -67,7 +56,7 @@ func (h *Handler) rotationRoutes() {
 			return show(viewSourceSecret, use, err)
 		})
 	route(h, operation{"source.list-admitted", "GET " + one + "/msg", 200, manage.Survey, "List the messages that a secret verified"},
-		func(c *call, q *periodQuery, _ *none) (page[admittedOut], error) {
+		func(c *call, q *Period, _ *none) (page[admittedOut], error) {
 			list, err := c.ListAdmitted(c.ctx, secret(c), q.page())
 			return showPage(viewAdmitted, list, err)
 		})
@@ -76,16 +65,16 @@ func (h *Handler) rotationRoutes() {
 			return c.HoldAdmitted(c.ctx, secret(c), *in)
 		})
 	route(h, operation{"source.list-held", "GET " + held, 200, manage.Survey, "List a source's held messages"},
-		func(c *call, q *periodQuery, _ *none) (page[admittedOut], error) {
-			list, err := c.ListHeld(c.ctx, name(c), q.page())
+		func(c *call, q *Period, _ *none) (page[admittedOut], error) {
+			list, err := c.ListHeld(c.ctx, c.source(), q.page())
 			return showPage(viewAdmitted, list, err)
 		})
 	route(h, operation{"source.release-held", "POST " + held + "/release", 200, manage.Administer, "Let held messages go out"},
 		func(c *call, _ *none, in *manage.HeldSelection) (manage.Sweep, error) {
-			return c.ReleaseHeld(c.ctx, name(c), *in)
+			return c.ReleaseHeld(c.ctx, c.source(), *in)
 		})
 	route(h, operation{"source.discard-held", "POST " + held + "/discard", 200, manage.Administer, "Give messages up as forged, and free their ids"},
 		func(c *call, _ *none, in *manage.HeldSelection) (manage.Sweep, error) {
-			return c.DiscardHeld(c.ctx, name(c), *in)
+			return c.DiscardHeld(c.ctx, c.source(), *in)
 		})
 }

@@ -50,6 +50,7 @@ func TestAManagedSourcesSecretsExpireAndStayRevoked(t *testing.T) {
 		g.want(200, "POST "+second+"/revoke", `{"hold":false}`).has("status", `"revoked"`)
 		g.want(422, "PATCH /source/shop", `{"secrets":["second-secret"]}`).says("revoked")
 		g.want(200, "POST "+second+"/hold", `{}`).has("count", "2", "done", "true")
+		g.want(422, "POST "+second+"/hold", `{"iterator":"x"}`).has("detail.0.loc", `["body","iterator"]`)
 		g.want(422, "POST /source/shop/held/discard", `{}`).says("all")
 		if a := g.want(404, "POST "+secrets+"/third-secret/revoke"); strings.Contains(a.body, "third-secret") {
 			t.Errorf("the secret is repeated: %s", a.body)

@@ -4,19 +4,12 @@ import (
 	"context"
 	"encoding/binary"
 	"net/http"
-	"strings"
-	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/belay/belay/internal/manage"
-	"github.com/belay/belay/internal/model"
 )
-
-// storeWait is how long a request waits for the store, once for its token and
-// once for its work. Reading its body is apart from both.
-const storeWait = 10 * time.Second
 
 // An operation is one route.
 type operation struct {
@@ -36,89 +29,13 @@ func isNone[T any]() bool {
 	return ok
 }
 
-// A call is an authenticated request.
-type call struct {
-	*manage.Caller
-	ctx     context.Context // ends storeWait after the body has been read
-	request *http.Request
-	status  int
-}
-
-type callKey struct{}
-
-// startWork gives the call its time with the store.
-func (c *call) startWork() (end context.CancelFunc) {
-	c.ctx, end = context.WithTimeout(c.request.Context(), storeWait)
-	return end
-}
-
-func (c *call) path(name string) string { return c.request.PathValue(name) }
-
-// app returns the application in the path, which may be named as a source.
-func (c *call) app() string {
-	if name := c.path("source_name"); name != "" {
-		return model.SourceUIDPrefix + name
-	}
-	return c.path("app_id")
-}
-
-func (c *call) endpoint() manage.EndpointRef {
-	return manage.EndpointRef{App: c.app(), Endpoint: c.path("endpoint_id")}
-}
-
-func (c *call) message() manage.MessageRef {
-	return manage.MessageRef{App: c.app(), Message: c.path("msg_id")}
-}
-
-// idempotencyKey returns the call's key together with its path, or "" if it has none.
-func (c *call) idempotencyKey() string {
-	key := c.request.Header.Get("Idempotency-Key")
-	if key == "" || c.request.Method != http.MethodPost {
-		return ""
-	}
-	return c.request.URL.Path + "\n" + key
-}
-
-// made sets the status of a call that may or may not create something.
-func (c *call) made(created bool) {
-	if c.status = http.StatusOK; created {
-		c.status = http.StatusCreated
-	}
-}
-
-// admit authenticates a request, and checks that it may take an action.
-func (h *Handler) admit(r *http.Request, action manage.Action) (*call, error) {
-	authenticate := (*manage.Manager).Authenticate
-	if portalOnly(r) {
-		if !action.OpenToPortal() {
-			return nil, errAdminRoute
-		}
-		authenticate = (*manage.Manager).AuthenticatePortal
-	}
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		return nil, &manage.Error{Kind: manage.Unauthenticated, Text: "send a token, in the header Authorization: Bearer <token>"}
-	}
-	ctx, cancel := context.WithTimeout(r.Context(), storeWait)
-	defer cancel()
-	caller, err := authenticate(h.manager, ctx, strings.TrimSpace(token))
-	if err != nil {
-		return nil, err
-	}
-	if action != manage.Send { // the busiest, and never in the audit log
-		caller.From(model.SenderAddress(r.RemoteAddr, r.Header.Values("X-Forwarded-For"), h.options.TrustedProxies))
-	}
-	c := &call{Caller: caller, request: r}
-	return c, c.Authorize(ctx, action, c.app())
-}
-
 // A handler gets a query Q and a body B, and answers with A.
 type handler[Q, B, A any] func(*call, *Q, *B) (A, error)
 
 // route serves an operation in JSON. A POST that is repeated with its
 // idempotency key gets the first answer.
 func route[Q, B, A any](h *Handler, op operation, handle handler[Q, B, A]) {
-	serve(h, op, h.settings, describe[B, A](h, op), func(w http.ResponseWriter, c *call, query *Q, body *B) error {
+	serve(h, op, h.settings, keyed(describe[B, A](h, op)), func(w http.ResponseWriter, c *call, query *Q, body *B) error {
 		kept, err := c.Once(c.ctx, c.idempotencyKey(), func(caller *manage.Caller) ([]byte, error) {
 			c.Caller = caller
 			answer, err := handle(c, query, body)
@@ -138,7 +55,12 @@ func route[Q, B, A any](h *Handler, op operation, handle handler[Q, B, A]) {
 // sendRoute serves an operation that makes a message. Its idempotency key is
 // for the handler to pass on, since it is stored in the message's own commit.
 func sendRoute[Q, B any](h *Handler, op operation, limit *bodies, handle handler[Q, B, MessageOut]) {
-	serve(h, op, limit, describe[B, MessageOut](h, op), inJSON(handle))
+	serve(h, op, limit, keyed(describe[B, MessageOut](h, op)), inJSON(handle))
+}
+
+// unkeyedRoute serves an operation that ignores idempotency keys.
+func unkeyedRoute[Q, B, A any](h *Handler, op operation, handle handler[Q, B, A]) {
+	serve(h, op, h.settings, describe[B, A](h, op), inJSON(handle))
 }
 
 // inJSON writes a handler's answer, and keeps nothing of it.
@@ -156,12 +78,18 @@ func inJSON[Q, B, A any](handle handler[Q, B, A]) func(http.ResponseWriter, *cal
 	}
 }
 
+type callKey struct{}
+
 // serve takes a request through token, query and body, in that order. The body
 // is not left to huma, which would decode it twice, once through maps and floats.
+// With no limit, the body is left to answer.
 func serve[Q, B any](h *Handler, op operation, limit *bodies, described huma.Operation, answer func(http.ResponseWriter, *call, *Q, *B) error) {
 	described.Middlewares = huma.Middlewares{func(ctx huma.Context, next func(huma.Context)) {
 		r, w := humago.Unwrap(ctx)
 		c, err := h.admit(r, op.action)
+		if err == nil {
+			err = checkQuery(r.URL.RawQuery, ctx.Operation().Parameters)
+		}
 		if err != nil {
 			h.refuse(w, r, err)
 			return
@@ -171,7 +99,8 @@ func serve[Q, B any](h *Handler, op operation, limit *bodies, described huma.Ope
 	}}
 	run := func(w http.ResponseWriter, c *call, query *Q) error {
 		body := new(B)
-		if !isNone[B]() {
+		// A route that takes no body still refuses the fields of one.
+		if !isNone[B]() || limit != nil && c.request.ContentLength != 0 {
 			data, release, err := limit.read(w, c.request)
 			defer release()
 			if err != nil {

@@ -200,3 +200,13 @@ func TestAnEmptyIDIsA404InJSON(t *testing.T) {
 		g.want(200, "GET /app/endpoint/")
 	})
 }
+
+func TestASendThatIsRefusedForItsQueryIsCounted(t *testing.T) {
+	each(t, func(_ *testing.T, g *gateway) {
+		for _, query := range []string{"?colour=1", "?with_content=maybe", "/raw"} {
+			g.want(422, "POST /app/acme/msg"+query)
+		}
+		g.want(422, "GET /app/acme/msg?limit=0")
+		g.want(200, "GET /metrics").says(`reason="invalid"} 3`)
+	})
+}

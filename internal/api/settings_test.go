@@ -221,6 +221,18 @@ func TestBadInputIsRefusedByName(t *testing.T) {
 			{"POST /source", `{"name":"s","secrets":["x"]}`, "body.provider"},
 			{"POST /source", `{"name":"s","provider":"github","scheme":{"algorithm":"none"}}`, "body.scheme.algorithm"},
 			{"POST /source", `{"name":"s","provider":"github","secrets":["x"],"scheme":{"colour":1}}`, "body.scheme"},
+			{"POST " + app + "/endpoint/main/pause", `{"until":"2030-01-01T00:00:00Z"}`, "body.until"},
+			{send + "/raw?event_type=a%20b", "", "query.event_type"},
+			{send + "/raw?event_type=a&event_id=msg_1", "", "query.event_id"},
+			{send + "/raw?event_type=a&event_id=1&event_id=2", "", "query.event_id"},
+			{send + "/raw?event_type=a&channel=a,b", "", "query.channel"},
+			{send + "/raw?event_type=a&channel=&channel=eu", "", "query.channel"},
+			{send + "/raw?event_type=a&tag=t&tag=t", "", "query.tag"},
+			{send + "/raw?event_type=a&deliver_at=2999-01-01T00:00:00Z", "", "query.deliver_at"},
+			{send + "/raw?event_type=a&ordering_key=%00", "", "query.ordering_key"},
+			{send + "/raw?event_type=a&ordering_key=50%", "", "query"},
+			{"GET " + app + "/msg?tag=a&tag=b", "", "query.tag"},
+			{"GET /audit?token=x", "", "query.token"},
 			{"GET /app?limit=251", "", "query.limit"},
 			{"GET /app?limit=0", "", "query.limit"},
 			{"GET /app?iterator=x", "", "query.iterator"},
@@ -233,6 +245,9 @@ func TestBadInputIsRefusedByName(t *testing.T) {
 				t.Errorf("%s %s: got %s, want the fault at %s", c[0], c[1], a.body, c[2])
 			}
 		}
+		g.want(422, "POST /source", `{"contract":{"dedupeIdenticalSeconds":"60"}}`).says("a whole number")
+		g.want(422, "POST /source", `{"contract":{"dedupeIdenticalSeconds":9999999999}}`).says("out of range")
+		g.want(422, "GET /audit?after=2030-01-01T00:00:00+01:00").says("%2B")
 		g.want(400, "POST /app", `{"name":`)
 		g.want(400, "POST /app", "{\"name\":\"\xff\"}")
 		g.want(201, "POST /app", "\uFEFF{\"name\":\"n\"}\r\n")
@@ -258,6 +273,16 @@ func TestWhatIsNotServedAnswersInJSON(t *testing.T) {
 			"POST /event-type/import/openapi", "PATCH /app/a/endpoint/e/transformation",
 		} {
 			g.want(501, route)
+		}
+	})
+}
+
+func TestTheDocumentShowsAnOptionalFieldAsItsValue(t *testing.T) {
+	each(t, func(t *testing.T, g *gateway) {
+		for _, name := range g.want(200, "GET /openapi.json").says("SourceInput").texts("components.schemas.@keys") {
+			if strings.HasPrefix(name, "Optional") {
+				t.Errorf("%s is described by its Go fields; give it a describeAs", name)
+			}
 		}
 	})
 }

@@ -49,7 +49,6 @@ func (h *Handler) viewSource(a *model.Application) sourceOut {
 
 func (h *Handler) sourceRoutes() {
 	const one = "/source/{source_name}"
-	name := func(c *call) string { return c.path("source_name") }
 
 	route(h, operation{"source.list", "GET /source", 200, manage.Survey, "List the sources"},
 		func(c *call, q *Paging, _ *none) (page[sourceOut], error) {
@@ -63,18 +62,18 @@ func (h *Handler) sourceRoutes() {
 		})
 	route(h, operation{"source.get", "GET " + one, 200, manage.Survey, "Get a source"},
 		func(c *call, _, _ *none) (sourceOut, error) {
-			app, err := c.Source(c.ctx, name(c))
+			app, err := c.Source(c.ctx, c.source())
 			return show(h.viewSource, app, err)
 		})
 	route(h, operation{"source.patch", "PATCH " + one, 200, manage.Administer, "Change some of a source's settings"},
 		func(c *call, _ *none, in *manage.SourceInput) (sourceOut, error) {
-			app, err := c.PatchSource(c.ctx, name(c), *in)
+			app, err := c.PatchSource(c.ctx, c.source(), *in)
 			return show(h.viewSource, app, err)
 		})
 	route(h, operation{"source.delete", "DELETE " + one, 204, manage.Administer, "Delete a source and its destinations, and cancel what they are owed"},
-		func(c *call, _, _ *none) (none, error) { return none{}, c.DeleteSource(c.ctx, name(c)) })
+		func(c *call, _, _ *none) (none, error) { return none{}, c.DeleteSource(c.ctx, c.source()) })
 	route(h, operation{"source.rotate-secret", "POST " + one + "/secret/rotate", 204, manage.Administer, "Bring in the provider's new secret"},
 		func(c *call, _ *none, in *manage.Rotation) (none, error) {
-			return none{}, c.RotateSourceSecret(c.ctx, name(c), *in)
+			return none{}, c.RotateSourceSecret(c.ctx, c.source(), *in)
 		})
 }

@@ -1,0 +1,54 @@
+package api
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+)
+
+// checkQuery refuses what huma would pass over in silence, such as an ordering
+// key with a stray %, or all but the first value of a parameter.
+func checkQuery(raw string, known []*huma.Param) error {
+	if raw == "" {
+		return nil
+	}
+	query, err := url.ParseQuery(raw)
+	if err != nil {
+		return mistakeAt([]string{"query"}, "cannot be read; in a value, write % as %25 and ; as %3B")
+	}
+	for name, values := range query {
+		i := slices.IndexFunc(known, func(p *huma.Param) bool { return p.In == "query" && p.Name == name })
+		switch {
+		case i < 0:
+			return mistakeAt([]string{"query", name}, "is not a parameter that Belay honours here; leave it out")
+		case len(values) > 1 && known[i].Schema.Type != huma.TypeArray:
+			return mistakeAt([]string{"query", name}, "takes one value, and is given more than once")
+		case len(values) > 1 && slices.Contains(values, ""):
+			return mistakeAt([]string{"query", name}, "has an empty value among others")
+		}
+	}
+	return nil
+}
+
+// restateQueryErrors gives huma's refusals of a query the shape that the SDKs parse.
+func (h *Handler) restateQueryErrors(ctx huma.Context, _ string, body any) (any, error) {
+	refusal, ok := body.(*huma.ErrorModel)
+	if !ok {
+		return body, nil
+	}
+	ctx.SetHeader("Content-Type", jsonType)
+	all := new(mistakes)
+	for _, e := range refusal.Errors {
+		text := e.Message
+		if strings.HasPrefix(text, "invalid date/time") { // which goes on with Go's layout
+			text = "must be " + aTime + "; write a + as %2B"
+		}
+		all.Detail = append(all.Detail, mistakeAt(strings.SplitN(e.Location, ".", 2), text).Detail...)
+	}
+	r, _ := humago.Unwrap(ctx)
+	h.count(r, all)
+	return all, nil
+}

@@ -1,0 +1,29 @@
+package api
+
+import (
+	"time"
+
+	"github.com/belay/belay/internal/manage"
+	"github.com/belay/belay/internal/model"
+)
+
+type refusalOut struct {
+	Timestamp time.Time `json:"timestamp"`
+	Count     int       `json:"count" doc:"This request, and those with its reason that were only counted"`
+	Status    int       `json:"status"`
+	Address   string    `json:"address" doc:"Of the nearest hop that is not among trusted_proxies"`
+	Reason    string    `json:"reason"`
+	Hint      string    `json:"hint"`
+}
+
+func viewRefusal(r model.Refusal) refusalOut {
+	return refusalOut{r.ID.Time(), r.Count, r.Status, r.Address, r.Reason, r.Hint}
+}
+
+func (h *Handler) refusalRoutes() {
+	route(h, operation{"source.list-refusals", "GET /source/{source_name}/refusal", 200, manage.Survey, "List the requests that a source has refused"},
+		func(c *call, q *Paging, _ *none) (page[refusalOut], error) {
+			list, err := c.ListRefusals(c.ctx, c.source(), q.descending())
+			return showPage(viewRefusal, list, err)
+		})
+}
