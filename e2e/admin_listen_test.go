@@ -27,12 +27,14 @@ func TestAdminListenLeavesOnlyWhatStrangersAndCustomersNeed(t *testing.T) {
 	access := ask(adminToken, "POST", admin+"/api/v1/auth/app-portal-access/acme", `{"application":{"name":"Acme"}}`).body
 	contains(t, access, public+"/portal/#key=")
 	portalToken := gjson.Get(access, "token").Str
-	for path, status := range map[string]int{"/healthz": 200, "/readyz": 200, "/portal/": 200, "/metrics": 404, "/ui/sign-in": 404} {
+	for path, status := range map[string]int{"/healthz": 200, "/portal/": 200, "/metrics": 404, "/ui/sign-in": 404} {
 		equal(t, "public "+path, ask(adminToken, "GET", public+path, "").status, status)
 		equal(t, "admin "+path, ask(adminToken, "GET", admin+path, "").status, 200)
 	}
-	equal(t, "public health to an admin", ask(adminToken, "GET", public+"/readyz", "").body, "ready\n")
-	contains(t, ask(adminToken, "GET", admin+"/readyz", "").body, "oldest due delivery")
+	outside, inside := readiness(t, public), readiness(t, admin)
+	equal(t, "/readyz at both", [2]int{outside.status, inside.status}, [2]int{200, 200})
+	equal(t, "public health to an admin", outside.body, "ready\n")
+	contains(t, inside.body, "oldest due delivery")
 	assets := regexp.MustCompile(`(?:href|src)="\./([^"]+\.\w+[^"]*)"`).FindAllStringSubmatch(ask("", "GET", public+"/portal/", "").body, -1)
 	if len(assets) == 0 {
 		t.Error("the portal names no asset")

@@ -59,7 +59,7 @@ func (n *node) isPaused(id string) {
 	contains(n.t, n.api("GET", "/api/v1/restore", "").body, `"paused":true`)
 	contains(n.t, n.api("GET", "/api/v1/app/source.github/msg/"+id+"/endpoint", "").body, "restored from a backup")
 	contains(n.t, n.api("GET", "/metrics", "").body, `belay_delivery_paused{reason="restore"} 1`)
-	equal(n.t, "readiness", n.api("GET", "/readyz", "").status, http.StatusOK)
+	equal(n.t, "readiness", readiness(n.t, n.url).status, http.StatusOK)
 }
 
 func TestABackupTakenUnderLoadAndRestoredElsewhereDeliversWhatWaitedOnceResumed(t *testing.T) {

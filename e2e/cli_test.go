@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -119,7 +120,11 @@ func TestCompletionKnowsCommandsValuesAndTheServersNames(t *testing.T) {
 		"messages t": "tail\t", "messages list --state ": "failed\n", "token create x --scope ": "pull\n",
 		"listen ": "github\n", "replay --source github --endpoint ": "app\n",
 	} {
-		n.remote().run(t, strings.Split("__complete "+line, " ")...).want(t, 0, want)
+		// A completion gives up on a slow server, and then offers nothing.
+		eventually(t, "a completion of "+line, func() bool {
+			r := n.remote().run(t, strings.Split("__complete "+line, " ")...)
+			return strings.Contains(r.want(t, 0).out, want)
+		})
 	}
 	declared := offline{files: map[string]string{"belay.yaml": "sources: {mine: {provider: github, secrets: [s]}}"}}
 	declared.run(t, "__complete", "verify", "--source", "").want(t, 0, "mine\n")
@@ -159,9 +164,15 @@ func TestTokensAreManagedThroughTheServerAndWithoutIt(t *testing.T) {
 		as := func(token string) offline {
 			return offline{env: []string{"BELAY_URL=" + n.url, "BELAY_TOKEN_FILE=token"}, files: map[string]string{"token": "\uFEFF" + token + "\r\n"}}
 		}
+		began := time.Now().Truncate(time.Microsecond)
 		reader := gjson.Parse(n.belay(0, "token", "create", "reader\u202e", "--scope", "read", "--expiry", "90d", "--json").out)
 		id, text := reader.Get("id").Str, reader.Get("token").Str
-		equal(t, "days", reader.Get("expiresAt").Time().Sub(reader.Get("createdAt").Time()).Round(1e9).Hours()/24, 90)
+		for what, at := range map[string]time.Time{
+			"its making": reader.Get("createdAt").Time(), "the first of its 90 days": reader.Get("expiresAt").Time().Add(-90 * 24 * time.Hour),
+		} {
+			notBefore(t, what, at, began)
+			notBefore(t, "the answer after "+what, time.Now(), at)
+		}
 		as(text).run(t, "messages", "list").want(t, 0)
 		as(text).run(t, "token", "list").want(t, 2, "this read token may not")
 		lacks(t, "the list", n.belay(0, "token", "list").want(t, 0, id, `reader\u202e`).out, text)

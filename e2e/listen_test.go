@@ -32,8 +32,9 @@ func TestListenMissesNothingWithItsLinkCutAndRestoredUnderLoad(t *testing.T) {
 		l := listen(t, env, "github", local.url, "--timeout", "1s")
 		var sent []string
 		burst := func(interrupt func()) {
+			before := len(local.all())
 			load := startLoad(t, 4, 400, n.url+"/in/github")
-			local.wait(len(local.all()) + 1)
+			local.wait(before + 1)
 			interrupt()
 			sent = append(sent, load.wait(400)...)
 		}
@@ -171,7 +172,8 @@ func TestListenKeepsEventsForAHandlerThatIsDown(t *testing.T) {
 	l.awaitOutput("The handler is back")
 	n.drain()
 	equal(t, "requests", arrived.Load(), 20)
-	equal(t, "attempts spent on the outage", n.count("attempts WHERE status = 0"), 1)
+	// A batch that a stall has let go stale is given back too, which is not the outage's doing.
+	equal(t, "attempts spent on the outage", n.count("attempts WHERE status = 0 AND CAST(response AS TEXT) NOT LIKE '%signed afresh'"), 1)
 }
 
 func TestAListenerHarmsNobodyAndExpiresWhenAbandoned(t *testing.T) {
@@ -193,7 +195,13 @@ func TestAListenerHarmsNobodyAndExpiresWhenAbandoned(t *testing.T) {
 			n.api(http.MethodPost, pull+"/nack", `{"delaySeconds":0,"receipts":`+receipts.Raw+`}`)
 		}
 
-		n.belay(0, "listen", "github", "--name", "ann", "--print-secret", "--expiry", "1s")
+		// The command makes two calls, and a listener of one second could end between them.
+		began := time.Now().Truncate(time.Microsecond)
+		n.belay(0, "listen", "github", "--name", "ann", "--print-secret", "--expiry", "1h")
+		renewed := gjson.Get(n.api(http.MethodGet, strings.TrimSuffix(pull, "/pull"), "").body, "expiresAt").Time().Add(-time.Hour)
+		notBefore(t, "the start of its hour", renewed, began)
+		notBefore(t, "the answer", time.Now(), renewed)
+		n.succeed(http.MethodPut, "/source/github/listener/ann", `{"expiry":1}`)
 		n.awaitCount("deliveries WHERE state = 4", 8)
 		n.drain()
 		equal(t, "destinations", gjson.Get(n.api(http.MethodGet, "/api/v1/source/github/destination", "").body, "data.#.uid").Raw, `["app"]`)

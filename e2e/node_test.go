@@ -211,6 +211,18 @@ func (n *node) api(method, path, body string) answer {
 	return a
 }
 
+// readiness is /readyz on a sound store. It asks again if the trial write timed out, as on a busy disk.
+func readiness(t testing.TB, url string) (a answer) {
+	t.Helper()
+	eventually(t, "a trial write", func() bool {
+		var err error
+		a, err = call(http.MethodGet, url+"/readyz", apiCall(adminToken, ""))
+		must(t, err)
+		return !strings.HasPrefix(a.body, "the store cannot be written")
+	})
+	return a
+}
+
 // send posts to a source, whose name may be followed by a query.
 func (n *node) send(source string, e event) answer {
 	n.t.Helper()

@@ -89,7 +89,7 @@ func TestOutboxThatIsAwayStopsNothingAndResumes(t *testing.T) {
 		"BELAY_OUTBOX_DATABASE_URL": strings.Replace(shop, "@", ":"+password+"@", 1),
 	}})
 	n.awaitOutput("connect to the outbox's database")
-	equal(t, "/readyz", n.api(http.MethodGet, "/readyz", "").status, http.StatusOK)
+	equal(t, "/readyz", readiness(t, n.url).status, http.StatusOK)
 	n.accept("github", push("meanwhile"))
 	app.waitFor("meanwhile")
 	n.addCustomer(app.url)

@@ -67,7 +67,7 @@ func TestTheREADMESendsAndOpensThePortal(t *testing.T) {
 
 func TestTheREADMEServesWithNoSetUp(t *testing.T) {
 	t.Parallel()
-	equal(t, "ready", typedServe(t, strings.Split(readme(t)[0], "\n")[1], noToken).ready(), true)
+	equal(t, "ready", readiness(t, typedServe(t, strings.Split(readme(t)[0], "\n")[1], noToken).url).status, http.StatusOK)
 }
 
 func TestTheREADMERunsTwoNodes(t *testing.T) {

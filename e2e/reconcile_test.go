@@ -76,10 +76,10 @@ func TestARestartDeliversEachEventThatWasMissedOnce(t *testing.T) {
 				p, e := providers[kinds[i%len(kinds)].provider], kinds[i%len(kinds)].like
 				e.ID, e.At = fmt.Sprint(prefix, i), time.Now()
 				emitted[e.ID] = e
-				p.Emit(e)
 				if prefix == "live_" {
-					p.Deliver(e)
+					p.Deliver(e) // before a run can find it missing
 				}
+				p.Emit(e)
 			}
 		}
 		emit("live_", 20)
@@ -173,6 +173,12 @@ func TestTheReconcileCommandReportsAndItsExitCodeSaysWhatIsLeft(t *testing.T) {
 	}
 	p.Emit(standin.Event{ID: "before", Type: "push", At: time.Now().Add(-time.Hour)})
 	want(0, "", "github")
+	// Until a run has covered the server's start another is due, whose report would replace the next one's.
+	running := time.Now()
+	eventually(t, "a run that covers the start", func() bool {
+		out, _ := n.reconcile([]string{}, "github", "--json")
+		return gjson.Get(out, "until").Time().After(running)
+	})
 	equal(t, "asks for an event from before the source", p.Asks("before"), 0)
 	want(3, "waiting    1", "github", "--since", "2h")
 

@@ -54,7 +54,7 @@ func TestAReplaySurvivesAKillWhileAnotherEndpointStaysLive(t *testing.T) {
 			for seen, stalled := 0, time.Now(); ; time.Sleep(5 * time.Millisecond) {
 				got, _ := behind.watch()
 				switch {
-				case len(got) >= arrived:
+				case len(got) >= arrived && len(delays) > 0:
 					return
 				case len(got) > seen:
 					seen, stalled = len(got), time.Now()

@@ -13,9 +13,8 @@ func TestStartWithNoSetUp(t *testing.T) {
 	t.Parallel()
 	n := start(t, setup{env: map[string]string{"BELAY_ADMIN_TOKEN": ""}})
 	contains(t, n.output.String(), "belay-data/belay.db", "belay-data/master.key", "belay serve --provider")
-	for _, path := range []string{"/healthz", "/readyz"} {
-		equal(t, path, n.api(http.MethodGet, path, "").status, http.StatusOK)
-	}
+	equal(t, "/healthz", n.api(http.MethodGet, "/healthz", "").status, http.StatusOK)
+	equal(t, "/readyz", readiness(t, n.url).status, http.StatusOK)
 	equal(t, "a source that nobody declared", n.send("github", push("1")).status, http.StatusNotFound)
 }
 
