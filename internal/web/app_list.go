@@ -10,8 +10,7 @@ import (
 type appsView struct {
 	table[appRow]
 	Sources bool
-	Sought  string
-	Missing bool
+	Sought  string // and not found
 }
 
 type appRow struct {
@@ -39,7 +38,7 @@ func (v *visit) listApps() error {
 	return appsPage.render(v, heading{
 		Title: "Applications", Note: "The customers that you send webhooks to.",
 		Actions: []action{v.offer(manage.Administer, action{Text: "Create an application", Href: v.root + "new-app", Tone: primary})},
-	}, appsView{Sought: sought, Missing: sought != "", table: tableOf(v, list, func(app *model.Application) appRow {
+	}, appsView{Sought: sought, table: tableOf(v, list, func(app *model.Application) appRow {
 		return appRow{Name: v.appLink(app), ID: app.Label(), Created: app.ID.Time()}
 	})})
 }

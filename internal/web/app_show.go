@@ -41,7 +41,7 @@ func (v *visit) showApp() error {
 			row.Events = strings.Join(h.Endpoint.EventTypes, ", ")
 		}
 		if h.Endpoint.UID != "" {
-			row.Note = cmp.Or(address(h.Endpoint.URL), "Pulled by workers")
+			row.Note = cmp.Or(h.Endpoint.URL, "Pulled by workers")
 		}
 		return row
 	})}

@@ -47,9 +47,9 @@ func (v *visit) offer(needs manage.Action, a action) action {
 
 // A fact is one line of a description. One without a value is not shown.
 type fact struct {
-	Name, Text, Href string
-	At               time.Time
-	Code, Copy       bool
+	Name, Text string
+	At         time.Time
+	Code, Copy bool
 }
 
 // A pager leads through a list.
@@ -96,6 +96,8 @@ func fateBadge(f *model.Fate) badge {
 	switch d := f.Delivery; {
 	case d == nil:
 		return badge{"Not sent", plain}
+	case f.State() == model.Canceled.String(): // as soon as its endpoint is deleted
+		return stateBadges[model.Canceled]
 	case d.State == model.Pending && d.Attempts > 0:
 		return badge{"Retrying", warning}
 	default:

@@ -20,8 +20,16 @@ func curl(m manage.Preview, url string) string {
 			lines = append(lines, "--header "+quote(text))
 		}
 	}
+	typed := false
 	for name, value := range m.Payload.Headers.All() {
-		header(name + ": " + value)
+		if typed = typed || strings.EqualFold(name, "Content-Type"); value == "" {
+			header(name + ";") // after a colon, nothing would remove the header
+		} else {
+			header(name + ": " + value)
+		}
+	}
+	if !typed {
+		header("Content-Type:") // or curl would call it a form
 	}
 	header("Webhook-Id: " + m.PublicID())
 	if body := string(m.Payload.Body); m.Size <= maxInlineBody && pastable(strings.ReplaceAll(body, "\n", "")) {

@@ -17,7 +17,7 @@ import (
 type endpointView struct {
 	Trouble          []fact
 	Outstanding      model.Outstanding
-	Age              string
+	OldestDue        time.Time
 	Facts            []fact
 	Settings, Ending []action
 	Blocked          []blockedRow
@@ -48,10 +48,7 @@ func (v *visit) showEndpoint() error {
 	if err != nil {
 		return err
 	}
-	view := endpointView{Age: "–", Trouble: trouble(health)}
-	if !health.OldestDue.IsZero() {
-		view.Age = span(time.Since(health.OldestDue))
-	}
+	view := endpointView{OldestDue: health.OldestDue, Trouble: trouble(health)}
 	if view.Outstanding, err = v.Outstanding(v.ctx, v.endpointRef()); err != nil {
 		return err
 	}
@@ -100,14 +97,14 @@ func trouble(h manage.Health) []fact {
 func (v *visit) describeEndpoint(view *endpointView) error {
 	e := v.endpoint
 	view.Facts = []fact{
-		{Name: "URL", Text: cmp.Or(address(e.URL), "None: workers pull"), Code: !e.Pull}, {Name: "Id", Text: e.PublicID(), Copy: true},
+		{Name: "URL", Text: cmp.Or(e.URL, "None: workers pull"), Code: !e.Pull}, {Name: "Id", Text: e.PublicID(), Copy: true},
 		{Name: "Event types", Text: cmp.Or(strings.Join(e.EventTypes, ", "), "All")}, {Name: "Channels", Text: strings.Join(e.Channels, ", ")},
 		{Name: "Filter", Text: e.Filter, Code: true}, {Name: "Ordered by", Text: e.OrderBy, Code: true},
 		{Name: "Rate limit", Text: perSecond(e.ThrottleRate)}, {Name: "Contact", Text: e.ContactEmail},
 		{Name: "Retries after", Text: cmp.Or(waits(e.RetrySchedule()), "No retries")},
 	}
 	if !e.Pull {
-		view.Facts = append(view.Facts, fact{Name: "At once", Text: plural(e.MaxInFlight(), "request")}, fact{Name: "Timeout", Text: span(e.AttemptTimeout())})
+		view.Facts = append(view.Facts, fact{Name: "At once", Text: plural(e.MaxInFlight(), "request")}, fact{Name: "Timeout", Text: exactly(e.AttemptTimeout())})
 	}
 	shown, withheld, err := v.Headers(v.ctx, v.endpointRef())
 	for _, name := range slices.Sorted(maps.Keys(shown)) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"html/template"
-	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
@@ -56,7 +55,7 @@ func plural(n int, noun string) string {
 	if n != 1 {
 		noun += "s"
 	}
-	return count(n) + " " + noun
+	return number(int64(n)) + " " + noun
 }
 
 func size(bytes int64) string {
@@ -88,6 +87,14 @@ func span(d time.Duration) string {
 	return strings.TrimSuffix(fmt.Sprintf("%.1f", float64(d)/float64(unit)), ".0") + " " + name
 }
 
+// age says how long ago a time was, if there is one.
+func age(t time.Time) string {
+	if t.IsZero() {
+		return "–"
+	}
+	return span(time.Since(t))
+}
+
 // exactly writes a duration as belay.yaml would, such as 1h30m.
 func exactly(d time.Duration) string {
 	text := d.String()
@@ -104,19 +111,16 @@ func capital(text string) string {
 	return strings.ToUpper(text[:width]) + text[width:]
 }
 
+// sentence leaves the letter case of an id or an event type that begins the text.
 func sentence(text string) string {
 	if text == "" {
 		return ""
 	}
-	return strings.TrimSuffix(capital(text), ".") + "."
-}
-
-// address shows a URL without its password.
-func address(rawURL string) string {
-	if u, err := url.Parse(rawURL); err == nil && u.User != nil {
-		return u.Redacted()
+	text = strings.TrimSuffix(text, ".")
+	if first, _, _ := strings.Cut(text, " "); !strings.ContainsAny(first, "._") {
+		text = capital(text)
 	}
-	return rawURL
+	return text + "."
 }
 
 // eventName returns a message's type, refined by its action.

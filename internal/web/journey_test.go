@@ -29,7 +29,8 @@ func (p page) recoverOne() {
 	if first.url.Path != second.url.Path {
 		p.t.Errorf("a second click started %s beside %s", second.url, first.url)
 	}
-	p.await(first.url.String(), "1 message queued")
+	p.await(first.url.String(), "Finished").shows("1 message queued")
+	p.post(first.resolve("cancel")).want(http.StatusConflict).shows("had ended already")
 }
 
 func TestAnOperatorIsGuidedToAFirstEventAndReplaysIt(t *testing.T) {
@@ -52,8 +53,9 @@ func TestAnOperatorIsGuidedToAFirstEventAndReplaysIt(t *testing.T) {
 		sender.do(http.MethodPost, "/in/shop", body).want(http.StatusUnauthorized)
 		sender.header.Set("Authorization", "Bearer second")
 		sender.do(http.MethodPost, "/in/shop", body).want(http.StatusOK)
-		b.await(source.url.Path, "401")
-		b.await("/ui/", "1 dead letter").shows("Needs attention", "Failing")
+		b.await(source.url.Path, "When 401")
+		b.await("/ui/", "Failing")
+		b.await("/ui/", "1 dead letter").shows("Needs attention")
 
 		message := b.get("/ui/messages?id=evt_1").follow().shows("500 Internal Server Error", `"amount": 1.10`, "Every attempt failed")
 		if raw := message.click("Download"); raw.body != body || raw.header.Get("Content-Type") != "application/octet-stream" {
@@ -103,6 +105,7 @@ func TestACustomerAddsAnEndpointRotatesItsSecretAndRecovers(t *testing.T) {
 		endpoint.click("Rotate secret").submit("gracePeriodSeconds", "86400").hides(old).shows(s.api(inAPI+"/secret", "").Get("key").Str)
 		endpoint.click("Set a header").submit("headers", "X-Team", "value", "pay").shows("X-Team: pay", "Old secret ends")
 
+		b.post(endpoint.to("Send a test"), "eventType", "order.lost").want(http.StatusUnprocessableEntity).shows("order.lost has no example")
 		message := endpoint.click("Send a test").submit("eventType", "order.paid")
 		b.await(message.url.Path, "Every attempt failed")
 		s.mended.Store(true)
@@ -117,6 +120,8 @@ func TestACustomerAddsAnEndpointRotatesItsSecretAndRecovers(t *testing.T) {
 			t.Error("saving would drop the subscription to an archived type")
 		}
 		endpoint.click("Edit").submit("url", s.receiver, "retrySchedule", "30s, 1h", "throttleRate", "5")
+		s.api(strings.Replace(inAPI, "GET", "PATCH", 1), `{"timeoutSeconds":100}`)
+		b.get(endpoint.url.Path).shows("1m40s")
 		if got := s.api(inAPI, "").Get("[filter,uid,retrySchedule,throttleRate,url]").Raw; got != fmt.Sprintf(`["true","main",[30,3600],5,%q]`, s.receiver) {
 			t.Errorf("the settings are %s", got)
 		}
@@ -185,6 +190,7 @@ func TestSearchesFindEachMessageOnceOverTheirPages(t *testing.T) {
 				t.Errorf("%q: got %v, want %v", query, got, ids)
 			}
 		}
+		b.get("/ui/messages?state=lost").want(http.StatusUnprocessableEntity).shows("Must be pending").hides("event-50")
 		b.get("/ui/messages?from=nonsense").want(http.StatusBadRequest)
 	})
 }
@@ -193,9 +199,9 @@ func TestALargePayloadShowsOnlyItsStart(t *testing.T) {
 	onEachStore(t, func(t *testing.T, s *site) {
 		s.api("POST /source", `{"name":"door","provider":"none"}`)
 		b := s.dashboard(adminToken)
-		for _, body := range []string{`[` + strings.Repeat(`{"é":1.0},`, 100_000) + `"the end"]`, "", "\xff\x00binary"} {
+		for _, body := range []string{`[` + strings.Repeat(`{"é":1.0},`, 100_000) + `"the last item"]`, "", "\xff\x00binary"} {
 			b.do(http.MethodPost, "/in/door", body).want(http.StatusOK)
-			p := b.get("/ui/messages").click("(no type)").hides("the end")
+			p := b.get("/ui/messages").click("(no type)").hides("the last item")
 			if cut := strings.Contains(p.text(), "This is the first 64.0 KiB"); cut != (len(body) > 64<<10) || len(p.body) > 1<<20 {
 				t.Errorf("a body of %d bytes has a page of %d", len(body), len(p.body))
 			}

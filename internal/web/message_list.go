@@ -104,6 +104,9 @@ func (v *visit) findMessages() (list model.List[*model.Match], err error) {
 			search.State = &state
 		}
 	}
+	if search.State == nil && v.query("state") != "" {
+		return list, mistake("state", "must be pending, succeeded, failed, skipped or canceled")
+	}
 	if page.After, err = parseTime("after", v.query("after")); err != nil {
 		return list, err
 	}
@@ -174,8 +177,4 @@ func fate(m *model.Match) badge {
 		}
 	}
 	return badge{"Stored", plain}
-}
-
-func (v *visit) messageLink(m *model.Message) link {
-	return link{Text: summary(eventName(m)), Href: v.messageHref(m)}
 }

@@ -10,7 +10,7 @@ func (v *visit) deliveryActions(m *model.Message, e *model.Endpoint, dead bool) 
 	if e == nil || !v.Can(manage.Redeliver) {
 		return nil
 	}
-	if e.Origin != model.Retired {
+	if e.Origin != model.Retired && m.Hold == model.NotHeld {
 		actions = append(actions, action{Text: "Resend", Href: v.messageHref(m) + "resend/" + e.PublicID(), Post: true})
 	}
 	if dead {

@@ -71,7 +71,10 @@ func (v *visit) showMessage() error {
 	if view.Payload, err = v.payload(story); err != nil {
 		return err
 	}
-	h := heading{Title: summary(eventName(m)), Badge: fate(matchOf(story)), Crumbs: []link{{Text: "Messages", Href: v.home() + "messages/"}}}
+	h := heading{
+		Title: summary(eventName(m)), Note: sentence(m.Hold.Reason()), Badge: fate(matchOf(story)),
+		Crumbs: []link{{Text: "Messages", Href: v.home() + "messages/"}},
+	}
 	if !v.inPortal() {
 		h.Crumbs = append(v.crumbs(), h.Crumbs...)
 	}
@@ -144,7 +147,7 @@ func (v *visit) tellTimeline(view *messageView, story *model.Story) {
 		}
 		view.Timeline = append(view.Timeline, moment{
 			At: t.ID.Time(), Badge: attemptBadge(t.Attempt), Text: name, To: v.endpointLink(t.to).Text, ID: model.AttemptPrefix.Format(t.ID),
-			Facts:    []fact{{Name: "URL", Text: address(t.URL), Code: true}, {Name: "Took", Text: span(t.Duration)}},
+			Facts:    []fact{{Name: "URL", Text: t.URL, Code: true}, {Name: "Took", Text: span(t.Duration)}},
 			Response: formatBody(t.Response[:min(len(t.Response), shownResponse)], true),
 		})
 	}
@@ -165,7 +168,7 @@ func (v *visit) payload(story *model.Story) (*payloadView, error) {
 	target := "http://localhost:3000/"
 	for _, f := range slices.Backward(story.Fates) {
 		if f.Delivery != nil && f.DeletedAt.IsZero() && f.Endpoint.URL != "" {
-			target = address(f.Endpoint.URL)
+			target = f.Endpoint.URL
 		}
 	}
 	view.Curl = curl(m, target)

@@ -11,7 +11,6 @@ type overviewView struct {
 	Guide     []guideStep // until a first message has been delivered
 	Attention []concernRow
 	More      int
-	Age       string
 	Traffic   traffic
 	Root      string
 }
@@ -26,12 +25,9 @@ type concernRow struct {
 var overviewPage = parse[overviewView]("overview")
 
 func (v *visit) overview() (err error) {
-	view := overviewView{Root: v.root, Age: "–"}
+	view := overviewView{Root: v.root}
 	if view.Overview, err = v.Overview(v.ctx); err != nil {
 		return err
-	}
-	if !view.OldestDue.IsZero() {
-		view.Age = span(time.Since(view.OldestDue))
 	}
 	view.More = view.Troubled - len(view.Concerns)
 	for _, c := range view.Concerns {

@@ -22,20 +22,23 @@ const (
 // formatBody shows JSON indented, other text as it is, and anything else in hex.
 // With cut, body is only the start of the whole.
 func formatBody(body []byte, cut bool) template.HTML {
-	for i := 1; cut && i < utf8.UTFMax && len(body) > 0 && !utf8.Valid(body); i++ {
-		body = body[:len(body)-1] // it may end inside a character
+	text := body
+	for i := max(len(body)-utf8.UTFMax, 0); cut && i < len(text); i++ {
+		if !utf8.FullRune(text[i:]) { // it was cut inside a character
+			text = text[:i]
+		}
 	}
-	if !utf8.Valid(body) || bytes.IndexByte(body, 0) >= 0 {
+	if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
 		dump := hexdump.Dump(body[:min(len(body), shownBinary)])
 		if len(body) > shownBinary {
 			dump += "…"
 		}
 		return template.HTML(template.HTMLEscapeString(dump))
 	}
-	if formatted, ok := formatJSON(body, cut); ok {
+	if formatted, ok := formatJSON(text, cut); ok {
 		return formatted
 	}
-	return template.HTML(template.HTMLEscapeString(string(body)))
+	return template.HTML(template.HTMLEscapeString(string(text)))
 }
 
 // formatJSON changes only the white space between tokens, each of which keeps its bytes.

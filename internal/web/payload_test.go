@@ -2,6 +2,7 @@ package web
 
 import (
 	"bytes"
+	hexdump "encoding/hex"
 	"encoding/json"
 	"html"
 	"image/color"
@@ -14,6 +15,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/belay/belay/internal/manage"
 	"github.com/belay/belay/internal/model"
@@ -58,6 +60,21 @@ func TestJSONCutAnywhereKeepsItsTokens(t *testing.T) {
 	}
 }
 
+func TestABinaryBodyIsShownToItsLastByte(t *testing.T) {
+	for _, body := range []string{"\xff", "ok\xff", "\xff\xfe\xfd\xfc\xc3"} {
+		if got := shown(t, body, true); got != hexdump.Dump([]byte(body)) {
+			t.Errorf("%q is shown as %q", body, got)
+		}
+	}
+}
+
+func TestADeliveryToADeletedEndpointIsNotShownAsWaiting(t *testing.T) {
+	f := &model.Fate{Entry: model.Entry{Delivery: &model.Delivery{State: model.Pending, Attempts: 1}}, DeletedAt: time.Now()}
+	if got := fateBadge(f).Text; got != "Canceled" {
+		t.Errorf("it is shown as %s", got)
+	}
+}
+
 func TestDeepNestingDoesNotSwellAPage(t *testing.T) {
 	body := strings.Repeat("[", 5000) + strings.Repeat("]", 5000)
 	if n := len(formatBody([]byte(body), false)); n > 40*len(body) {
@@ -74,11 +91,14 @@ func TestAShellSendsWhatCurlQuotes(t *testing.T) {
 	got := make(chan request, 1)
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
+		if r.Header["Content-Type"] != nil || r.Header["X-Empty"] == nil {
+			t.Errorf("the headers are not the message's: %v", r.Header)
+		}
 		got <- request{r.URL.RawQuery, r.Header.Get("X-Note"), string(body)}
 	}))
 	defer server.Close()
 	for _, body := range []string{nasty + "\nnext line\n", "@made", "", "a\r\n\x1b[201~\x00\xff"} {
-		dir, m := t.TempDir(), &model.Message{Payload: &model.Payload{Headers: "X-Note:" + nasty + "\n", Body: []byte(body)}}
+		dir, m := t.TempDir(), &model.Message{Payload: &model.Payload{Headers: "X-Empty:\nX-Note:" + nasty + "\n", Body: []byte(body)}}
 		if err := os.WriteFile(filepath.Join(dir, downloadName(m)), m.Payload.Body, 0o600); err != nil {
 			t.Fatal(err)
 		}

@@ -80,10 +80,7 @@ func (v *visit) showReplay() error {
 		{Name: "Event types", Text: strings.Join(t.EventTypes, ", ")}, {Name: "Channel", Text: t.Channel}, {Name: "Tag", Text: t.Tag},
 		{Name: "Error", Text: sentence(t.Error)},
 	}}
-	messages, back := number(int64(t.Sent))+" messages", action{Text: "Back to the " + endpointNoun(v.app), Href: endpoint.Href}
-	if t.Sent == 1 {
-		messages = "1 message"
-	}
+	messages, back := plural(t.Sent, "message"), action{Text: "Back to the " + endpointNoun(v.app), Href: endpoint.Href}
 	switch {
 	case !t.DryRun:
 		view.Text = messages + " queued to be sent again."

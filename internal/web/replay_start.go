@@ -91,7 +91,10 @@ func (v *visit) cancelReplay() error {
 		return err
 	}
 	return v.confirm("Stop this replay?", "Messages that it has queued already are still sent.", "Stop replay", v.taskHref(t), func() error {
-		_, err := v.CancelTask(v.ctx, t.PublicID())
+		ended, err := v.CancelTask(v.ctx, t.PublicID())
+		if err == nil && ended.Status != model.TaskCanceled {
+			return &problem{http.StatusConflict, "It had ended already, so there was nothing left to stop."}
+		}
 		return v.finish(v.taskHref(t), stopped, err)
 	})
 }

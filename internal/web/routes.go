@@ -62,12 +62,12 @@ var dashboardRoutes = []route{
 	{both, "apps/{app}/edit", manage.Administer, (*visit).editApp},
 	{both, "apps/{app}/delete", manage.Administer, (*visit).deleteApp},
 	{both, "apps/{app}/portal", manage.Administer, (*visit).issuePortalLink},
-	{both, "apps/{app}/rotate", manage.Administer, (*visit).rotateSourceSecret},
-	{both, "apps/{app}/revoke/{secret}", manage.Administer, (*visit).revokeSourceSecret},
-	{get, "apps/{app}/held", manage.Survey, (*visit).listHeld},
-	{both, "apps/{app}/held/{held}/release", manage.Administer, (*visit).releaseHeld},
-	{both, "apps/{app}/held/{held}/discard", manage.Administer, (*visit).discardHeld},
-	{post, "apps/{app}/reconcile", manage.Administer, (*visit).reconcile},
+	{both, "apps/{app}/rotate", manage.Administer, ofSource((*visit).rotateSourceSecret)},
+	{both, "apps/{app}/revoke/{secret}", manage.Administer, ofSource((*visit).revokeSourceSecret)},
+	{get, "apps/{app}/held", manage.Survey, ofSource((*visit).listHeld)},
+	{both, "apps/{app}/held/{held}/release", manage.Administer, ofSource((*visit).releaseHeld)},
+	{both, "apps/{app}/held/{held}/discard", manage.Administer, ofSource((*visit).discardHeld)},
+	{post, "apps/{app}/reconcile", manage.Administer, ofSource((*visit).reconcile)},
 	{both, "apps/{app}/endpoints/{endpoint}/filter", manage.Route, (*visit).tryFilter},
 	{get, "event-types/{$}", manage.Survey, (*visit).listEventTypes},
 	{both, "new-event-type", manage.Administer, (*visit).newEventType},
@@ -87,6 +87,16 @@ var portalRoutes = []route{
 	{get, "{app}/replays/{$}", manage.View, (*visit).listReplays},
 	{get, "{app}/event-types/{$}", manage.View, (*visit).listEventTypes},
 	{get, "{app}/event-types/{name}/{$}", manage.View, (*visit).showEventType},
+}
+
+// ofSource keeps a page from any application but a source's.
+func ofSource(serve func(*visit) error) func(*visit) error {
+	return func(v *visit) error {
+		if v.app.Source == nil {
+			return v.notFound()
+		}
+		return serve(v)
+	}
 }
 
 // routes returns the surface's routes by their patterns.

@@ -50,9 +50,6 @@ func (v *visit) rotateSecret() error {
 }
 
 func (v *visit) rotateSourceSecret() error {
-	if v.app.Source == nil {
-		return v.notFound()
-	}
 	return v.ask(form{
 		Title: "Rotate the secret", Submit: "Rotate secret", Danger: true, Cancel: v.home(),
 		Intro:  "While the old secret is in force, requests signed with either are accepted. If the old one has leaked, revoke it too, which holds what it admitted.",
@@ -67,9 +64,6 @@ func (v *visit) rotateSourceSecret() error {
 }
 
 func (v *visit) revokeSourceSecret() error {
-	if v.app.Source == nil {
-		return v.notFound()
-	}
 	return v.ask(form{
 		Title: "Revoke this secret?", Submit: "Revoke secret", Danger: true, Cancel: v.home(),
 		Intro: "Requests signed with it are refused at once, whatever belay.yaml goes on saying. This cannot be undone.",

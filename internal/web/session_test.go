@@ -94,6 +94,21 @@ func TestEachDoorTakesOnlyItsKindOfToken(t *testing.T) {
 	s.browser().post("/ui/sign-in", "token", strings.Repeat("x", 20_000)).want(http.StatusRequestEntityTooLarge)
 }
 
+// lockedOut guesses until the right token is refused too, and returns how many guesses
+// were answered. A guess is earned back every few seconds, perhaps just before the token is tried.
+func (b *browser) lockedOut() (guesses int) {
+	b.t.Helper()
+	for range 100 {
+		if b.post("/ui/sign-in", "token", "a-guess").hides("a-guess").status == http.StatusUnauthorized {
+			guesses++
+		} else if b.post("/ui/sign-in", "token", adminToken).status == http.StatusTooManyRequests {
+			return guesses
+		}
+	}
+	b.t.Fatalf("the token is still accepted after %d guesses", guesses)
+	return guesses
+}
+
 func TestGuessingIsLimitedAndLocksOutNoGeneratedToken(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "", nil)
@@ -101,14 +116,10 @@ func TestGuessingIsLimitedAndLocksOutNoGeneratedToken(t *testing.T) {
 	for range 20 {
 		s.dashboard(adminToken) // a success does not count
 	}
-	failures := 0
-	for failures < 100 && b.post("/ui/sign-in", "token", "a-guess").hides("a-guess").status == http.StatusUnauthorized {
-		failures++
+	began := time.Now()
+	if n := b.lockedOut(); n < 10 || n > 10+int(time.Since(began)/(6*time.Second)) {
+		t.Errorf("%d guesses were allowed in %s", n, time.Since(began))
 	}
-	if failures < 10 || failures > 15 {
-		t.Errorf("%d guesses were allowed", failures)
-	}
-	b.post("/ui/sign-in", "token", adminToken).want(http.StatusTooManyRequests)
 	s.dashboard(s.readToken())
 }
 
@@ -118,10 +129,7 @@ func TestBehindATrustedProxyAStrangersGuessesLockNobodyOut(t *testing.T) {
 	stranger, operator := s.browser(), s.browser()
 	stranger.header.Set("X-Forwarded-For", "203.0.113.7")
 	operator.header.Set("X-Forwarded-For", "203.0.113.8")
-	for range 20 {
-		stranger.post("/ui/sign-in", "token", "a-guess")
-	}
-	stranger.post("/ui/sign-in", "token", adminToken).want(http.StatusTooManyRequests)
+	stranger.lockedOut()
 	operator.post("/ui/sign-in", "token", adminToken).want(http.StatusSeeOther)
 }
 

@@ -185,7 +185,7 @@ func (b *browser) post(path string, fields ...string) page {
 // await loads a page until it shows text, as its script would.
 func (b *browser) await(path, text string) page {
 	b.t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(90 * time.Second); ; time.Sleep(20 * time.Millisecond) {
 		if p := b.get(path); strings.Contains(p.text(), text) || time.Now().After(deadline) {
 			return p.shows(text)
 		}

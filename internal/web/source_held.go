@@ -27,9 +27,6 @@ const allHeld = "all"
 var heldPage = parse[heldView]("held")
 
 func (v *visit) listHeld() error {
-	if v.app.Source == nil {
-		return v.notFound()
-	}
 	list, err := v.ListHeld(v.ctx, v.app.Source.Name, v.page(true))
 	if err != nil {
 		return err
@@ -61,9 +58,6 @@ func (v *visit) discardHeld() error {
 }
 
 func (v *visit) settleHeld(verb, consequence string, done outcome, settle func(context.Context, string, manage.HeldSelection) (manage.Sweep, error)) error {
-	if v.app.Source == nil {
-		return v.notFound()
-	}
 	what, selection := " every held message", manage.HeldSelection{All: true}
 	if which := v.r.PathValue("held"); which != allHeld {
 		what, selection = " this message", manage.HeldSelection{Messages: []string{which}}

@@ -54,9 +54,6 @@ func (v *visit) reconciliation() (*reconcileView, error) {
 }
 
 func (v *visit) reconcile() error {
-	if v.app.Source == nil {
-		return v.notFound()
-	}
 	_, err := v.Reconcile(v.ctx, v.app.Source.Name, manage.ReconcileRequest{})
 	return v.finish(v.home(), requested, err)
 }

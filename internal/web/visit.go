@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"net/netip"
-	"net/url"
 	"strings"
 	"time"
 
@@ -168,36 +167,6 @@ func (v *visit) appByID(id model.ID) (*model.Application, error) {
 	}
 	v.apps[id] = app
 	return app, nil
-}
-
-func (v *visit) appHref(app model.ID) string {
-	return v.root + v.surface.apps + model.ApplicationPrefix.Format(app) + "/"
-}
-
-func (v *visit) endpointHref(app, endpoint model.ID) string {
-	return v.appHref(app) + "endpoints/" + model.EndpointPrefix.Format(endpoint) + "/"
-}
-
-func (v *visit) messageHref(m *model.Message) string {
-	return v.appHref(m.AppID) + "messages/" + m.PublicID() + "/"
-}
-
-// home and here are the pages of the application and of the endpoint in the path.
-func (v *visit) home() string { return v.appHref(v.app.ID) }
-func (v *visit) here() string { return v.endpointHref(v.app.ID, v.endpoint.ID) }
-
-// varied links to the start of this list, with one parameter changed or, if value is empty, removed.
-func (v *visit) varied(name, value string) string {
-	query := url.Values{}
-	for key, values := range v.r.URL.Query() {
-		if key != name && key != "from" && key != "done" && values[0] != "" {
-			query[key] = values
-		}
-	}
-	if value != "" {
-		query.Set(name, value)
-	}
-	return "?" + query.Encode()
 }
 
 // redirect is not http.Redirect, which would make the location absolute.
