@@ -70,7 +70,10 @@ func largePayload(t *testing.T, b *browser) {
 	if length := evaluate[int](p, "document.documentElement.outerHTML.length"); length > 1<<20 {
 		t.Errorf("the page has %d characters to lay out", length)
 	}
-	p.click("Copy as curl").sees("Copied")
+	// The button says so only for a moment, which a poll could miss.
+	evaluate[chromedp.Void](p, `new MutationObserver(() => (tab.copied ||= document.body.innerText.includes("Copied")))
+		.observe(document.body, {childList: true, subtree: true})`)
+	await[bool](p.click("Copy as curl"), "tab.copied")
 }
 
 // portalLink makes an application, and returns what the API gives its customer.

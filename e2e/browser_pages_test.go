@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 )
 
@@ -107,7 +108,13 @@ type survey struct {
 	titles, contents strings.Builder
 }
 
-func newSurvey(p *tab, axe string) *survey { return &survey{tab: p, axe: axe} }
+// A page that takes itself for hidden leaves its live parts alone, so none is replaced under an audit.
+func newSurvey(p *tab, axe string) *survey {
+	p.did(chromedp.Call(p.ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{
+		Source: `Object.defineProperty(document, "hidden", {value: true})`,
+	}))
+	return &survey{tab: p, axe: axe}
+}
 
 var (
 	// A page's kind is its address, less whatever only picks one of several alike.

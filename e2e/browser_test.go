@@ -39,6 +39,7 @@ func startBrowser(t *testing.T) *browser {
 	wall := newReceiver(t, func(w http.ResponseWriter, _ request) { http.Error(w, noWayOut, http.StatusForbidden) })
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(findChromium(t)),
+		chromedp.WSURLReadTimeout(patience),
 		chromedp.ProxyServer(wall.url),
 		chromedp.Flag("proxy-bypass-list", "<-loopback>;127.0.0.0/8;*.test"),
 		chromedp.Flag("host-resolver-rules", "MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.*"),

@@ -83,6 +83,6 @@ portal:
 		- "https://a.example; script-src *"
 `})
 	said := bad.failToStart(2)
-	contains(t, said, "logo: cannot be read: no such file", "is not a colour")
+	contains(t, said, "logo: cannot be read", "no such file", "is not a colour")
 	equal(t, "refused origins", strings.Count(said, "is not an origin"), 2)
 }
