@@ -61,7 +61,9 @@ func portalInFrames(t *testing.T, b *browser) {
 	n := start(t, setup{config: loopbackEgress + fmt.Sprintf("portal: {frame_origins: [%q]}", listed)})
 	behind, err := url.Parse(n.url)
 	must(t, err)
-	secure := httptest.NewTLSServer(httputil.NewSingleHostReverseProxy(behind))
+	relay := httputil.NewSingleHostReverseProxy(behind)
+	relay.Transport = &http.Transport{} // the default one's connections are closed whenever any test's server is
+	secure := httptest.NewTLSServer(relay)
 	t.Cleanup(secure.Close)
 	framing := func(host, src string) string { return host + "/?src=" + url.QueryEscape(src) }
 

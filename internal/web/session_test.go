@@ -194,7 +194,9 @@ func TestPagesWorkUnderAProxysPath(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "", nil)
 	c, b := s.customer("acme"), s.browser()
-	proxy := httptest.NewServer(http.StripPrefix("/hooks", httputil.NewSingleHostReverseProxy(b.base)))
+	relay := httputil.NewSingleHostReverseProxy(b.base)
+	relay.Transport = b.client.Transport
+	proxy := httptest.NewServer(http.StripPrefix("/hooks", relay))
 	defer proxy.Close()
 	b.base, _ = url.Parse(proxy.URL)
 	b.post("/hooks/ui/sign-in", "token", adminToken).follow().shows("Overview")

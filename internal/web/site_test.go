@@ -123,7 +123,8 @@ type browser struct {
 func (s *site) browser() *browser {
 	jar, _ := cookiejar.New(nil)
 	base, _ := url.Parse(s.url)
-	return &browser{s.t, base, &http.Client{Jar: jar, CheckRedirect: func(r *http.Request, _ []*http.Request) error {
+	// The default transport's connections are closed whenever any test's server is.
+	return &browser{s.t, base, &http.Client{Transport: &http.Transport{}, Jar: jar, CheckRedirect: func(r *http.Request, _ []*http.Request) error {
 		if r.Response.StatusCode == http.StatusTemporaryRedirect {
 			return nil
 		}
