@@ -77,8 +77,8 @@ func (s *Store) admit(b Batch, arrivals []*Arrival) ([]*Arrival, error) {
 			continue
 		}
 		for i, key := range a.Keys {
-			// A provider's retry may bring a new nonce, which must stay bound as well.
-			if a.stale || a.Repeat.Kind != model.EventKey || key.Kind != model.NonceKey && key.Kind != model.BoundKey {
+			// A provider's retry may bring a new nonce or signature, which must be remembered as well.
+			if a.stale || a.Repeat.Kind != model.EventKey || key.Kind != model.NonceKey && key.Kind != model.BoundKey && !key.Passive {
 				unused.Add().Blob(a.Keys[i].Hash[:]).Int(int64(a.Message.ID))
 			}
 		}
@@ -110,7 +110,7 @@ func (a *Arrival) judge(holders map[model.Key]model.ID) {
 	alike := false
 	for _, key := range a.Keys {
 		switch holder, ok := holders[key]; {
-		case !ok || holder == a.Message.ID:
+		case !ok || holder == a.Message.ID || key.Passive:
 		case byEvent && (key.Kind == model.BoundKey || key.Kind == model.NonceKey):
 		case key.Kind == model.LikenessKey:
 			alike = true
