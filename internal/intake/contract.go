@@ -8,6 +8,20 @@ import (
 	"github.com/belay/belay/internal/schemes"
 )
 
+// twinsWithin is how long after their signing two real events with the same signed bytes are taken to arrive.
+const twinsWithin = time.Hour
+
+// withholdLateCopies stops the replay of a Zendesk request, whose time Belay renews
+// and whose id is not signed. Two real events of one second can have the same
+// signed bytes, so only its lateness tells a copy from a twin.
+func (d *Draft) withholdLateCopies(snapshot *model.Snapshot, keyring *schemes.Keyring, r schemes.Request) {
+	if snapshot.Source.Scheme.Name == "zendesk" {
+		key := model.NewKey(snapshot.ID, model.LikenessKey, "late "+string(keyring.SignedDigest(r)))
+		key.Passive = keyring.Age(r, time.Now()) <= twinsWithin
+		d.Keys = append(d.Keys, key)
+	}
+}
+
 // applyContract withholds a draft that breaks its source's contract, and gives
 // it the contract's dedupe keys.
 func (d *Draft) applyContract(snapshot *model.Snapshot, keyring *schemes.Keyring, r schemes.Request) {

@@ -42,6 +42,7 @@ func VerifiedDraft(snapshot *model.Snapshot, keys *model.Keyring, r schemes.Requ
 		// Its bound key keeps the event key's lifetime, after which the same body is refused too.
 		d.Bind.Lifetime = max(d.Bind.Lifetime, keys.NonceLife())
 	}
+	d.withholdLateCopies(snapshot, keys.Keyring, r)
 	d.applyContract(snapshot, keys.Keyring, r)
 	for _, key := range d.keys() {
 		if key.Kind != model.EventKey || m.EventID != event.ID {

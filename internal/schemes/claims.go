@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 )
@@ -85,14 +86,8 @@ func (k *Keyring) SignedDigest(r Request) []byte {
 		s := getScratch()
 		defer scratches.Put(s)
 		f := k.family(r.Header)
-		var timestamp string
-		if k.numbered == nil && f.timestamp.place == inSignature {
-			_, timestamp, _ = k.parseSignatures(s.entries[:0], r.Header.Get(f.signature.name), f)
-		} else if f.timestamp.place == inHeader {
-			timestamp = r.Header.Get(f.timestamp.name)
-		}
 		if f.message.check(r) == nil {
-			return f.message.render(s.text[:0], r, timestamp, k.jsonFormField).digest("")
+			return f.message.render(s.text[:0], r, k.signedTime(s, f, r), k.jsonFormField).digest("")
 		}
 	case k.procedure == procedures["twilio"]:
 		fields, _ := twilioFields(r)
@@ -100,6 +95,27 @@ func (k *Keyring) SignedDigest(r Request) []byte {
 	}
 	sum := sha256.Sum256(r.Body)
 	return sum[:]
+}
+
+// Age returns how long before now a verified request was signed, or zero if its
+// headers do not say.
+func (k *Keyring) Age(r Request, now time.Time) time.Duration {
+	s := getScratch()
+	defer scratches.Put(s)
+	if age, ok := k.timeFormat.age(k.signedTime(s, k.family(r.Header), r), now); ok {
+		return age
+	}
+	return 0
+}
+
+// signedTime returns the timestamp in a request's headers, as it is written there.
+func (k *Keyring) signedTime(s *scratch, f *family, r Request) (timestamp string) {
+	if k.numbered == nil && f.timestamp.place == inSignature {
+		_, timestamp, _ = k.parseSignatures(s.entries[:0], r.Header.Get(f.signature.name), f)
+	} else if f.timestamp.place == inHeader {
+		timestamp = r.Header.Get(f.timestamp.name)
+	}
+	return timestamp
 }
 
 // twilioQuery returns the one part of a signed URL that the sender chooses, in

@@ -83,9 +83,8 @@ func describe(t *testing.T, provider string) []string {
 	if days := s.Timestamp.Tolerance.Hours() / 24; days >= 1 {
 		window = fmt.Sprint(days, "d")
 	}
-	if provider == "zoom" { // by a source's default contract
-		replays = "Yes"
-	}
+	// These two are a source's doing, and not the scheme's.
+	replays = cmp.Or(map[string]string{"zoom": "Yes", "zendesk": "After an hour"}[provider], replays)
 	var forwarded string
 	switch {
 	case k.proof == "" && provider != "none":
