@@ -234,3 +234,15 @@ func planOf(t *testing.T, b *watchedBackend, databaseURL string) (plan string) {
 	noError(t, rows.Err())
 	return plan
 }
+
+func TestASearchTakesATypeWithOrWithoutItsAction(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, databaseURL string) {
+		s, _ := openFilled(t, databaseURL, 1, insertMessages+`SELECT 1, 1, 0, b, b, b, '', 0 FROM n`)
+		for kind, want := range map[string]int{"1": 1, "1.1": 1, "1.2": 0, "2.1": 0, "1.": 0, ".1": 0} {
+			list, err := s.Search(t.Context(), model.Search{EventType: kind}, model.Page{})
+			if noError(t, err); len(list.Items) != want {
+				t.Errorf("%s: found %d, want %d", kind, len(list.Items), want)
+			}
+		}
+	})
+}

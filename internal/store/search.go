@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/belay/belay/internal/model"
 )
@@ -108,11 +109,16 @@ func (s session) searchByState(ctx context.Context, q model.Search, ids keyRange
 	return matches, reached, err
 }
 
-// matches returns the newest messages that meet a condition and have the type sought.
+// matches returns the newest messages that meet a condition and have the type
+// sought, which may end in an action.
 func (s session) matches(ctx context.Context, q model.Search, limit int, condition string, args ...any) ([]*model.Match, error) {
 	if q.EventType != "" {
-		args = append(args, []byte(q.EventType))
-		condition += fmt.Sprintf(` AND m.event_type = $%d`, len(args))
+		kind, action := q.EventType, ""
+		if dot := strings.LastIndexByte(kind, '.'); dot > 0 && dot < len(kind)-1 {
+			kind, action = kind[:dot], kind[dot+1:]
+		}
+		args = append(args, []byte(q.EventType), []byte(kind), []byte(action))
+		condition += fmt.Sprintf(` AND (m.event_type = $%d OR m.event_type = $%d AND m.action = $%d)`, len(args)-2, len(args)-1, len(args))
 	}
 	return collect(ctx, s, func(row scanner) (m *model.Match, err error) {
 		m = new(model.Match)
