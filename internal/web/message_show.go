@@ -25,6 +25,7 @@ type messageView struct {
 	More     int // fates
 	Timeline []moment
 	Earlier  int  // attempts left out
+	Cut      bool // and perhaps more, which were not read
 	Waiting  bool // more is to come
 	Payload  *payloadView
 }
@@ -130,7 +131,7 @@ func (v *visit) tellTimeline(view *messageView, story *model.Story) {
 		}
 	}
 	slices.SortFunc(tries, func(a, b try) int { return cmp.Compare(a.ID, b.ID) })
-	view.Earlier = max(len(tries)-shownAttempts, 0)
+	view.Earlier, view.Cut = max(len(tries)-shownAttempts, 0), story.Truncated
 
 	first := moment{At: story.ReceivedAt, Badge: badge{"Accepted", plain}}
 	if story.Message.Recovered {
@@ -144,6 +145,8 @@ func (v *visit) tellTimeline(view *messageView, story *model.Story) {
 		name := "Attempt " + strconv.Itoa(t.number)
 		if t.Manual {
 			name = "Resent"
+		} else if view.Cut {
+			name = "Attempt" // its number is not known
 		}
 		view.Timeline = append(view.Timeline, moment{
 			At: t.ID.Time(), Badge: attemptBadge(t.Attempt), Text: name, To: v.endpointLink(t.to).Text, ID: model.AttemptPrefix.Format(t.ID),
