@@ -3,6 +3,7 @@ package main
 
 import (
 	"os"
+	_ "time/tzdata" // for filters that name a zone, where the system has none
 
 	"github.com/belay/belay/internal/cli"
 )
