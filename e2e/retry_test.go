@@ -124,14 +124,21 @@ func TestTheScheduleRunsToItsEndAcrossRestartsAndStops(t *testing.T) {
 
 func TestRetriesAreSpreadByJitter(t *testing.T) {
 	t.Parallel()
-	const events = 30
-	n := start(t, setup{config: githubConfig(newReceiver(t, failFirst).url, "retry: [100h]")})
+	// No destination fails often enough to open its breaker.
+	const events, destinations = 8, 4
+	const retries = events * destinations
+	url := newReceiver(t, failFirst).url
+	config := githubConfig(url, "retry: [100h]")
+	for i := range destinations - 1 {
+		config += fmt.Sprintf("\t\t\tapp%d: {url: %q, retry: [100h]}\n", i, url)
+	}
+	n := start(t, setup{config: config})
 	startLoad(t, 4, events, n.url+"/in/github").wait(events)
-	n.awaitCount("pending WHERE attempts = 1", events)
+	n.awaitCount("pending WHERE attempts = 1", retries)
 	hours := func(h time.Duration) int64 { return time.Now().Add(h * time.Hour).UnixMicro() }
 	equal(t, "retries outside 100 to 120 hours", n.count(fmt.Sprintf("pending WHERE due_at NOT BETWEEN %d AND %d", hours(99), hours(120))), 0)
-	if early := n.count(fmt.Sprint("pending WHERE due_at < ", hours(110))); early == 0 || early == events {
-		t.Errorf("%d of %d retries are in the first half of the range", early, events)
+	if early := n.count(fmt.Sprint("pending WHERE due_at < ", hours(110))); early == 0 || early == retries {
+		t.Errorf("%d of %d retries are in the first half of the range", early, retries)
 	}
 }
 
