@@ -1,13 +1,8 @@
 package belay
 
 import (
-	"bytes"
-	"cmp"
 	"crypto/tls"
-	"errors"
-	"fmt"
 	"log/slog"
-	"os"
 	"sync"
 	"time"
 
@@ -34,7 +29,7 @@ func newCertificate(files config.TLS, log *slog.Logger) (_ *certificate, err err
 		return nil, nil
 	}
 	c := &certificate{files: files, log: log, checkedAt: time.Now()}
-	c.pair, err = c.load()
+	c.pair, err = c.files.Load()
 	return c, err
 }
 
@@ -47,20 +42,6 @@ func (g *Gateway) serverTLS() *tls.Config {
 	}
 }
 
-func (c *certificate) load() (*tls.Certificate, error) {
-	chain, err1 := os.ReadFile(c.files.CertFile)
-	key, err2 := os.ReadFile(c.files.KeyFile)
-	pair, err := tls.X509KeyPair(chain, key)
-	if err == nil && bytes.Count(chain, []byte("-----BEGIN ")) != bytes.Count(chain, []byte("-----END ")) {
-		err = errors.New("the chain is cut short") // which X509KeyPair passes over
-	}
-	err = cmp.Or(err1, err2, err)
-	if err != nil {
-		return nil, fmt.Errorf("read tls.cert_file and tls.key_file, which must be a pair in PEM: %w", err)
-	}
-	return &pair, nil
-}
-
 // get reads the files rather than their times, which a swapped link or a copy can leave unchanged.
 func (c *certificate) get() *tls.Certificate {
 	c.mu.Lock()
@@ -68,7 +49,7 @@ func (c *certificate) get() *tls.Certificate {
 	if time.Since(c.checkedAt) < certificateCheck {
 		return c.pair
 	}
-	pair, err := c.load()
+	pair, err := c.files.Load()
 	switch {
 	case err != nil && !c.failing:
 		c.log.Warn("keeping the old TLS certificate", "error", err)
