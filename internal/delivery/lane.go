@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"runtime"
 	"time"
 
 	"github.com/belay/belay/internal/model"
@@ -212,6 +213,7 @@ func (l *lane) wakeAt(at, now time.Time) {
 
 // send makes one attempt and hands its outcome to the committer.
 func (l *lane) send(snapshot *model.Snapshot, endpoint *model.Endpoint, j *job) {
+	growStack()
 	r := l.d.attempt(l.app.tenure.ctx, snapshot, endpoint, j)
 	now := time.Now()
 
@@ -249,4 +251,13 @@ func (l *lane) recorded(o *store.Outcome, now time.Time) {
 	if o.State == model.Pending && l.endpoint == nil || o.State != model.Pending && o.OrderKey.Hash != 0 {
 		l.expect(now)
 	}
+}
+
+// growStack gives a new goroutine the stack that an attempt needs while there is
+// little to copy. Left alone, it would grow twice, from deep inside.
+//
+//go:noinline
+func growStack() {
+	var room [6 << 10]byte
+	runtime.KeepAlive(&room)
 }

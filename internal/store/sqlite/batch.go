@@ -9,10 +9,6 @@ import (
 	"github.com/belay/belay/internal/store"
 )
 
-// A cache fills up whatever the load, and pays only under a heavy one. So the
-// writer starts with a small one, until a batch has more rows than this.
-const busyRows = 200
-
 // Batch implements [store.Backend]. It steps prepared statements directly, as
 // database/sql would box and check every value.
 func (b *Backend) Batch(ctx context.Context, write func(store.Batch) error) error {
@@ -28,10 +24,7 @@ func (b *Backend) Batch(ctx context.Context, write func(store.Batch) error) erro
 		if err := write(tx); err != nil {
 			tx.err = err
 		}
-		if tx.stepped > busyRows && !tx.conn.busy {
-			tx.Exec(`PRAGMA cache_size = -20480`, once, nil)
-			tx.conn.busy = true
-		}
+		tx.fitCache(once)
 		// Another connection must be open, as the last to close would copy and remove the log.
 		tx.conn.bloated = tx.largest >= bloating && b.checkpointer.db.PingContext(ctx) == nil
 		return tx.end(once)

@@ -52,7 +52,7 @@ type baseConn interface {
 
 type conn struct {
 	baseConn
-	busy     bool // its cache has been enlarged
+	cache    string // the statement that last enlarged it
 	bloated  bool
 	wiping   bool // secure_delete is on
 	prepared map[string]*stmt

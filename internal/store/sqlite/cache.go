@@ -1,0 +1,32 @@
+package sqlite
+
+import "github.com/belay/belay/internal/store"
+
+const (
+	// A cache fills up whatever the load, and pays only under a heavy one. So the
+	// writer starts with a small one, until a batch has more rows than this.
+	busyRows = 200
+	// SQLite swaps pages by way of the number of the page at 1 GiB. In a file that
+	// is shorter, nearly every commit then walks the whole cache.
+	longFilePages = 1 << 30 / 4096
+
+	shortFileCache = `PRAGMA cache_size = -8192`
+	longFileCache  = `PRAGMA cache_size = -20480`
+)
+
+// fitCache enlarges the writer's cache as far as the load and the file make worthwhile.
+func (b *batch) fitCache(once *store.Rows) {
+	if b.stepped <= busyRows || b.conn.cache == longFileCache {
+		return
+	}
+	wanted := shortFileCache
+	b.Query(`PRAGMA page_count`, once, func(v []int64) {
+		if v[0] > longFilePages {
+			wanted = longFileCache
+		}
+	})
+	if wanted != b.conn.cache {
+		b.Exec(wanted, once, nil)
+		b.conn.cache = wanted
+	}
+}
