@@ -62,11 +62,11 @@ func (s *Store) loadSnapshot(ctx context.Context, ref string) (*model.Snapshot, 
 
 func (s *Store) runAfter(ctx context.Context, running chan struct{}, load *snapshotLoad) {
 	defer close(load.done)
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), snapshotTimeout)
-	defer cancel()
 	if running != nil {
 		<-running
 	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), snapshotTimeout)
+	defer cancel()
 	s.snapshotLoads.mu.Lock()
 	s.snapshotLoads.next, s.snapshotLoads.running = nil, load.done
 	s.snapshotLoads.mu.Unlock()

@@ -64,8 +64,7 @@ func (b *Backend) Look(ctx context.Context, read func(store.Batch)) error {
 		return err
 	}
 	defer conn.Release()
-	queries := &batch{ctx: ctx, backend: b, conn: conn.Conn(), queued: new(pgx.Batch)}
-	queries.planByKey() // one round trip is one transaction
+	queries := &batch{ctx: ctx, backend: b, conn: conn.Conn(), queued: new(pgx.Batch), looking: true}
 	read(queries)
 	return queries.Flush()
 }
@@ -75,6 +74,7 @@ type batch struct {
 	backend *Backend
 	conn    *pgx.Conn
 	queued  *pgx.Batch
+	looking bool // each round trip is a transaction of its own
 	err     error
 }
 
@@ -160,6 +160,9 @@ func (b *batch) queue(statement string, rows *store.Rows) *pgx.QueuedQuery {
 			text = forArrays(statement, types)
 		}
 		b.backend.forms.Store(key, text)
+	}
+	if b.looking && b.queued.Len() == 0 {
+		b.planByKey()
 	}
 	return b.queued.Queue(text.(string), args...)
 }

@@ -159,3 +159,20 @@ func TestNoErrorQuotesAPassword(t *testing.T) {
 		t.Errorf("refused by the server: %v", err)
 	}
 }
+
+func TestEveryRoundTripOfALookIsPlannedByKey(t *testing.T) {
+	eachRoute(t, `SELECT`, func(t *testing.T, url string) {
+		var got []string
+		must(t, open(t, url).Look(t.Context(), func(b store.Batch) {
+			for range 2 {
+				b.Load(`SELECT current_setting($1)`, new(store.Rows).Add().Text("enable_seqscan"), func(_ []int64, texts [][]byte) {
+					got = append(got, string(texts[0]))
+				})
+				must(t, b.Flush())
+			}
+		}))
+		if fmt.Sprint(got) != "[off off]" {
+			t.Errorf("enable_seqscan was %v", got)
+		}
+	})
+}
