@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/belay/belay/internal/egress"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/store"
 )
@@ -24,6 +25,7 @@ func Ack(e *model.Endpoint, leased model.Delivery, now time.Time) store.Outcome 
 func Nack(delay *time.Duration, reason string) Verdict {
 	return func(e *model.Endpoint, leased model.Delivery, now time.Time) store.Outcome {
 		o := endLease(e, leased, 0, cmp.Or(reason, "the worker gave it back"), now)
+		o.Attempt.Response = hideEchoes(o.Attempt.Response, egress.Request{}, nil, e)
 		if delay != nil {
 			o.DueAt = now.Add(*delay)
 		}
