@@ -38,7 +38,8 @@ func (l *loader) readEnvironment() {
 }
 
 // checkSpelling refuses a variable that nothing reads and that is a slip for a
-// setting's. Others are left alone, as Kubernetes makes some with our prefix.
+// setting's. Others are left alone, as Kubernetes makes some with our prefix: a
+// service named belay-tls gives BELAY_TLS_PORT.
 func (l *loader) checkSpelling() {
 	stem := func(name string) string { return strings.ToLower(strings.TrimSuffix(name, fileSuffix)) }
 	stems, names := []string{stem(configVariable)}, map[string]string{stem(configVariable): configVariable}
@@ -48,7 +49,7 @@ func (l *loader) checkSpelling() {
 	}
 	for _, entry := range l.Environ {
 		name, value, _ := strings.Cut(entry, "=")
-		if l.asked[name] || value == "" || !strings.HasPrefix(name, "BELAY_") {
+		if l.asked[name] || value == "" || !strings.HasPrefix(name, "BELAY_") || strings.HasSuffix(name, "_PORT") {
 			continue
 		}
 		if meant := nearest(stem(name), stems); meant != "" {

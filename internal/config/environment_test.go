@@ -24,7 +24,7 @@ func TestASlipInAVariablesNameIsRefused(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for name, meant := range map[string]string{
 		"BELAY_TLS_CERT": "BELAY_TLS_CERT_FILE", "BELAY_CONFIG_FILE": "BELAY_CONFIG", "BELAY_DATABSE_URL_FILE": "BELAY_DATABASE_URL",
-		"BELAY_TOKEN_FILE": "", "BELAY_URL": "", "BELAY_NEW_MASTER_KEY": "", "BELAY_PORT": "", "BELAY_ADMIN_PORT": "",
+		"BELAY_TOKEN_FILE": "", "BELAY_URL": "", "BELAY_NEW_MASTER_KEY": "", "BELAY_PORT": "", "BELAY_ADMIN_PORT": "", "BELAY_TLS_PORT": "",
 	} {
 		_, err := Input{LookupEnv: env{name: "x"}.lookup, Environ: []string{name + "=x"}}.Load()
 		if meant == "" {
