@@ -45,6 +45,9 @@ func (l *lab) survey(ctx context.Context, c benchCase, report *report) error {
 	s := &survey{gateway: g, lab: l, storage: history}
 	timings, err := s.time(ctx, c)
 	peak := total(s.pids, peakMiB)
+	if c.restarts { // a kept store must not go on with the sources that the case declared
+		err = errors.Join(err, s.restart(ctx, "sources: {}\n"))
+	}
 	s.close()
 	client.CloseIdleConnections()
 
