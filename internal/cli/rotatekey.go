@@ -69,7 +69,7 @@ Exit 0: the new key is in force. 1: it failed or was refused. 2: the arguments a
 func printRotated(out io.Writer, r installation.Rotated, onPostgres bool) {
 	fmt.Fprintf(out, "The new master key is in force. Values encrypted again: %d\n\nNext:\n", r.Sealed)
 	if r.KeyFile == "" {
-		fmt.Fprint(out, "  - Set BELAY_MASTER_KEY to the new key wherever Belay runs.\n  - Keep the old key for as long as you keep earlier backups: they need it.\n")
+		fmt.Fprint(out, "  - Set BELAY_MASTER_KEY to the new key wherever Belay runs, or put it in the file that BELAY_MASTER_KEY_FILE names.\n  - Keep the old key for as long as you keep earlier backups: they need it.\n")
 	} else {
 		fmt.Fprintf(out, "  - Keep a copy of the new key, %s, somewhere else.\n", r.KeyFile)
 		fmt.Fprintf(out, "  - Move the old key, %s, there too: earlier backups need it.\n", r.OldKeyFile)

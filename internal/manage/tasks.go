@@ -136,7 +136,11 @@ func (c *Caller) CancelTask(ctx context.Context, ref string) (*model.Task, error
 		if err != nil {
 			return nil, err
 		}
-		if err := cmp.Or(c.tx.CancelTask(ctx, t.ID), c.did(ctx, "replay.cancel", t.AppID, t.PublicID(), "")); err != nil {
+		var detail string
+		if t.Status != model.TaskRunning {
+			detail = "it had ended already"
+		}
+		if err := cmp.Or(c.tx.CancelTask(ctx, t.ID), c.did(ctx, "replay.cancel", t.AppID, t.PublicID(), detail)); err != nil {
 			return nil, err
 		}
 		return c.db.Task(ctx, ref)
