@@ -42,7 +42,7 @@ func TestSendAndShowKeepEveryByte(t *testing.T) {
 		for want, args := range map[string][]string{
 			"exists already": {"acme", "a.b", "{}", "--event-id", "mine"}, "no application": {"nobody", "a.b", "{}"},
 			"not valid JSON": {"acme", "a.b", "{a}"}, "byte order mark": {"acme", "a.b", "\uFEFF{}"}, "is empty": {"acme", "a.b"},
-			"eventType": {"acme", hostile, "{}"},
+			"event_type": {"acme", hostile, "{}"},
 		} {
 			n.belay(2, append([]string{"send"}, args...)...).want(t, 2, want)
 		}
