@@ -13,12 +13,14 @@ import (
 const (
 	// restartPatience is how long a command that waits lets the server be away.
 	restartPatience = time.Minute
-	awaitPoll       = 250 * time.Millisecond
+	// It asks again after a tenth of the time that it has waited, within these.
+	minAwaitPoll, maxAwaitPoll = 10 * time.Millisecond, 250 * time.Millisecond
 )
 
 // await asks for a path until ended says so, and outlasts a restart of the server.
 func (c *client) await(ctx context.Context, path string, ended func(json.RawMessage) bool) (json.RawMessage, error) {
-	for heard := time.Now(); pause(ctx, awaitPoll); {
+	began := time.Now()
+	for heard := began; pause(ctx, min(max(time.Since(began)/10, minAwaitPoll), maxAwaitPoll)); {
 		state, err := c.call(ctx, http.MethodGet, path, nil)
 		switch {
 		case ctx.Err() != nil, mayPass(err) && time.Since(heard) < restartPatience:
