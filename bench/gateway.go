@@ -101,7 +101,14 @@ func (l *lab) start(ctx context.Context, env []string, ready func(context.Contex
 	return g, nil
 }
 
-func serves(ctx context.Context, g *gateway) bool { return g.do(ctx, "GET /readyz", "", nil) == nil }
+// serves asks as a load balancer does. With a token, the answer would wait for a count of the backlog.
+func serves(ctx context.Context, g *gateway) bool {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+g.address+"/readyz", nil)
+	if err == nil {
+		_, err = fetch(client, req)
+	}
+	return err == nil
+}
 
 // clientEnv points a command at the gateway.
 func (g *gateway) clientEnv() []string {

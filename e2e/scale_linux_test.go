@@ -121,7 +121,7 @@ func BenchmarkBacklogForADeadEndpoint(b *testing.B) {
 		n.stop()
 		began = time.Now()
 		n.start()
-		equal(b, "readyz", n.api(http.MethodGet, "/readyz", "").status, http.StatusOK)
+		equal(b, "ready", n.ready(), true) // with a token, it would wait for a count of the backlog
 		b.ReportMetric(time.Since(began).Seconds(), "s-to-ready")
 
 		app.down.Store(false)
