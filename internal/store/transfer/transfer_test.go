@@ -100,7 +100,8 @@ func dump(t *testing.T, db *sql.DB, table string, columns []string) (lines []str
 			targets[i] = &values[i]
 		}
 		must(t, rows.Scan(targets...))
-		lines = append(lines, fmt.Sprintf("%#v", values))
+		// An empty blob may come as a nil slice, which is still no NULL.
+		lines = append(lines, strings.ReplaceAll(fmt.Sprintf("%#v", values), "[]uint8(nil)", "[]uint8{}"))
 	}
 	must(t, rows.Err())
 	slices.Sort(lines)
