@@ -17,6 +17,8 @@ const (
 
 	minProbeGap = time.Second
 	maxProbeGap = 5 * time.Minute
+	// clockCheck is how soon a lane that waits to probe notices a step back of the clock.
+	clockCheck = 10 * time.Second
 
 	// minParked gives several probes a chance however short the retry schedule is.
 	minParked = 10 * time.Second
@@ -91,10 +93,30 @@ func probeGap(outage time.Duration) time.Duration {
 }
 
 // hurry lets the next probe go soon, since someone may have mended the endpoint.
-func (b *breaker) hurry(now time.Time) {
+func (b *breaker) hurry(now time.Time) { b.probeWithin(minProbeGap, now) }
+
+func (b *breaker) probeWithin(gap time.Duration, now time.Time) {
 	if b.Open() {
-		b.ProbeAt = model.Earliest(b.ProbeAt, model.Latest(now, b.probedAt.Add(minProbeGap)))
+		b.ProbeAt = model.Earliest(b.ProbeAt, model.Latest(now, b.probedAt.Add(gap)))
 	}
+}
+
+// probeDue reports whether it is time for a probe. An inherited outage is measured
+// by the wall clock, so the gap shrinks if that turns out to have been ahead.
+func (b *breaker) probeDue(now time.Time) bool {
+	b.probeWithin(probeGap(now.Sub(b.FailingSince)), now)
+	return !b.ProbeAt.After(now)
+}
+
+// takeOver starts from what an earlier owner had stored.
+func (b *breaker) takeOver(health model.Health, now time.Time) {
+	if health.Open() {
+		// By the monotonic clock and never ahead, or fail would take every probe for
+		// an attempt from before the opening, and leave no gap after it.
+		health.OpenedAt = now.Add(min(health.OpenedAt.Sub(now), 0))
+	}
+	b.Health, b.saved, b.slowedAt = health, health, now
+	b.hurry(now)
 }
 
 // unsaved returns the health if it has changed since it was last asked for.
@@ -154,12 +176,11 @@ func (l *lane) learn(snapshot *model.Snapshot, e *model.Endpoint, j *job, r resu
 
 // inherit takes over what an earlier owner had learnt of the endpoint.
 func (l *lane) inherit(health model.Health, now time.Time) {
-	l.breaker.Health, l.breaker.saved, l.breaker.slowedAt = health, health, now
+	l.breaker.takeOver(health, now)
 	l.setFailing(true)
 	if health.Open() {
 		l.window.size = 1
 		l.reset(now)
-		l.breaker.hurry(now)
 	}
 }
 
@@ -168,10 +189,10 @@ func (l *lane) readsWhileOpen(now time.Time) bool {
 	switch {
 	case len(l.queue) > 0 || l.inFlight > 0:
 		return false
-	case l.breaker.sweep || !l.breaker.ProbeAt.After(now):
+	case l.breaker.sweep || l.breaker.probeDue(now):
 		return true
 	}
-	l.wakeAt(l.breaker.ProbeAt, now)
+	l.wakeAt(model.Earliest(l.breaker.ProbeAt, now.Add(clockCheck)), now)
 	return false
 }
 
