@@ -49,7 +49,9 @@ type breaker struct {
 
 func (b *breaker) succeed(now time.Time) {
 	if b.Open() || !b.FailingSince.IsZero() && now.Sub(b.FailingSince) > quietOutage {
-		b.outage = model.Earliest(b.outage, b.FailingSince)
+		// The store compares wall times, and the clock may have been ahead when it began.
+		began := model.Earliest(b.FailingSince.Round(0), now.Add(min(b.FailingSince.Sub(now), 0)).Round(0))
+		b.outage = model.Earliest(b.outage, began)
 	}
 	if b.Open() {
 		b.closedAt, b.flaps = now, b.flaps+1
@@ -104,6 +106,7 @@ func (b *breaker) probeWithin(gap time.Duration, now time.Time) {
 // probeDue reports whether it is time for a probe. An inherited outage is measured
 // by the wall clock, so the gap shrinks if that turns out to have been ahead.
 func (b *breaker) probeDue(now time.Time) bool {
+	b.FailingSince = model.Earliest(b.FailingSince, now)
 	b.probeWithin(probeGap(now.Sub(b.FailingSince)), now)
 	return !b.ProbeAt.After(now)
 }
@@ -131,10 +134,10 @@ func (b *breaker) unsaved() *model.Health {
 // expired reports whether the open breaker has kept a delivery waiting for as
 // long as the rest of its schedule would have lasted.
 func (b *breaker) expired(d model.Delivery, e *model.Endpoint, now time.Time) bool {
-	since := model.Latest(model.Latest(d.DueAt, d.PlannedAt), model.Latest(b.OpenedAt, e.ResumedAt))
-	since = model.Latest(since, b.throttledAt) // a receiver that asks for patience is not down
+	// Each is measured apart, as some go by the wall clock. A receiver that asks for patience is not down.
+	waited := min(now.Sub(d.DueAt), now.Sub(d.PlannedAt), now.Sub(b.OpenedAt), now.Sub(e.ResumedAt), now.Sub(b.throttledAt))
 	// One that fell due after the last probe might itself be the one that succeeds.
-	return !d.Manual() && since.Before(b.probedAt) && now.Sub(since) > max(e.RetrySchedule().Remaining(d.Failures), minParked)
+	return !d.Manual() && waited > now.Sub(b.probedAt) && waited > max(e.RetrySchedule().Remaining(d.Failures), minParked)
 }
 
 // chooseProbe picks from deliveries that are due, latest first. A resend is what

@@ -27,3 +27,29 @@ func TestAnInheritedBreakerKeepsItsGapThroughAStepOfTheClock(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOutageDatedAheadStillLengthensTheGapAndEndsWithAFreeTry(t *testing.T) {
+	now := time.Now()
+	ahead := now.Round(0).Add(time.Hour)
+	var open, ended breaker
+	open.takeOver(model.Health{FailingSince: ahead, OpenedAt: ahead}, now)
+	ended = open
+	open.probeDue(now)
+	later := now.Add(10 * time.Minute)
+	if open.fail(new(model.Delivery), later, later); open.ProbeAt.Sub(later) != time.Minute {
+		t.Errorf("ten minutes on, the gap is %v", open.ProbeAt.Sub(later))
+	}
+	if ended.succeed(now); ended.outage.After(now.Round(0)) {
+		t.Errorf("what failed since %v is brought forward", ended.outage)
+	}
+}
+
+func TestAnEditDatedAheadDoesNotEndASlowDown(t *testing.T) {
+	now := time.Now()
+	for edited, ends := range map[time.Duration]bool{-time.Hour: false, 0: true, time.Second: true, time.Hour: false} {
+		b := breaker{Health: model.Health{SlowedUntil: now.Add(time.Minute)}, slowedAt: now.Add(-time.Second)}
+		if b.heedEdit(now.Add(edited), now); b.SlowedUntil.IsZero() != ends {
+			t.Errorf("an edit at %v: ended is %v", edited, !ends)
+		}
+	}
+}

@@ -52,9 +52,7 @@ type slot struct {
 // inPace reports whether an attempt may start now, as far as the endpoint's
 // rate, the application's rate and the receiver's own wishes go.
 func (l *lane) inPace(now time.Time) bool {
-	if l.endpoint.UpdatedAt.After(l.breaker.slowedAt) {
-		l.breaker.SlowedUntil = time.Time{} // it may be another receiver now
-	}
+	l.breaker.heedEdit(l.endpoint.UpdatedAt, now)
 	at := model.Latest(l.breaker.SlowedUntil, l.throttle.next(l.endpoint.ThrottleRate))
 	if rate := l.snapshot.ThrottleRate; rate > 0 && !at.After(now) {
 		// Turns that were missed would all be used at once.
@@ -68,6 +66,14 @@ func (l *lane) inPace(now time.Time) bool {
 		return false
 	}
 	return true
+}
+
+// heedEdit ends a slow-down that an edit of the endpoint has followed, as it may be
+// another receiver now. An edit that is dated far ahead was made by a wrong clock.
+func (b *breaker) heedEdit(editedAt, now time.Time) {
+	if editedAt.After(b.slowedAt) && editedAt.Sub(now) < time.Minute {
+		b.SlowedUntil = time.Time{}
+	}
 }
 
 func (l *lane) spendPace(now time.Time) {

@@ -16,12 +16,13 @@ const (
 )
 
 // These find the deliveries whose due time was set by a clock that was ahead of
-// $1. The last holds only just after the step, as IDs stay ahead of the clock.
+// $1. The last two hold only just after the step, as IDs stay ahead of the clock.
 const (
 	failedAhead = `(lease_id = 0 AND failed_at > $1)`
 	dueAhead    = `(lease_id = 0 AND failed_at = 0 AND failures = 0 AND NOT EXISTS
 		(SELECT 1 FROM belay.messages WHERE id = pending.message_id AND options LIKE '%"deliver_at":%'))`
 	leasedAhead = `lease_id > $2`
+	movedAhead  = `(lease_id = 0 AND planned_at > due_at)`
 )
 
 // A ClockWatch keeps deliveries from waiting out a step back of the clock, as
@@ -52,11 +53,7 @@ func (w *ClockWatch) Run(ctx context.Context) error {
 	if shown.Sub(now) < clockSlack || now.Before(w.next) {
 		return nil
 	}
-	leasedAfter := model.Never
-	if shown.Sub(w.swept) > clockSlack {
-		leasedAfter = now
-	}
-	if err := w.store.sweepAhead(ctx, now, model.FirstID(leasedAfter)); err != nil {
+	if err := w.store.sweepAhead(ctx, now, shown.Sub(w.swept) > clockSlack); err != nil {
 		return fmt.Errorf("make up for the clock's step back: %w", err)
 	}
 	w.swept, w.next = shown, now.Add(sweepRest*time.Since(now))
@@ -64,8 +61,12 @@ func (w *ClockWatch) Run(ctx context.Context) error {
 }
 
 // sweepAhead starts the wait for a retry again, and makes the others due.
-func (s *Store) sweepAhead(ctx context.Context, now time.Time, lastLease model.ID) error {
-	ahead := `due_at > $1 AND due_at < ` + never + ` AND (` + failedAhead + ` OR ` + dueAhead + ` OR ` + leasedAhead + `)`
+func (s *Store) sweepAhead(ctx context.Context, now time.Time, justStepped bool) error {
+	kinds, lastLease := failedAhead+` OR `+dueAhead+` OR `+leasedAhead, model.FirstID(model.Never)
+	if justStepped {
+		kinds, lastLease = kinds+` OR `+movedAhead, model.FirstID(now)
+	}
+	ahead := `due_at > $1 AND due_at < ` + never + ` AND (` + kinds + `)`
 	after := micros(now.Add(clockSlack))
 	backlogs, err := collect(ctx, s.session, func(row scanner) (Backlog, error) {
 		b := Backlog{DueAt: now}
@@ -77,7 +78,7 @@ func (s *Store) sweepAhead(ctx context.Context, now time.Time, lastLease model.I
 	}
 	for _, b := range backlogs {
 		err := s.write(ctx, func(tx session) error {
-			return tx.exec(ctx, `UPDATE belay.pending SET planned_at = 0,
+			return tx.exec(ctx, `UPDATE belay.pending SET planned_at = CASE WHEN failed_at = 0 AND `+movedAhead+` THEN planned_at ELSE 0 END,
 				due_at = CASE WHEN `+failedAhead+` THEN due_at - failed_at + $3 ELSE $3 END,
 				failed_at = CASE WHEN failed_at > $3 THEN $3 ELSE failed_at END
 				WHERE endpoint_id = $4 AND `+ahead, after, lastLease, micros(now), b.EndpointID)

@@ -22,6 +22,7 @@ func TestAStepBackOfTheClockDelaysOnlyWhatWasMeantForLater(t *testing.T) {
 			{"untried", model.Delivery{DueAt: ahead}, time.Time{}, now},
 			{"a retry", model.Delivery{DueAt: ahead.Add(time.Minute), FailedAt: ahead, Failures: 1}, time.Time{}, now.Add(time.Minute)},
 			{"leased", model.Delivery{DueAt: ahead.Add(time.Minute), LeaseID: model.FirstID(ahead)}, time.Time{}, now},
+			{"brought forward", model.Delivery{DueAt: ahead, PlannedAt: ahead.Add(step), Failures: 1}, time.Time{}, now},
 			{"a retry from before", model.Delivery{DueAt: ahead, FailedAt: now.Add(-step), Failures: 1}, time.Time{}, ahead},
 			{"leased before", model.Delivery{DueAt: ahead, LeaseID: model.FirstID(now.Add(-step))}, time.Time{}, ahead},
 			{"scheduled", model.Delivery{DueAt: ahead}, ahead, ahead},

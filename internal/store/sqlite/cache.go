@@ -25,7 +25,7 @@ func (b *batch) fitCache(once *store.Rows) {
 			wanted = longFileCache
 		}
 	})
-	if wanted != b.conn.cache {
+	if wanted != b.conn.cache && b.err == nil {
 		b.Exec(wanted, once, nil)
 		b.conn.cache = wanted
 	}
